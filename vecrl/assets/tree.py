@@ -1,0 +1,61 @@
+"""Turns a file's links into an asset: orders them, and merges each fixed link into the body that carries it."""
+
+import logging
+from dataclasses import dataclass, field, replace
+
+from vecrl.assets import inertia
+from vecrl.assets.description import Asset, Body, Inertial, Joint, Link, Pose, Shape
+from vecrl.errors import VecrlError
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Part:
+    """A link as its file gives it, with the joint above it."""
+
+    name: str
+    where: str
+    inertial: Inertial
+    shapes: tuple[Shape, ...]
+    collision_meshes: tuple[str, ...]
+    pose: Pose = field(default_factory=Pose)  # in the parent's frame
+    joint: Joint | None = None  # None when fixed to the parent
+    dont_collapse: bool = False
+    children: list["Part"] = field(default_factory=list)
+
+
+def assemble(name: str, root: Part) -> Asset:
+    links: list[Link] = []
+    bodies: list[Body] = []
+    members: list[list[tuple[Part, Pose]]] = []  # per body: its parts, each with its pose in the body
+    pending = [(root, -1)]
+    while pending:
+        part, above = pending.pop()
+        body, pose = (links[above].body, links[above].pose @ part.pose) if above >= 0 else (-1, Pose())
+        starts_body = part.joint is not None or above < 0
+        if starts_body:
+            bodies.append(Body(len(links), body, pose, part.joint, Inertial()))
+            members.append([])
+            body, pose = len(bodies) - 1, Pose()
+        members[body].append((part, pose))
+        pending += [(child, len(links)) for child in reversed(part.children)]
+        sensed_by = -1 if starts_body or part.dont_collapse else above
+        links.append(Link(part.name, body, pose, part.shapes, sensed_by, part.collision_meshes))
+
+    bodies = [replace(body, inertial=_merged_inertial(parts)) for body, parts in zip(bodies, members, strict=True)]
+    moved_mass = [body.inertial.mass for body in bodies]
+    for index in reversed(range(1, len(bodies))):
+        if moved_mass[index] == 0:
+            where = members[index][0][0].where
+            raise VecrlError(f"{where}: its joint moves no mass. Give the link an <inertial>, or make the joint fixed.")
+        moved_mass[bodies[index].parent] += moved_mass[index]
+    return Asset(name, tuple(bodies), tuple(links))
+
+
+def _merged_inertial(parts: list[tuple[Part, Pose]]) -> Inertial:
+    merged = inertia.combined([inertia.moved(part.inertial, pose) for part, pose in parts])
+    repaired = inertia.repaired(merged)
+    if repaired:
+        logger.warning("%s: no real body has this inertia; using the nearest possible one.", parts[0][0].where)
+    return repaired or merged

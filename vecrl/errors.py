@@ -1,0 +1,27 @@
+"""The errors that vecrl raises, and the wording that they share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class VecrlError(Exception):
+    """A mistake in a flag, a file, a setting or a task. The message says what to do."""
+
+    exit_status = 2
+
+
+class RunError(VecrlError):
+    """A run that started well cannot go on."""
+
+    exit_status = 1
+
+
+def suggest(name: object, valid: Iterable[str]) -> str:
+    """Returns the end of a message about an unknown name: the nearest valid name, then all of them."""
+    names = list(valid)
+    if not names:
+        return "There are none to choose from."
+    by_lower_case = {candidate.lower(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
+    hint = f"Did you mean '{by_lower_case[nearest[0]]}'? " if nearest else ""
+    return f"{hint}Valid names: {', '.join(names)}."
