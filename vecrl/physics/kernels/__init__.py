@@ -1,0 +1,15 @@
+"""The physics, written once for any lane width. `vecrl.physics.compiler` imports this package once per width.
+
+Every spatial quantity is along the world's axes and about its own body's origin. So moving between bodies is a
+shift with no rotation, and precision depends neither on where a robot stands nor on how long its limbs are.
+
+Rules for code in this package:
+
+- Import with relative names only.
+- Import `add`, `sub` and `mul` from `algebra` wherever a struct meets an operator: Warp finds them by name.
+- Use only + - * / and `sqrt`. They are exactly rounded, which is what makes every device give the same bits.
+- Branch on the model, or on `any_less` to skip work that changes no lane. Choose between values with `if_less`.
+- Warp 1.17 cannot compile `array[struct.field].member`: put the index in a variable first.
+"""
+
+WIDTH = 1  # the importer sets this before it loads any module of the package

@@ -1,0 +1,190 @@
+"""Vectors and matrices of lanes, and every overloaded operator."""
+
+import warp as wp
+
+from .lanes import Real, real
+
+
+@wp.struct
+class Vec3:
+    x: Real
+    y: Real
+    z: Real
+
+
+@wp.struct
+class Mat3:
+    """Held as three columns."""
+
+    x: Vec3
+    y: Vec3
+    z: Vec3
+
+
+@wp.struct
+class Symmetric:
+    diagonal: Vec3
+    off: Vec3  # yz, xz, xy
+
+
+@wp.struct
+class Spatial:
+    """A motion, or a torque and a force."""
+
+    angular: Vec3
+    linear: Vec3
+
+
+@wp.struct
+class SpatialMatrix:
+    """The symmetric 6x6 matrix [[angular, coupling], [coupling^T, linear]]."""
+
+    angular: Symmetric
+    coupling: Mat3
+    linear: Symmetric
+
+
+@wp.func
+def splat(v: wp.vec3) -> Vec3:
+    return Vec3(real(v[0]), real(v[1]), real(v[2]))
+
+
+@wp.func
+def zero3() -> Vec3:
+    return splat(wp.vec3(0.0))
+
+
+@wp.func
+def zero6() -> Spatial:
+    return Spatial(zero3(), zero3())
+
+
+@wp.func
+def inner(a: Vec3, b: Vec3) -> Real:
+    return a.x * b.x + a.y * b.y + a.z * b.z
+
+
+@wp.func
+def inner(a: Spatial, b: Spatial) -> Real:
+    return inner(a.angular, b.angular) + inner(a.linear, b.linear)
+
+
+@wp.func
+def cross3(a: Vec3, b: Vec3) -> Vec3:
+    return Vec3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
+
+
+@wp.func
+def transposed(m: Mat3) -> Mat3:
+    return Mat3(Vec3(m.x.x, m.y.x, m.z.x), Vec3(m.x.y, m.y.y, m.z.y), Vec3(m.x.z, m.y.z, m.z.z))
+
+
+@wp.func
+def columns(s: Symmetric) -> Mat3:
+    d = s.diagonal
+    return Mat3(Vec3(d.x, s.off.z, s.off.y), Vec3(s.off.z, d.y, s.off.x), Vec3(s.off.y, s.off.x, d.z))
+
+
+@wp.func
+def upper_triangle(m: Mat3) -> Symmetric:
+    return Symmetric(Vec3(m.x.x, m.y.y, m.z.z), Vec3(m.z.y, m.z.x, m.y.x))
+
+
+@wp.func
+def scaled_identity(scale: Real) -> Symmetric:
+    return Symmetric(Vec3(scale, scale, scale), zero3())
+
+
+@wp.func
+def cross_columns(a: Vec3, m: Mat3) -> Mat3:
+    return Mat3(cross3(a, m.x), cross3(a, m.y), cross3(a, m.z))
+
+
+@wp.func
+def add(a: Vec3, b: Vec3) -> Vec3:
+    return Vec3(a.x + b.x, a.y + b.y, a.z + b.z)
+
+
+@wp.func
+def add(a: Mat3, b: Mat3) -> Mat3:
+    return Mat3(a.x + b.x, a.y + b.y, a.z + b.z)
+
+
+@wp.func
+def add(a: Symmetric, b: Symmetric) -> Symmetric:
+    return Symmetric(a.diagonal + b.diagonal, a.off + b.off)
+
+
+@wp.func
+def add(a: Spatial, b: Spatial) -> Spatial:
+    return Spatial(a.angular + b.angular, a.linear + b.linear)
+
+
+@wp.func
+def add(a: SpatialMatrix, b: SpatialMatrix) -> SpatialMatrix:
+    return SpatialMatrix(a.angular + b.angular, a.coupling + b.coupling, a.linear + b.linear)
+
+
+@wp.func
+def sub(a: Vec3, b: Vec3) -> Vec3:
+    return Vec3(a.x - b.x, a.y - b.y, a.z - b.z)
+
+
+@wp.func
+def mul(a: Vec3, scale: Real) -> Vec3:
+    return Vec3(a.x * scale, a.y * scale, a.z * scale)
+
+
+@wp.func
+def mul(a: Vec3, scale: float) -> Vec3:
+    return a * real(scale)
+
+
+@wp.func
+def mul(a: Spatial, scale: Real) -> Spatial:
+    return Spatial(a.angular * scale, a.linear * scale)
+
+
+@wp.func
+def mul(m: Mat3, v: Vec3) -> Vec3:
+    return m.x * v.x + m.y * v.y + m.z * v.z
+
+
+@wp.func
+def mul(m: Mat3, v: wp.vec3) -> Vec3:
+    return m * splat(v)
+
+
+@wp.func
+def mul(a: Mat3, b: Mat3) -> Mat3:
+    return Mat3(a * b.x, a * b.y, a * b.z)
+
+
+@wp.func
+def mul(s: Symmetric, v: Vec3) -> Vec3:
+    return columns(s) * v
+
+
+@wp.func
+def mul(m: SpatialMatrix, v: Spatial) -> Spatial:
+    return Spatial(
+        m.angular * v.angular + m.coupling * v.linear, transposed(m.coupling) * v.angular + m.linear * v.linear
+    )
+
+
+@wp.func
+def outer3(a: Vec3, b: Vec3) -> Mat3:
+    return Mat3(a * b.x, a * b.y, a * b.z)
+
+
+@wp.func
+def symmetric_outer(a: Vec3, b: Vec3) -> Symmetric:
+    """The upper triangle of a b^T: all of it when a and b are parallel, or in a sum that is symmetric."""
+    return upper_triangle(outer3(a, b))
+
+
+@wp.func
+def symmetric_outer(a: Spatial, b: Spatial) -> SpatialMatrix:
+    return SpatialMatrix(
+        symmetric_outer(a.angular, b.angular), outer3(a.angular, b.linear), symmetric_outer(a.linear, b.linear)
+    )

@@ -1,0 +1,50 @@
+"""Solves with the Newton matrix in linear time, by Featherstone's articulated-body recursion.
+
+A ground contact's Hessian is a 6x6 block on one body, and a joint's is one number on the diagonal. So the Newton
+matrix is the mass matrix of a heavier tree, and neither of the two is ever formed.
+"""
+
+import warp as wp
+
+from .algebra import add, inner, mul, symmetric_outer, zero6
+from .data import Model, Pivot, Tree, Workspace
+from .joints import add_dof_motion, along_dof, dof_column
+from .spatial import force_from, inertia_from, motion_at
+
+
+@wp.func
+def eliminate(model: Model, tree: Tree, work: Workspace) -> None:
+    """Leaves to root. Takes `articulated`, `curvature` and `gradient`; gives `pivot` and a partial `direction`."""
+    for index in range(tree.first_body, tree.end_body):
+        work.load[index] = zero6()
+    for index in range(tree.end_body - 1, tree.first_body - 1, -1):
+        body = model.bodies[index]
+        inertia = work.articulated[index]
+        load = work.load[index]
+        for dof in range(body.end_dof - 1, body.first_dof - 1, -1):
+            column = dof_column(model, work, dof, inertia)
+            inverse_inertia = 1.0 / (along_dof(model, work, dof, column) + work.curvature[dof])
+            response = column * -inverse_inertia
+            residual = work.gradient[dof] + along_dof(model, work, dof, load)
+            work.pivot[dof] = Pivot(response, inverse_inertia)
+            work.direction[dof] = -(residual * inverse_inertia)
+            inertia = inertia + symmetric_outer(response, column)
+            load = load + response * residual
+        if body.parent >= 0:
+            work.articulated[body.parent] = work.articulated[body.parent] + inertia_from(inertia, work.offset[index])
+            work.load[body.parent] = work.load[body.parent] + force_from(load, work.offset[index])
+
+
+@wp.func
+def spread(model: Model, tree: Tree, work: Workspace, substitute: bool) -> None:
+    """Root to leaves. Gives each body's `motion` along `direction`, which `substitute` first completes."""
+    for index in range(tree.first_body, tree.end_body):
+        body = model.bodies[index]
+        motion = zero6()
+        if body.parent >= 0:
+            motion = motion_at(work.motion[body.parent], work.offset[index])
+        for dof in range(body.first_dof, body.end_dof):
+            if substitute:
+                work.direction[dof] = work.direction[dof] + inner(work.pivot[dof].response, motion)
+            motion = add_dof_motion(model, work, dof, motion, work.direction[dof])
+        work.motion[index] = motion

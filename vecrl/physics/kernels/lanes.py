@@ -1,0 +1,94 @@
+"""`Real`, the number that holds one float for each environment of a block."""
+
+import ctypes
+from typing import Any
+
+import warp as wp
+
+from . import WIDTH
+
+try:
+    from warp.experimental.build import add_builtin, add_native_type
+except ImportError:  # Warp 1.17
+    from warp.build_experimental import add_builtin, add_native_type
+
+NAMESPACE = f"lanes{WIDTH}"
+
+_VECTOR = f"""
+typedef float Floats __attribute__((ext_vector_type({WIDTH}), aligned(4)));
+#define LANES_ANY(mask) (__builtin_reduce_or(mask) != 0)
+#define LANES_SQRT __builtin_elementwise_sqrt
+"""
+_SCALAR = """
+typedef float Floats;
+#define LANES_ANY(mask) (mask)
+#define LANES_SQRT sqrtf
+"""
+_OPERATIONS = """
+#define LANES_FUNCTION CUDA_CALLABLE inline
+struct Real { Floats lanes; };
+LANES_FUNCTION Real real(float x) { return {Floats(x)}; }
+LANES_FUNCTION Real neg(Real x) { return {-x.lanes}; }
+LANES_FUNCTION Real lane_sqrt(Real x) { return {LANES_SQRT(x.lanes)}; }
+LANES_FUNCTION Real if_less(Real a, Real b, Real yes, Real no) { return {a.lanes < b.lanes ? yes.lanes : no.lanes}; }
+LANES_FUNCTION bool any_less(Real a, Real b) { return LANES_ANY(a.lanes < b.lanes); }
+#define LANES_OPERATOR(name, op) \\
+    LANES_FUNCTION Real name(Real a, Real b) { return {a.lanes op b.lanes}; } \\
+    LANES_FUNCTION Real name(Real a, float b) { return {a.lanes op b}; } \\
+    LANES_FUNCTION Real name(float a, Real b) { return {a op b.lanes}; }
+LANES_OPERATOR(add, +)
+LANES_OPERATOR(sub, -)
+LANES_OPERATOR(mul, *)
+LANES_OPERATOR(div, /)
+"""
+# wp.zeros spells the type without its namespace, hence the `using`.
+PREAMBLE = f"namespace {NAMESPACE} {{{_VECTOR if WIDTH > 1 else _SCALAR}{_OPERATIONS}}}\nusing {NAMESPACE}::Real;\n"
+
+
+class Real(ctypes.Structure):
+    _fields_ = (("lanes", ctypes.c_float * WIDTH),)
+
+
+add_native_type(Real, native_name=f"{NAMESPACE}::Real")
+
+
+def _builtin(name: str, result: type, **arguments: type) -> Any:
+    # Overloads must differ in their arguments, so a builtin that takes no Real needs a name per width.
+    key = name if Real in arguments.values() else f"{name}{WIDTH}"
+    return add_builtin(key, arguments, result, native_name=f"{NAMESPACE}::{name}")
+
+
+for _operator in ("add", "sub", "mul", "div"):
+    for _left, _right in ((Real, Real), (Real, float), (float, Real)):
+        _builtin(_operator, Real, a=_left, b=_right)
+_builtin("neg", Real, x=Real)
+real = _builtin("real", Real, x=float)
+lane_sqrt = _builtin("lane_sqrt", Real, x=Real)
+if_less = _builtin("if_less", Real, a=Real, b=Real, yes=Real, no=Real)  # per lane: yes if a < b, else no
+any_less = _builtin("any_less", bool, a=Real, b=Real)  # whether a < b in some lane
+
+
+@wp.func
+def any_positive(x: Real) -> bool:
+    return any_less(real(0.0), x)
+
+
+@wp.func
+def if_positive(x: Real, yes: Real, no: Real) -> Real:
+    return if_less(real(0.0), x, yes, no)
+
+
+@wp.func
+def at_least(x: Real, floor: float) -> Real:
+    return if_less(x, real(floor), real(floor), x)
+
+
+@wp.func
+def clip(x: Real, bound: Real) -> Real:
+    """Limits x to [-bound, bound], and passes NaN on."""
+    return if_less(x, -bound, -bound, if_less(bound, x, bound, x))
+
+
+@wp.func
+def magnitude(x: Real) -> Real:
+    return if_less(x, -x, -x, x)

@@ -1,0 +1,84 @@
+"""The table that holds everything that differs between environments: a row per number, a column per environment."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Owner = Literal["env", "tree", "body", "link", "dof"]
+
+
+class Field(NamedTuple):
+    owner: Owner  # the field has one entry for each of these
+    shape: tuple[int, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return self.shape[0] if self.shape else 1
+
+
+# What a reset puts back. It comes first in the table.
+STATE = {
+    "root_pos": Field("tree", (3,)),
+    "root_quat": Field("tree", (4,)),
+    "dof_pos": Field("dof"),
+    "dof_vel": Field("dof"),  # a free joint's six are the linear, then the angular velocity, in the world's frame
+    "warm_start": Field("dof"),
+    "dof_targets": Field("dof"),
+    "added_force": Field("dof"),
+    "dof_force": Field("dof"),
+    "contact_force": Field("link", (3,)),
+    "external_force": Field("link", (3,)),
+    "external_torque": Field("link", (3,)),
+    "has_external_force": Field("env"),
+}
+PARAMETERS = {
+    "gravity": Field("tree", (3,)),
+    "ground_friction": Field("env"),
+    "mass": Field("link"),  # of the merged body, at the link that carries it
+    "com": Field("link", (3,)),
+    "gyration": Field("body", (6,)),  # inertia per unit mass: xx, yy, zz, yz, xz, xy
+    "friction": Field("link"),
+    "armature": Field("dof"),
+    "joint_damping": Field("dof"),
+    "joint_friction": Field("dof"),
+    "drive_stiffness": Field("dof"),
+    "drive_damping": Field("dof"),
+    "dof_pos_limits": Field("dof", (2,)),
+    "dof_vel_limits": Field("dof"),
+    "dof_effort_limits": Field("dof"),
+}
+# What the kernel works out from the two groups above.
+DERIVED = {
+    "body_pos": Field("link", (3,)),
+    "body_quat": Field("link", (4,)),
+    "body_lin_vel": Field("link", (3,)),
+    "body_ang_vel": Field("link", (3,)),
+    "root_lin_vel_local": Field("tree", (3,)),
+    "root_ang_vel_local": Field("tree", (3,)),
+    "gravity_local": Field("tree", (3,)),
+    "body_inverse_weight": Field("body"),
+    "dof_inverse_weight": Field("dof"),
+    "dropped_contacts": Field("env"),
+}
+# Set to 1 to ask the next launch for work on an environment. The kernel clears them.
+REQUESTS = {
+    "needs_reset": Field("env"),
+    "needs_weights": Field("env"),
+    "needs_poses": Field("env"),
+}
+FIELDS = STATE | PARAMETERS | DERIVED | REQUESTS
+
+
+@dataclass(frozen=True)
+class Layout:
+    counts: dict[Owner, int]
+
+    @property
+    def rows(self) -> dict[str, slice]:
+        rows, start = {}, 0
+        for name, field in FIELDS.items():
+            rows[name] = slice(start, start + self.counts[field.owner] * field.width)
+            start = rows[name].stop
+        return rows
+
+    def row_count(self, fields: dict[str, Field]) -> int:
+        return sum(self.counts[field.owner] * field.width for field in fields.values())
