@@ -1,0 +1,298 @@
+"""One actor across all environments: live views of its state, and the setters that change it."""
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import torch
+
+from vecrl import checks
+from vecrl.assets.description import Asset
+from vecrl.errors import VecrlError
+from vecrl.physics.layout import FIELDS
+from vecrl.physics.model import Record
+from vecrl.sim.selection import Envs, Names, constant, index_tensor, select_names
+from vecrl.sim.sensors import ContactSensor
+from vecrl.sim.writes import Transaction, Values, Write
+
+if TYPE_CHECKING:
+    from vecrl.sim.sim import Sim
+
+
+class _Read:
+    """An attribute that is a live, read-only view."""
+
+    def __init__(self, setter: str | None) -> None:
+        self._remedy = f"Use {setter} to change it" if setter else "The simulator alone sets it"
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, actor: "Actor", owner: type | None = None) -> torch.Tensor:
+        if actor is None:
+            return self  # type: ignore[unreachable]  # looked up on the class, as help() does
+        if self._name not in actor._views:
+            complaint = self._complaint(actor, "was written in place")
+            actor._views[self._name] = actor._sim._guard.guarded(actor._fields[self._name], complaint)
+        return actor._views[self._name]
+
+    def __set__(self, actor: "Actor", value: Any) -> NoReturn:
+        raise VecrlError(self._complaint(actor, "cannot be assigned"))
+
+    def _complaint(self, actor: "Actor", misuse: str) -> str:
+        return (
+            f"{actor.name}.{self._name} {misuse}: it is a view of the simulator. {self._remedy}; .clone() gives a copy."
+        )
+
+
+class Actor:
+    """Get one from `Sim.actor`. Tensors are float32 with the environment first; quaternions are (x, y, z, w).
+
+    Setters take `envs` (ids or a bool mask) and values that are a number, one row for all, or a row per selected
+    environment. Per-joint and per-link values may also be {pattern: value}. What is left out stays as it is.
+    """
+
+    # (envs, 3), or (envs, 4) for the quaternion.
+    root_pos = _Read("set_root_state(pos=...)")
+    root_quat = _Read("set_root_state(quat=...)")
+    root_lin_vel = _Read("set_root_state(lin_vel=...)")
+    root_ang_vel = _Read("set_root_state(ang_vel=...)")
+    root_lin_vel_local = _Read("set_root_state(lin_vel=...)")
+    root_ang_vel_local = _Read("set_root_state(ang_vel=...)")
+    gravity_local = _Read("set_root_state(quat=...)")
+    # (envs, dofs), or (envs, dofs, 2) for the position limits.
+    dof_pos = _Read("set_dof_state(pos=...)")
+    dof_vel = _Read("set_dof_state(vel=...)")
+    dof_force = _Read("set_dof_forces")
+    dof_targets = _Read("set_dof_targets")
+    dof_pos_limits = _Read("set_parameters(pos_limits=...)")
+    dof_vel_limits = _Read(None)
+    dof_effort_limits = _Read("set_drive(effort_limit=...)")
+    drive_stiffness = _Read("set_drive(stiffness=...)")
+    drive_damping = _Read("set_drive(damping=...)")
+    armature = _Read("set_parameters(armature=...)")
+    joint_damping = _Read("set_parameters(joint_damping=...)")
+    joint_friction = _Read("set_parameters(joint_friction=...)")
+    # (envs, bodies, 3), (envs, bodies, 4) for the quaternion, and (envs, bodies) for mass and friction.
+    body_pos = _Read("set_root_state or set_dof_state")
+    body_quat = _Read("set_root_state or set_dof_state")
+    body_lin_vel = _Read("set_root_state or set_dof_state")
+    body_ang_vel = _Read("set_root_state or set_dof_state")
+    contact_force = _Read(None)
+    mass = _Read("set_parameters(mass=...)")
+    com = _Read("set_parameters(com=...)")
+    friction = _Read("set_parameters(friction=...)")
+
+    def __init__(self, sim: "Sim", name: str, asset: Asset, index: int, tree: Record) -> None:
+        self.name = name
+        self._sim = sim
+        self._asset = asset
+        self._dof_names = [joint.name for joint in asset.joints]
+        self._body_names = [link.name for link in asset.links]
+        self._views: dict[str, torch.Tensor] = {}
+        self._sensors: dict[str, torch.Tensor] = {}
+        self._fixed = tree["first_dof"] == tree["first_joint"]
+
+        fields = sim._table.fields
+        own_rows = {
+            "env": 0,
+            "tree": index,
+            "body": slice(tree["first_body"], tree["end_body"]),
+            "link": slice(tree["first_link"], tree["end_link"]),
+            "dof": slice(tree["first_joint"], tree["end_dof"]),
+        }
+        self._fields = {key: fields[key][:, own_rows[field.owner]] for key, field in FIELDS.items()}
+        for key in ("lin_vel", "ang_vel"):
+            self._fields[f"root_{key}"] = self._fields[f"body_{key}"][:, 0]
+        self._free_velocity = fields["dof_vel"][:, tree["first_dof"] : tree["first_joint"]]
+
+    def __repr__(self) -> str:
+        return f"Actor({self.name!r}, {self._asset!r})"
+
+    @property
+    def dof_names(self) -> list[str]:
+        return list(self._dof_names)
+
+    @property
+    def body_names(self) -> list[str]:
+        """Every link of the asset, including those that are merged into another."""
+        return list(self._body_names)
+
+    def find_dofs(self, pattern: str) -> torch.Tensor:
+        """Returns int64 indices of the joints whose whole name matches the regular expression."""
+        found = checks.matching(f"{self.name}.find_dofs", pattern, self._dof_names)
+        return index_tensor(tuple(found), self._sim.device)
+
+    def find_bodies(self, pattern: str) -> torch.Tensor:
+        """Returns int64 indices of the links whose whole name matches the regular expression."""
+        found = checks.matching(f"{self.name}.find_bodies", pattern, self._body_names)
+        return index_tensor(tuple(found), self._sim.device)
+
+    def contact_sensor(self, pattern: str) -> torch.Tensor:
+        """Returns a live (envs, matches, 3) view: the contact force on each matching link and those fixed below it.
+
+        Links that the file marks `dont_collapse` count only for themselves.
+        """
+        if not isinstance(pattern, str) or pattern not in self._sensors:
+            what = f"{self.name}.contact_sensor"
+            matches = checks.matching(what, pattern, self._body_names)
+            with torch.inference_mode(False):
+                sensor = ContactSensor(what, self._asset.links, matches, self._fields["contact_force"])
+            self._sim._sensors.append(sensor)
+            complaint = f"{what}({pattern!r}) was written in place: it is a live view. Write to a .clone() of it."
+            self._sensors[pattern] = self._sim._guard.guarded(sensor.force, complaint)
+        return self._sensors[pattern]
+
+    def set_root_state(
+        self,
+        pos: Values | None = None,
+        quat: Values | None = None,
+        lin_vel: Values | None = None,
+        ang_vel: Values | None = None,
+        *,
+        envs: Envs = None,
+    ) -> None:
+        """All four are in the world's frame. A fixed base can be moved, but its velocity stays zero."""
+        call = self._begin("set_root_state", envs)
+        call.stage_vector("pos", self._fields["root_pos"], pos)
+        for write in call.stage_vector("quat", self._fields["root_quat"], quat):
+            if write.value.shape[-1:] != (4,):
+                raise VecrlError(f"{write.what} must be four numbers, (x, y, z, w).")
+            length = write.value.square().sum(-1, keepdim=True).sqrt()
+            call.forbid(write, length == 0, "is zero. No rotation is (0, 0, 0, 1).")
+            # A unit quaternion keeps its bits, so that a state that was read can be written back exactly.
+            write.value = torch.where((length - 1).abs() > 1e-6, write.value / length, write.value)
+        velocity = self._free_velocity.new_empty(self._sim.num_envs, 6) if self._fixed else self._free_velocity
+        writes = call.stage_vector("lin_vel", velocity[:, :3], lin_vel)
+        writes += call.stage_vector("ang_vel", velocity[:, 3:], ang_vel)
+        for write in writes if self._fixed else ():
+            call.forbid(write, write.value != 0, "must be zero: the base is fixed. Move it with pos and quat.")
+        self._sim._commit(call, "needs_poses")
+
+    def set_dof_state(
+        self, pos: Values | None = None, vel: Values | None = None, *, envs: Envs = None, dofs: Names = None
+    ) -> None:
+        call = self._begin("set_dof_state", envs)
+        self._stage(call, dofs, dof_pos=("pos", pos), dof_vel=("vel", vel))
+        self._sim._commit(call, "needs_poses")
+
+    def set_dof_targets(self, targets: Values, *, envs: Envs = None, dofs: Names = None) -> None:
+        """The positions that the drives pull towards, until they are set again."""
+        call = self._begin("set_dof_targets", envs)
+        self._stage(call, dofs, dof_targets=("targets", targets))
+        self._sim._commit(call)
+
+    def set_dof_forces(self, forces: Values, *, envs: Envs = None, dofs: Names = None) -> None:
+        """Added to the drive until set again. The sum obeys the effort limit."""
+        call = self._begin("set_dof_forces", envs)
+        self._stage(call, dofs, added_force=("forces", forces))
+        self._sim._commit(call)
+
+    def set_body_forces(
+        self, forces: Values | None = None, torques: Values | None = None, *, envs: Envs = None, bodies: Names = None
+    ) -> None:
+        """In the world's frame, until set again. A force acts at `com`, which for a merged link is its origin."""
+        call = self._begin("set_body_forces", envs)
+        self._stage(call, bodies, external_force=("forces", forces), external_torque=("torques", torques))
+        call.stage_vector("forces", self._fields["has_external_force"][:, None], 1.0)
+        self._sim._commit(call)
+
+    def set_drive(
+        self,
+        stiffness: Values | None = None,
+        damping: Values | None = None,
+        effort_limit: Values | None = None,
+        *,
+        envs: Envs = None,
+        dofs: Names = None,
+    ) -> None:
+        """The drive gives clip(stiffness (target - position) - damping speed + force, +-effort_limit)."""
+        call = self._begin("set_drive", envs)
+        gains = self._stage(call, dofs, drive_stiffness=("stiffness", stiffness), drive_damping=("damping", damping))
+        _forbid_negative(call, gains)
+        for write in self._stage(call, dofs, dof_effort_limits=("effort_limit", effort_limit)):
+            call.forbid(write, ~(write.value >= 0), "must be zero or more; use math.inf for no limit.")
+        self._sim._commit(call)
+
+    def set_parameters(
+        self,
+        *,
+        mass: Values | None = None,
+        com: Values | None = None,
+        friction: Values | None = None,
+        armature: Values | None = None,
+        joint_damping: Values | None = None,
+        joint_friction: Values | None = None,
+        pos_limits: Values | None = None,
+        envs: Envs = None,
+        bodies: Names = None,
+        dofs: Names = None,
+    ) -> None:
+        """`bodies` narrows the first three, and `dofs` the rest. Resets leave parameters alone.
+
+        `mass` and `com` (in the link's frame) are those of the merged body, and are zero for a link that is merged
+        into another. Inertia scales with mass.
+        """
+        call = self._begin("set_parameters", envs)
+        on_bodies = self._stage_inertial(call, bodies, "mass", mass) + self._stage(
+            call, bodies, friction=("friction", friction)
+        )
+        on_dofs = self._stage(
+            call,
+            dofs,
+            armature=("armature", armature),
+            joint_damping=("joint_damping", joint_damping),
+            joint_friction=("joint_friction", joint_friction),
+        )
+        _forbid_negative(call, on_bodies + on_dofs)
+        for write in self._stage_inertial(call, bodies, "com", com):
+            call.forbid(write, ~write.value.isfinite(), "must be finite.")
+        for write in self._stage(call, dofs, dof_pos_limits=("pos_limits", pos_limits)):
+            if write.value.ndim == 0:
+                raise VecrlError(f"{write.what} must be pairs of (lower, upper).")
+            call.forbid(write, ~(write.value[..., :1] <= write.value[..., 1:]), "must have lower at most upper.")
+        if bodies is not None and not on_bodies and com is None:
+            raise VecrlError(f"{call.what}: bodies= narrows mass, com and friction. For joints, use dofs=.")
+        if dofs is not None and not on_dofs and pos_limits is None:
+            raise VecrlError(f"{call.what}: dofs= narrows the joints' parameters. For links, use bodies=.")
+        reweigh = any(value is not None for value in (mass, com, armature))
+        self._sim._commit(call, "needs_weights" if reweigh else None)
+
+    def _begin(self, setter: str, envs: Envs) -> Transaction:
+        return self._sim._begin(f"{self.name}.{setter}", envs)
+
+    def _stage(self, call: Transaction, selection: Names, **arguments: tuple[str, Values | None]) -> list[Write]:
+        """Each keyword is a field of the table, with the argument's name and value. All have the same owner."""
+        per_dof = FIELDS[next(iter(arguments))].owner == "dof"
+        keyword, names = ("dofs", self._dof_names) if per_dof else ("bodies", self._body_names)
+        columns = select_names(f"{call.what}: {keyword}", selection, names, self._sim.device)
+        return [
+            write
+            for field, (argument, value) in arguments.items()
+            for write in call.stage(argument, self._fields[field], value, columns, names)
+        ]
+
+    def _stage_inertial(self, call: Transaction, bodies: Names, field: str, value: Values | None) -> list[Write]:
+        """Stages `mass` or `com`, which only the link that carries a merged body has."""
+        carriers = {body.link: body for body in self._asset.bodies}
+        writes = self._stage(call, bodies, **{field: (field, value)})
+        for write in writes:
+            if bodies is None and not isinstance(value, dict) and write.value.ndim < write.target.ndim - 1:
+                write.columns = tuple(carriers)  # one value for all means all that can have it
+
+            def where(flags: list[bool], write: Write = write) -> torch.Tensor:
+                return constant(tuple(flags), torch.bool, self._sim.device).view(-1, *[1] * (write.target.ndim - 2))
+
+            merged = [column not in carriers for column in write.columns]
+            if any(merged):
+                link = self._asset.links[write.columns[merged.index(True)]]
+                carrier = self._body_names[self._asset.bodies[link.body].link]
+                rule = f"must be zero for merged links such as '{link.name}'. Set it on '{carrier}', which carries it."
+                call.forbid(write, (write.value != 0) & where(merged), rule)
+            if field == "mass":
+                massive = [column in carriers and carriers[column].inertial.mass > 0 for column in write.columns]
+                call.forbid(write, (write.value == 0) & where(massive), "must be above zero for a body with mass.")
+        return writes
+
+
+def _forbid_negative(call: Transaction, writes: list[Write]) -> None:
+    for write in writes:
+        call.forbid(write, ~((write.value >= 0) & write.value.isfinite()), "must be finite, and zero or more.")

@@ -1,0 +1,41 @@
+"""Contact sensors: sums of the contact forces on links that are fixed together."""
+
+from collections.abc import Sequence
+
+import torch
+
+from vecrl.assets.description import Link
+from vecrl.errors import VecrlError
+
+
+class ContactSensor:
+    def __init__(self, what: str, links: Sequence[Link], matches: Sequence[int], contact_force: torch.Tensor) -> None:
+        groups = [_felt_by(what, links, match) for match in matches]
+        longest = max(map(len, groups))
+        device = contact_force.device
+        self._members = torch.tensor([group + group[:1] * (longest - len(group)) for group in groups], device=device)
+        counted = [[slot < len(group) for slot in range(longest)] for group in groups]
+        self._counted = torch.tensor(counted, dtype=torch.float32, device=device)[:, :, None, None]
+        self._source = contact_force.permute(1, 2, 0)  # the order in memory: environments last
+        self._sums = self._source.new_zeros(len(groups), *self._source.shape[1:])
+        self.force = self._sums.permute(2, 0, 1)
+        self.update()
+
+    def update(self) -> None:
+        rows = self._source.index_select(0, self._members.view(-1)).unflatten(0, self._members.shape)
+        torch.sum(rows.mul_(self._counted), dim=1, out=self._sums)
+
+
+def _felt_by(what: str, links: Sequence[Link], match: int) -> list[int]:
+    below = [match]
+    for index, link in enumerate(links):  # parents come first, so one pass finds every descendant
+        if link.sensed_by in below:
+            below.append(index)
+    with_shapes = [index for index in below if links[index].shapes or links[index].collision_meshes]
+    if not with_shapes:
+        names = ", ".join(link.name for link in links if link.shapes) or "none"
+        raise VecrlError(
+            f"{what}: link '{links[match].name}' has no collision shape, on itself or fixed below it, "
+            f"so it can feel nothing. Links with shapes: {names}."
+        )
+    return with_shapes

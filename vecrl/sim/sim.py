@@ -1,0 +1,130 @@
+"""The simulator: many copies of a scene, stepped together on one device."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+import torch
+
+from vecrl import checks
+from vecrl.errors import RunError, VecrlError, suggest
+from vecrl.physics.model import Model
+from vecrl.physics.pool import available_cores
+from vecrl.sim.actor import Actor
+from vecrl.sim.devices import DeviceChecks, default_device, resolve_device
+from vecrl.sim.scene import Scene
+from vecrl.sim.selection import Envs, select_envs
+from vecrl.sim.sensors import ContactSensor
+from vecrl.sim.table import Table, ViewGuard
+from vecrl.sim.writes import Transaction
+
+logger = logging.getLogger(__name__)
+
+
+class Sim:
+    """With no `device`, a usable GPU is taken if there is one. `num_threads` is for CPUs, and defaults to all cores."""
+
+    def __init__(
+        self, scene: Scene, num_envs: int = 1, device: str | torch.device | None = None, num_threads: int | None = None
+    ) -> None:
+        if not isinstance(scene, Scene):
+            raise VecrlError(f"Sim needs a vecrl.Scene, not {scene!r}.")
+        self._num_envs = checks.integer("num_envs", num_envs, at_least=1)
+        self._device = default_device()[0] if device is None else resolve_device(device)
+        threads = len(available_cores()) if num_threads is None else num_threads
+        self._model = scene._compile()
+        self._guard = ViewGuard()
+        self._device_checks = DeviceChecks()
+        self._sensors: list[ContactSensor] = []
+        with torch.inference_mode(False):
+            self._table = Table(self._model, num_envs, self._device, checks.integer("num_threads", threads, at_least=1))
+            self._actors = {
+                actor.name: Actor(self, actor.name, actor.asset, index, self._model.trees[index])
+                for index, actor in enumerate(self._model.actors)
+            }
+        _check_weights(self._model, self._table.fields["dof_inverse_weight"][0])
+        solid = [actor.name for actor in self._model.actors if actor.collide]
+        if len(solid) > 1:
+            logger.warning("Actors touch only the ground, so these pass through each other: %s.", ", ".join(solid))
+
+    @property
+    def num_envs(self) -> int:
+        return self._num_envs
+
+    @property
+    def device(self) -> torch.device:
+        return self._device
+
+    @property
+    def dt(self) -> float:
+        return self._model.dt
+
+    def actor(self, name: str) -> Actor:
+        if not isinstance(name, str) or name not in self._actors:
+            raise VecrlError(f"There is no actor {name!r}. {suggest(name, self._actors)}")
+        return self._actors[name]
+
+    def step(self, steps: int = 1, *, before_each: Callable[[], None] | None = None) -> None:
+        """Takes `steps` steps of `dt`, over which forces are averaged. It is one launch, unless `before_each` is given."""
+        steps = checks.integer("sim.step: steps", steps, at_least=1)
+        for earlier_steps in range(steps if before_each else 1):
+            if before_each:
+                before_each()
+            self._guard.check()
+            self._table.launch(1 if before_each else steps, earlier_steps)
+            self._update_sensors()
+        if self._model.max_contacts < self._model.possible_contacts:
+            dropped = self._table.fields["dropped_contacts"]
+            overflowed = dropped > 0
+            dropped.zero_()
+            message = (
+                f"An environment had more than max_contacts={self._model.max_contacts} contacts, so some were dropped. "
+                f"Raise max_contacts, or leave it unset for all {self._model.possible_contacts} that this scene can have."
+            )
+            self._device_checks.forbid(overflowed, message, RunError)
+
+    def reset(self, envs: Envs = None) -> None:
+        """Returns every actor to its place in the scene, and clears targets and forces. Parameters stay."""
+        self._commit(self._begin("sim.reset", envs), "needs_reset")
+        self._update_sensors()
+
+    def check(self) -> None:
+        """Raises any error that a GPU has found since the last call. This synchronises; a CPU raises at once."""
+        self._guard.check()
+        self._device_checks.raise_pending()
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        """Returns a copy of the state and parameters of every environment."""
+        self._guard.check()
+        return self._table.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
+        """Takes what `state_dict` gave on any device, for the same scene and number of environments."""
+        self._guard.check()
+        self._table.load_state_dict(state)
+        self._update_sensors()
+
+    def _begin(self, what: str, envs: Envs) -> Transaction:
+        self._guard.check()
+        return Transaction(what, select_envs(f"{what}: envs", envs, self._num_envs, self._device), self._device_checks)
+
+    def _commit(self, call: Transaction, request: str | None = None) -> None:
+        """Writes, then has the kernel bring the selected environments' derived rows up to date."""
+        call.commit()
+        if request:
+            call.envs.raise_flag(self._table.fields[request][:, 0])
+            self._table.launch()
+
+    def _update_sensors(self) -> None:
+        for sensor in self._sensors:
+            sensor.update()
+
+
+def _check_weights(model: Model, dof_inverse_weight: torch.Tensor) -> None:
+    """A dof that moves no inertia has no finite acceleration."""
+    solvable = (dof_inverse_weight.isfinite() & (dof_inverse_weight > 0)).tolist()
+    for actor, tree in zip(model.actors, model.trees, strict=True):
+        if not all(solvable[tree["first_dof"] : tree["end_dof"]]):
+            raise VecrlError(
+                f"Actor '{actor.name}' can move in a way that no inertia resists. Look for a link whose <inertia> is "
+                "zero, or for two joints on one axis with no mass between them, and give that link an inertia."
+            )

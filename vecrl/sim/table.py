@@ -1,0 +1,68 @@
+"""The engine's table as torch tensors, and the guard on the views that users hold."""
+
+from collections.abc import Mapping
+
+import torch
+
+from vecrl.errors import VecrlError
+from vecrl.physics.engine import Engine, row_stride
+from vecrl.physics.layout import FIELDS, PARAMETERS, STATE
+from vecrl.physics.model import Model
+
+
+class Table:
+    """`fields[name]` is a writable view of shape (envs, entries), or (envs, entries, width)."""
+
+    def __init__(self, model: Model, num_envs: int, device: torch.device, threads: int) -> None:
+        self._device = device
+        initial = torch.from_numpy(model.initial).to(device)
+        try:
+            self._memory = initial[:, None].repeat(1, row_stride(num_envs))
+        except RuntimeError:
+            size = 4 * len(initial) * num_envs / 2**30
+            raise VecrlError(f"{num_envs:,} environments need {size:,.1f} GiB on {device}. Ask for fewer.") from None
+        rows = model.layout.rows
+        self.fields = {
+            name: self._memory[rows[name], :num_envs].T.unflatten(1, (model.layout.counts[field.owner], *field.shape))
+            for name, field in FIELDS.items()
+        }
+        self._engine = Engine(model, self._memory.data_ptr(), num_envs, str(device), threads)
+        self._memory[rows["needs_weights"]] = 1  # in the spare columns too
+        self.launch()
+
+    def launch(self, steps: int = 0, earlier_steps: int = 0) -> None:
+        stream = torch.cuda.current_stream(self._device).cuda_stream if self._device.type == "cuda" else 0
+        self._engine.launch(steps, earlier_steps, stream)
+
+    def state_dict(self) -> dict[str, torch.Tensor]:
+        return {name: self.fields[name].clone(memory_format=torch.contiguous_format) for name in STATE | PARAMETERS}
+
+    def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
+        for name, saved in state.items():
+            if name not in STATE | PARAMETERS or saved.shape != self.fields[name].shape:
+                raise VecrlError(f"The saved '{name}' does not fit. Load it into the same scene and number of envs.")
+        for name, saved in state.items():
+            self.fields[name].copy_(saved)
+        self.fields["needs_weights"].fill_(1)
+        self.launch()
+
+
+class ViewGuard:
+    """Hands out views, and notices writes to them by their version counters, which needs no synchronisation."""
+
+    def __init__(self) -> None:
+        self._views: list[tuple[torch.Tensor, str]] = []
+        self._versions: list[int] = []
+
+    def guarded(self, source: torch.Tensor, complaint: str) -> torch.Tensor:
+        with torch.inference_mode(False):
+            view = source.data  # the same memory, with a version counter of its own
+        self._views.append((view, complaint))
+        self._versions.append(view._version)
+        return view
+
+    def check(self) -> None:
+        for index, (view, complaint) in enumerate(self._views):
+            if view._version != self._versions[index]:
+                self._versions[index] = view._version
+                raise VecrlError(complaint)
