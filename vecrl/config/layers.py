@@ -1,0 +1,91 @@
+"""Merges layers of settings, from defaults through YAML files to overrides."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, get_args, get_origin
+
+from vecrl.config.convert import convert, field_types, plain
+from vecrl.config.settings import Settings
+from vecrl.config.text import Entry, expand_dotted, located
+from vecrl.errors import VecrlError
+
+# These tables gather entries from every layer, and null removes one. Any other table is replaced whole.
+_GATHERING = ("rewards", "observations", "play.task")
+
+
+def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> Settings:
+    """`task_config` is the dataclass of the `task` section. Keys of `overrides` may be dotted."""
+    schema = dataclasses.make_dataclass(
+        "Settings", [("task", task_config, dataclasses.field(default=None))], bases=(Settings,), frozen=True
+    )
+    data = _defaults(schema) | {"task": _defaults(task_config)}
+    for layer in files:
+        data = _merge(schema, data, layer, "")
+    if any("episode_length" in (layer.get("env") or {}) for layer in files) and not data["play"]["episode_length"]:
+        data["play"]["episode_length"] = data["env"]["episode_length"]  # out of the reach of training's overrides
+    for layer in expand_dotted(overrides):
+        data = _merge(schema, data, layer, "")
+    settings: Settings = convert(schema, data, "")
+    convert(task_config, _merge(task_config, data["task"], data["play"]["task"], "play.task"), "play.task")
+    return settings
+
+
+def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    schema, data = type(settings), plain(settings)
+    for layer in expand_dotted(overrides):
+        data = _merge(schema, data, layer, "")
+    result: Settings = convert(schema, data, "")
+    return result
+
+
+def for_evaluation(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """Applies the `play` section, and then `overrides`."""
+    for key in overrides:
+        if key.split(".")[0] == "train":
+            raise VecrlError(f"{key} has no effect on evaluation. Leave it out.")
+    play = with_overrides(settings, overrides).play
+    length = play.episode_length or settings.env.episode_length
+    pinned = {"seed": play.seed, "env": {"num_envs": play.num_envs, "episode_length": length}, "task": play.task}
+    if not play.observation_noise:
+        quiet = {name: replace(term, noise=0.0) for name, term in settings.observations.items()}
+        settings = replace(settings, observations=quiet)
+    return with_overrides(with_overrides(settings, pinned), overrides)
+
+
+def _defaults(kind: type) -> dict[str, Any]:
+    defaults = {}
+    for field in dataclasses.fields(kind):
+        value = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        if field.init and value is not dataclasses.MISSING:
+            defaults[field.name] = plain(value)
+    return defaults
+
+
+def _merge(kind: Any, base: Any, update: Any, path: str) -> Any:
+    is_section = isinstance(kind, type) and dataclasses.is_dataclass(kind)
+    if update is None and (is_section or path in _GATHERING):
+        return base  # a heading with nothing under it
+    if not isinstance(update, Mapping):
+        if is_section:
+            raise located(update, f"{path} is a section. Set the keys inside it, as in {path}.KEY=VALUE.")
+        return update
+    if not (is_section or path in _GATHERING or isinstance(update, Entry)):
+        return update
+    merged = dict(base) if isinstance(base, Mapping) else {}
+    for key, value in update.items():
+        name = f"{path}.{key}" if path else str(key)
+        if name == "sim.substeps":
+            raise located(
+                key,
+                "sim.substeps divides the step in Isaac Gym. Here sim.dt is the physics step itself: for Isaac Gym's "
+                "dt and substeps, set sim.dt to dt / substeps and multiply sim.decimation by substeps.",
+            )
+        if is_section:
+            merged[key] = _merge(field_types(kind).get(key), merged.get(key), value, name)
+        elif value is None and key in merged and path != "play.task":
+            del merged[key]
+        else:
+            item_kind = get_args(kind)[1] if get_origin(kind) is dict else None
+            merged[key] = _merge(item_kind, merged.get(key, {}), value, name)
+    return merged

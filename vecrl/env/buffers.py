@@ -1,0 +1,47 @@
+"""A task's per-environment tensors: those that resets clear and checkpoints hold."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from vecrl import checks
+from vecrl.errors import VecrlError
+from vecrl.sim.selection import check_device
+from vecrl.sim.writes import as_floats
+
+
+class Buffers:
+    def __init__(self, num_envs: int, device: torch.device) -> None:
+        self.tensors: dict[str, torch.Tensor] = {}
+        self._reset_values: dict[str, torch.Tensor] = {}
+        self._num_envs = num_envs
+        self._device = device
+
+    def add(self, name: str, shape: int | Sequence[int], reset: Any, dtype: torch.dtype) -> torch.Tensor:
+        what = f"add_state('{name}')"
+        sizes = shape if isinstance(shape, Sequence) else (shape,)
+        row = [checks.integer(f"{what}: shape", size, at_least=0) for size in sizes]
+        self.tensors[name] = torch.zeros(self._num_envs, *row, dtype=dtype, device=self._device)
+        if reset is not None:
+            self.assign(name, reset)
+            self._reset_values[name] = self.tensors[name].clone()
+        return self.tensors[name]
+
+    def assign(self, name: str, value: Any) -> None:
+        tensor = self.tensors[name]
+        if isinstance(value, bool | int | float):
+            tensor.fill_(value)
+            return
+        if not isinstance(value, torch.Tensor):
+            value = as_floats(name, value, self._device)
+        check_device(name, value, self._device)
+        if value.shape not in ((), tensor.shape[1:], tensor.shape):
+            raise VecrlError(f"{name} has shape {tuple(tensor.shape)}, so it cannot take {tuple(value.shape)}.")
+        if value is not tensor:
+            tensor.copy_(value.detach())
+
+    def reset(self, envs: torch.Tensor) -> None:
+        for name, value in self._reset_values.items():
+            tensor = self.tensors[name]
+            torch.where(envs.view(-1, *[1] * (tensor.ndim - 1)), value, tensor, out=tensor)

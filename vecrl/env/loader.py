@@ -1,0 +1,158 @@
+"""Finds task classes, by name or by path, and the settings that belong to them."""
+
+import dataclasses
+import hashlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from vecrl.assets.description import Asset
+from vecrl.assets.loading import AssetRecord
+from vecrl.config.layers import resolve
+from vecrl.config.settings import Settings
+from vecrl.config.text import read_yaml
+from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError, suggest
+from vecrl.files import missing_file
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# An installed wheel has tasks/ and cfg/ inside the package, and a checkout has them beside it.
+_HOME = _PACKAGE if (_PACKAGE / "tasks").is_dir() else _PACKAGE.parent
+BUILT_IN_FOLDER = _HOME / "tasks"
+
+
+def built_in_tasks() -> dict[str, Path]:
+    return {path.stem.title().replace("_", ""): path for path in sorted(BUILT_IN_FOLDER.glob("[!_]*.py"))}
+
+
+def load_task(name_or_path: str | os.PathLike[str]) -> Any:
+    """Returns the class of a built-in task, or of the one task in a file, or of `file.py:Class`."""
+    if not isinstance(name_or_path, str | os.PathLike):
+        raise VecrlError(f"A task is a built-in name or the path of a .py file, not {name_or_path!r}.")
+    text = os.fspath(name_or_path)
+    file, separator, class_name = text.rpartition(".py:")
+    if separator or text.endswith(".py"):
+        path = Path(f"{file}.py" if separator else text).expanduser()
+        return _task_in(path, class_name if separator else None)
+    tasks = built_in_tasks()
+    for name, path in tasks.items():
+        if name.lower() == text.lower():
+            return _task_in(path, name)
+    raise VecrlError(f"There is no built-in task '{text}'. {suggest(text, tasks)} For your own, give its .py file.")
+
+
+def make(
+    task: str | os.PathLike[str] | type[VecTask],
+    num_envs: int | None = None,
+    device: str | torch.device | None = None,
+    seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    num_threads: int | None = None,
+) -> VecTask:
+    """Returns a task, ready to step. `overrides` holds settings, under dotted keys or in nested dicts."""
+    task_class = task if isinstance(task, type) and issubclass(task, VecTask) else load_task(task)
+    if not isinstance(overrides, Mapping | None):
+        raise VecrlError(f"overrides must be a dict, such as {{'env.episode_length': 100}}, not {overrides!r}.")
+    arguments = {key: value for key, value in {"env.num_envs": num_envs, "seed": seed}.items() if value is not None}
+    return build(task_class, task_settings(task_class, {**(overrides or {}), **arguments}), device, num_threads)
+
+
+def build(
+    task_class: type[VecTask],
+    settings: Settings,
+    device: str | torch.device | None,
+    num_threads: int | None,
+    saved_assets: Mapping[str, Asset] | None = None,
+) -> VecTask:
+    """`saved_assets` stand in for the files that they were read from."""
+    folders = [path.parent for path in reversed(source_files(task_class))]
+    with torch.inference_mode(False):
+        return task_class(settings, device, num_threads, AssetRecord(folders, saved_assets or {}))
+
+
+def task_settings(task_class: type[VecTask], overrides: Mapping[str, Any]) -> Settings:
+    files = [_yaml_of(path) for path in source_files(task_class)]
+    return resolve(config_class(task_class), [read_yaml(path) for path in files if path], overrides)
+
+
+def config_class(task_class: type[VecTask]) -> type:
+    """Joins the `Config` classes of a task and its bases, whether or not they inherit from each other."""
+    configs = tuple(dict.fromkeys(vars(base)["Config"] for base in task_class.__mro__ if "Config" in vars(base)))
+    for config in configs:
+        owner = config.__qualname__
+        if "__dataclass_fields__" not in vars(config):
+            raise VecrlError(f"{owner} must be a dataclass. Put @dataclass above it.")
+        for name, value in vars(config).items():
+            if name[0] != "_" and name not in config.__dataclass_fields__ and not hasattr(value, "__get__"):
+                if not isinstance(value, type):
+                    raise VecrlError(f"{owner}.{name} has no type. Write it as '{name}: {type(value).__name__} = ...'.")
+    frozen = any(config.__dataclass_params__.frozen for config in configs)
+    bases = tuple(config for config in configs if config is not VecTask.Config)
+    return dataclasses.dataclass(kw_only=True, frozen=frozen)(type("Config", bases, {}))
+
+
+def source_files(task_class: type[VecTask]) -> list[Path]:
+    """The files that define a task and its bases, the furthest base's first."""
+    files = []
+    for base in reversed(task_class.__mro__):
+        file = getattr(inspect.getmodule(base), "__file__", None)
+        if issubclass(base, VecTask) and base is not VecTask and file:
+            files.append(Path(file).resolve())
+    return list(dict.fromkeys(files))
+
+
+def is_built_in(task_class: type[VecTask]) -> bool:
+    return all(path.parent == BUILT_IN_FOLDER for path in source_files(task_class))
+
+
+def _yaml_of(source: Path) -> Path | None:
+    folder = _HOME / "cfg" if source.parent == BUILT_IN_FOLDER else source.parent
+    found = [path for suffix in (".yaml", ".yml") if (path := folder / (source.stem + suffix)).is_file()]
+    if len(found) > 1:
+        raise VecrlError(f"Both {found[0]} and {found[1]} exist. Remove one of them.")
+    return found[0] if found else None
+
+
+def _task_in(path: Path, class_name: str | None) -> type[VecTask]:
+    module = _import_file(path)
+    tasks = {
+        value.__name__: value
+        for value in vars(module).values()
+        if isinstance(value, type) and issubclass(value, VecTask) and value.__module__ == module.__name__
+    }
+    if not tasks:
+        raise VecrlError(f"{path} defines no task. Define a subclass of vecrl.VecTask in it.")
+    if class_name is None and len(tasks) > 1:
+        raise VecrlError(
+            f"{path} defines several tasks: {', '.join(tasks)}. Choose one, as {path}:{next(iter(tasks))}."
+        )
+    if class_name is not None and class_name not in tasks:
+        raise VecrlError(f"{path} defines no task '{class_name}'. {suggest(class_name, tasks)}")
+    return tasks[class_name or next(iter(tasks))]
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        raise missing_file(path)
+    path, source = path.resolve(), path.read_bytes()
+    name = f"vecrl_task_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        assert spec is not None
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        if path.parent != BUILT_IN_FOLDER and str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # so that it can import its neighbours, as a script can
+        try:
+            exec(compile(source, path, "exec"), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]

@@ -1,0 +1,113 @@
+"""Counter-based random numbers: a draw is a hash, so there is no generator whose state could drift."""
+
+import functools
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from vecrl import checks
+from vecrl.errors import VecrlError
+from vecrl.sim.writes import as_floats
+
+Shape = int | Sequence[int] | None
+Bound = float | Sequence[float] | torch.Tensor
+
+
+class Random:
+    """Draws a row per environment, from the seed, the environment's id and step counter, and the place of the call.
+
+    `shape` is that of one row. It defaults to the shape of the other arguments.
+    """
+
+    def __init__(self, seed: int, num_envs: int, device: torch.device) -> None:
+        self._device = device
+        seed_key = _mix(_mix(torch.tensor(_int32(seed), dtype=torch.int32)) ^ _int32(seed >> 32) ^ 0x5BD1E995)
+        self._env_keys = _mix(_mix(torch.arange(num_envs, dtype=torch.int32)) + seed_key).to(device)
+        self._counters = torch.zeros_like(self._env_keys)
+        self._keys = torch.zeros_like(self._env_keys)
+        self._hook, self._draws = "", 0
+        self._advance(0)
+
+    def uniform(self, low: Bound = 0.0, high: Bound = 1.0, shape: Shape = None) -> torch.Tensor:
+        start, end, row = self._arguments("uniform", low, high, shape)
+        return start + (end - start) * (self._bits(row, 24) * 2.0**-24)
+
+    def normal(self, mean: Bound = 0.0, std: Bound = 1.0, shape: Shape = None) -> torch.Tensor:
+        centre, spread, row = self._arguments("normal", mean, std, shape)
+        strictly_inside = (self._bits(row, 23) + 0.5) * 2.0**-22 - 1
+        return centre + spread * (math.sqrt(2) * torch.erfinv(strictly_inside))
+
+    def integers(self, low: int, high: int, shape: Shape = None) -> torch.Tensor:
+        """Returns int64 values from `low` up to, but not including, `high`."""
+        low = checks.integer("random.integers: low", low, at_least=-(2**62))
+        span = checks.integer("random.integers: high", high, at_least=low + 1) - low
+        if span > 2**31:
+            raise VecrlError(f"random.integers: high - low is {span}. It must be at most 2**31.")
+        return low + ((self._bits(_row_shape(shape), 31).long() * span) >> 31)
+
+    def _advance(self, amount: int | torch.Tensor) -> None:
+        self._counters += amount
+        self._keys.copy_(_mix(self._env_keys ^ _mix(self._counters)))
+        if not self._hook:
+            self._draws = 0
+
+    @contextmanager
+    def _within(self, hook: str) -> Iterator[None]:
+        """Numbers draws from the start of `hook`, so that a draw in one hook does not shift those in another."""
+        outer = self._hook, self._draws
+        self._hook, self._draws = f"{self._hook}/{hook}", 0
+        try:
+            yield
+        finally:
+            self._hook, self._draws = outer
+
+    def _bits(self, row: tuple[int, ...], count: int) -> torch.Tensor:
+        place = _place_keys(self._hook, self._draws, math.prod(row), self._device)
+        self._draws += 1
+        bits = _mix(self._keys[:, None] + place) & (2**count - 1)
+        return bits.view(len(self._keys), *row)
+
+    def _arguments(self, method: str, first: Any, second: Any, shape: Shape) -> tuple[Any, Any, tuple[int, ...]]:
+        what = f"random.{method}"
+        values = [v if isinstance(v, int | float) else as_floats(what, v, self._device) for v in (first, second)]
+        shapes = [tuple(value.shape) for value in values if isinstance(value, torch.Tensor)]
+        row = max(shapes, key=len, default=()) if shape is None else _row_shape(shape)
+        whole = (len(self._keys), *row)
+        if shape is None and row[:1] == whole[:1]:
+            if len(row) == 1:
+                raise VecrlError(f"{what}: a bound of shape {row} could be per environment or per column. Pass shape=.")
+            row = row[1:]
+            whole = (len(self._keys), *row)
+        for given in shapes:
+            if len(given) > len(whole) or any(a not in (1, b) for a, b in zip(given[::-1], whole[::-1], strict=False)):
+                raise VecrlError(f"{what}: a bound of shape {given} does not broadcast to the result's, {whole}.")
+        return values[0], values[1], row
+
+
+def _row_shape(shape: Shape) -> tuple[int, ...]:
+    sizes = () if shape is None else shape if isinstance(shape, Sequence) else (shape,)
+    return tuple(checks.integer("random: shape", size, at_least=0) for size in sizes)
+
+
+@functools.lru_cache(maxsize=1024)
+def _place_keys(hook: str, draw: int, columns: int, device: torch.device) -> torch.Tensor:
+    place = _int32(zlib.crc32(f"{hook}:{draw}".encode()))
+    return _mix(_mix(torch.arange(columns, dtype=torch.int32)) ^ place).to(device)
+
+
+def _int32(value: int) -> int:
+    return (value + 2**31) % 2**32 - 2**31
+
+
+def _mix(x: torch.Tensor) -> torch.Tensor:
+    """A 32-bit hash with the constants of Wellons's lowbias32. The masks make torch's shifts unsigned."""
+    x = x ^ (x >> 16).bitwise_and_(0xFFFF)
+    x *= 0x7FEB352D
+    x ^= (x >> 15).bitwise_and_(0x1FFFF)
+    x *= _int32(0x846CA68B)
+    x ^= (x >> 16).bitwise_and_(0xFFFF)
+    return x

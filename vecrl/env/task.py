@@ -1,0 +1,282 @@
+"""`VecTask`, the base class of every task, and the order in which a step calls its hooks."""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+
+from vecrl import checks
+from vecrl.assets.loading import AssetRecord
+from vecrl.config.settings import Settings
+from vecrl.env.buffers import Buffers
+from vecrl.env.observations import Observations
+from vecrl.env.random import Random
+from vecrl.env.terms import Metrics, RewardWeights, TermChecker, Terms
+from vecrl.errors import VecrlError
+from vecrl.sim.scene import Scene
+from vecrl.sim.selection import Envs, select_envs
+from vecrl.sim.sim import Sim
+from vecrl.sim.writes import as_floats
+
+Result = TypeVar("Result")
+
+_REQUIRED_HOOKS = ("create_scene", "setup", "pre_physics_step", "compute_rewards", "compute_observations")
+_READ_ONLY = ("cfg", "settings", "sim", "num_envs", "device", "dt", "random", "reward_weights", "obs_buf")
+
+
+class VecTask:
+    """Subclass this, and create the result with `vecrl.make`.
+
+    A step is: clip the actions, `pre_physics_step`, physics, `post_physics_step`, terminations, rewards, metrics,
+    the final observation, the reset of finished environments, and the observation.
+    """
+
+    @dataclass
+    class Config:
+        """The `task` section of the settings. A subclass's fields are added to its parents'."""
+
+    cfg: Any
+    num_actions: int  # `setup` sets it
+    actions: torch.Tensor  # (envs, num_actions), clipped
+    last_actions: torch.Tensor  # those of the step before
+    progress_buf: torch.Tensor  # (envs,) int64: steps taken in this episode
+    terminated: torch.Tensor  # (envs,) bool: some cause of `compute_terminations` holds
+    reset_buf: torch.Tensor  # (envs,) bool: terminated or timed out
+    rew_buf: torch.Tensor  # (envs,)
+
+    # Hooks.
+
+    def create_scene(self, scene: Scene) -> None:
+        """Adds the ground and the actors."""
+
+    def setup(self) -> None:
+        """Runs once the simulator exists. It must set `num_actions`."""
+
+    def pre_physics_step(self, actions: torch.Tensor) -> None:
+        """Turns actions into targets or forces."""
+
+    def pre_physics_substep(self) -> None:
+        """Runs before each physics step, for actuator models. Defining it costs a launch per physics step."""
+
+    def post_physics_step(self) -> None:
+        """Updates the task's own state."""
+
+    def compute_terminations(self) -> Mapping[str, torch.Tensor]:
+        """Returns {cause: (envs,) bool}. Time-outs are not among them."""
+        return {}
+
+    def compute_rewards(self) -> Mapping[str, torch.Tensor]:
+        """Returns {name: (envs,)}. Each needs a weight under `rewards`."""
+        return {}
+
+    def total_reward(self, terms: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        """Returns the sum of weight times term."""
+        return self.reward_weights.weighted(terms).sum(0)
+
+    def compute_metrics(self) -> Metrics:
+        """Returns {name: (envs,)}, or {name: (values, mask)} to average over only some steps."""
+        return {}
+
+    def compute_observations(self) -> Mapping[str, torch.Tensor]:
+        """Returns {name: (envs, ...)}. It runs twice in a step, so it must change nothing."""
+        return {}
+
+    def reset_envs(self, envs: torch.Tensor) -> None:
+        """Draws new starting states. `envs` is a bool mask, possibly all false, of environments just reset."""
+
+    def update_curriculum(self, iteration: int, metrics: Mapping[str, float]) -> None:
+        """Runs between training iterations, where any Python is allowed. A metric with no samples is NaN."""
+
+    # What a task has.
+
+    def __init__(
+        self, settings: Settings, device: str | torch.device | None, num_threads: int | None, assets: AssetRecord
+    ) -> None:
+        for hook in _REQUIRED_HOOKS:
+            if not self._defines(hook):
+                raise VecrlError(
+                    f"{type(self).__name__} has no {hook} method. A task needs {', '.join(_REQUIRED_HOOKS)}."
+                )
+        self.settings = settings
+        self.cfg = settings.task
+        self.num_envs = settings.env.num_envs
+        self.dt = settings.sim.dt * settings.sim.decimation
+        self.__assets = assets
+        scene = Scene(settings.sim.dt, settings.sim.gravity, settings.sim.max_contacts)
+        with assets.active():
+            self.create_scene(scene)
+        self.sim = Sim(scene, self.num_envs, device, num_threads)
+        self.device = self.sim.device
+        self.random = Random(settings.seed, self.num_envs, self.device)
+        self.reward_weights = RewardWeights(settings.rewards, self.device)
+        self.__check = TermChecker(self.num_envs, self.device)
+        self.__buffers = Buffers(self.num_envs, self.device)
+        self.add_state("progress_buf", (), dtype=torch.int64)
+        self.add_state("terminated", (), reset=None, dtype=torch.bool)
+        self.add_state("reset_buf", (), reset=None, dtype=torch.bool)
+        self.add_state("rew_buf", (), reset=None)
+        self.__set_up()
+
+    def add_state(
+        self, name: str, shape: int | Sequence[int] = (), reset: Any = 0.0, *, dtype: torch.dtype = torch.float32
+    ) -> torch.Tensor:
+        """Creates `self.<name>`, of shape (envs, *shape). Assigning to it copies into it, and checkpoints hold it.
+
+        A reset fills it with `reset`, unless that is None.
+        """
+        if not isinstance(name, str) or not name.isidentifier() or hasattr(self, name):
+            raise VecrlError(f"add_state({name!r}): the name must be an identifier that the task does not have yet.")
+        with torch.inference_mode(False):
+            tensor = vars(self)[name] = self.__buffers.add(name, shape, reset, dtype)
+        return tensor
+
+    @property
+    def obs_buf(self) -> torch.Tensor:
+        """The actor's latest observation."""
+        return self.__latest["actor"]
+
+    def reset(self, envs: Envs = None) -> Terms:
+        """Starts new episodes, in all environments or some, and returns all environments' observations by group."""
+        selection = select_envs("reset: envs", envs, self.num_envs, self.device)
+        mask = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
+        selection.raise_flag(mask)
+        self.random._advance(mask)
+        self.__restart(mask)
+        self.__latest = self.__observe()
+        return dict(self.__latest)
+
+    def reset_idx(self, env_ids: Envs) -> None:
+        """`reset`, under the name that Isaac Gym gives it."""
+        select_envs("reset_idx: env_ids", env_ids, self.num_envs, self.device)
+        self.reset(env_ids)
+
+    def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
+        """Returns (observations, reward, terminated, truncated, info), all in tensors that are the caller's to keep.
+
+        Finished environments are already reset; `info["final_observations"]` is what they saw last. `info` also has
+        "rewards" (each term times its weight), "terminations" and "metrics".
+        """
+        self.__take(actions)
+        self.random._advance(1)
+        self.__run(self.pre_physics_step, self.actions)
+        with self.random._within("pre_physics_substep"):
+            substep = self.pre_physics_substep if self._defines("pre_physics_substep") else None
+            self.sim.step(self.settings.sim.decimation, before_each=substep)
+        self.progress_buf += 1
+        self.__run(self.post_physics_step)
+        truncated = self.progress_buf >= self.settings.env.episode_length
+        info = self.__judge(truncated)
+        reward, terminated = self.rew_buf.clone(), self.terminated.clone()
+        self.__observations.age()
+        info["final_observations"] = self.__observe()
+        self.__restart(self.reset_buf.clone())
+        self.__latest = self.__observe()
+        return dict(self.__latest), reward, terminated, truncated, info
+
+    def state_dict(self) -> Terms:
+        """Returns a copy of all that the next steps depend on, reward weights apart."""
+        state = {name: tensor.clone() for name, tensor in self.__own_tensors().items()}
+        return state | {f"sim/{name}": tensor for name, tensor in self.sim.state_dict().items()}
+
+    def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> Terms:
+        """Takes what `state_dict` gave, for the same task and number of environments. Returns the observations."""
+        self.__latest = {group: tensor.clone() for group, tensor in self.__latest.items()}  # the caller holds the old
+        own = self.__own_tensors()
+        saved = {name: tensor for name, tensor in state.items() if not name.startswith("sim/")}
+        for name, tensor in saved.items():
+            if name not in own or own[name].shape != tensor.shape:
+                raise VecrlError(
+                    f"The saved '{name}', of shape {tuple(tensor.shape)}, does not fit this task any more."
+                )
+        self.sim.load_state_dict({name.removeprefix("sim/"): state[name] for name in state if name not in saved})
+        for name, tensor in saved.items():
+            own[name].copy_(tensor)
+        self.random._advance(0)
+        return dict(self.__latest)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        buffers = vars(self).get("_VecTask__buffers")
+        if buffers and name in buffers.tensors:
+            buffers.assign(name, value)
+        elif name in _READ_ONLY and (name in vars(self) or name == "obs_buf"):
+            raise VecrlError(f"self.{name} belongs to VecTask and cannot be replaced. Choose another name.")
+        else:
+            super().__setattr__(name, value)
+
+    # The machinery. Its names are mangled, so that a subclass may use any of its own.
+
+    @property
+    def _layout(self) -> dict[str, Any]:
+        """The terms of each observation group."""
+        return self.__observations.layout
+
+    @property
+    def _loaded_assets(self) -> dict[str, Any]:
+        return self.__assets.assets
+
+    def _defines(self, hook: str) -> bool:
+        return getattr(getattr(self, hook), "__func__", None) is not getattr(VecTask, hook)
+
+    def __set_up(self) -> None:
+        with self.__assets.active():
+            self.__run(self.setup)
+        if not hasattr(self, "num_actions"):
+            raise VecrlError(f"{type(self).__name__}.setup must set self.num_actions.")
+        self.num_actions = checks.integer("num_actions", self.num_actions, at_least=1)
+        self.add_state("actions", self.num_actions)
+        self.add_state("last_actions", self.num_actions)
+        everywhere = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
+        self.__run(self.reset_envs, everywhere)
+        terms = self.__check.observations(self.__run(self.compute_observations))
+        self.__observations = Observations(terms, self.settings.observations, self.random)
+        self.__latest = self.__observations.assemble(terms)
+        # A trial run finds wrong terms and weights now. Those that need what a step creates wait for the first step.
+        before = {name: tensor.clone() for name, tensor in self.__buffers.tensors.items()}
+        with contextlib.suppress(AttributeError):
+            self.__judge(truncated=~everywhere)
+        for name, tensor in before.items():
+            self.__buffers.assign(name, tensor)
+
+    def __run(self, hook: Callable[..., Result], *arguments: Any) -> Result:
+        with self.random._within(getattr(hook, "__name__", "hook")):
+            return hook(*arguments)
+
+    def __take(self, actions: torch.Tensor) -> None:
+        given = as_floats("step: actions", actions, self.device)
+        if given.shape != self.actions.shape:
+            raise VecrlError(f"step: actions has shape {tuple(given.shape)}. It must be {tuple(self.actions.shape)}.")
+        bound = self.settings.env.clip_actions
+        clipped = given.clone() if bound is None else given.clamp(-bound, bound)
+        self.last_actions = self.actions
+        self.actions = clipped
+
+    def __judge(self, truncated: torch.Tensor) -> dict[str, Any]:
+        causes = self.__check.terminations(self.__run(self.compute_terminations))
+        self.terminated.zero_()
+        for cause in causes.values():
+            self.terminated |= cause
+        self.reset_buf = self.terminated | truncated
+        terms = self.__check.rewards(self.__run(self.compute_rewards))
+        weighted = dict(zip(self.reward_weights, self.reward_weights.weighted(terms), strict=True))
+        self.rew_buf = self.__check.column("total_reward", self.__run(self.total_reward, terms))
+        metrics = self.__check.metrics(self.__run(self.compute_metrics))
+        return {"rewards": weighted, "terminations": causes, "metrics": metrics}
+
+    def __restart(self, envs: torch.Tensor) -> None:
+        self.sim.reset(envs)
+        self.__buffers.reset(envs)
+        self.__observations.forget(envs)
+        self.__run(self.reset_envs, envs)
+
+    def __observe(self) -> Terms:
+        return self.__observations.assemble(self.__check.observations(self.__run(self.compute_observations)))
+
+    def __own_tensors(self) -> Terms:
+        return (
+            {"random/counters": self.random._counters}
+            | {f"state/{name}": tensor for name, tensor in self.__buffers.tensors.items()}
+            | {f"history/{group}/{name}": frames for (group, name), frames in self.__observations.frames.items()}
+            | {f"observations/{group}": tensor for group, tensor in self.__latest.items()}
+        )
