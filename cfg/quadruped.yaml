@@ -1,0 +1,40 @@
+sim: {dt: 0.005, decimation: 4}
+env: {num_envs: 1024, episode_length: 1000, clip_actions: 6.0}
+
+rewards:
+  track_lin_vel: 1.5
+  track_ang_vel: 0.75
+  bounce: -1.0
+  wobble: -0.03
+  tilt: -2.5
+  height: -2.0
+  pose: -0.05
+  torque: -1.0e-4
+  action_rate: -0.01
+  swing_time: 2.0
+  foot_slip: -0.05
+  collision: -0.5
+
+observations:
+  lin_vel: {groups: [critic]}
+  height: {groups: [critic]}
+  feet_air_time: {groups: [critic]}
+
+train:
+  max_iterations: 600
+  rollout_steps: 16
+  epochs: 3
+  minibatches: 8
+  gamma: 0.97
+  activation: relu
+  initial_noise: 0.8
+
+# What "walks" is measured under. Training settings do not change it.
+play:
+  num_envs: 1024
+  episode_length: 1000
+  task:
+    command_forward: [-1.0, 1.0]
+    command_sideways: [-1.0, 1.0]
+    command_turning: [-1.0, 1.0]
+    command_period: 5.0

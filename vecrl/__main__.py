@@ -1,0 +1,3 @@
+from vecrl.cli import main
+
+raise SystemExit(main())

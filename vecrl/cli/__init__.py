@@ -1,0 +1,27 @@
+"""The command line. Torch and Warp are imported only once the flags have been read."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from vecrl.cli.arguments import parse_arguments
+from vecrl.cli.failures import report_failure
+
+
+def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
+    """Runs `command`, or else the one that `argv` starts with. Returns the exit status."""
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("vecrl").setLevel(logging.INFO)
+    try:
+        arguments = parse_arguments(sys.argv[1:] if argv is None else argv, command)
+        status: int = importlib.import_module(f"vecrl.cli.{arguments.command}").run(arguments)
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # the reader of a pipe, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        return report_failure(error)

@@ -1,0 +1,87 @@
+"""The flags of every command."""
+
+import argparse
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import vecrl
+from vecrl.config.text import parse_overrides
+from vecrl.errors import VecrlError, suggest
+
+COMMANDS = {"train": "Train a task with PPO.", "play": "Evaluate a trained policy, for one episode per environment."}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise VecrlError(f"{message}. See {self.prog} --help.")
+
+
+def parse_arguments(argv: Sequence[str], command: str | None) -> argparse.Namespace:
+    """The result has `command`, every flag, and `overrides`, a dict of the key=value arguments."""
+    program = f"{command}.py"
+    if command is None:
+        top = _Parser(prog="vecrl", description=vecrl.__doc__)
+        top.add_argument("--version", action="version", version=f"vecrl {vecrl.__version__}")
+        top.add_argument("command", help=" ".join(f"{name}: {text}" for name, text in COMMANDS.items()))
+        command, argv = top.parse_args(argv[:1]).command, argv[1:]
+        if command not in COMMANDS:
+            raise VecrlError(f"There is no command '{command}'. {suggest(command, COMMANDS)}")
+        program = f"vecrl {command}"
+    parser = build_parser(command, program)
+    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    if unknown:
+        flag = unknown[0].split("=")[0]
+        raise VecrlError(f"There is no flag {flag}. {suggest(flag, flags_of(parser))}")
+    words = arguments.words
+    if command == "play":
+        is_run = bool(words) and ("=" not in words[0] or Path(words[0]).exists())
+        arguments.run = Path(words.pop(0)) if is_run else None
+    arguments.command, arguments.overrides = command, parse_overrides(words)
+    return arguments
+
+
+def flags_of(parser: argparse.ArgumentParser) -> list[str]:
+    return [flag for action in parser._actions for flag in action.option_strings if flag.startswith("--")]
+
+
+def build_parser(command: str, program: str) -> argparse.ArgumentParser:
+    parser = _Parser(prog=program, description=COMMANDS[command], allow_abbrev=False)
+    add = parser.add_argument
+    if command == "train":
+        add("words", nargs="*", metavar="key=value", help="settings, such as train.learning_rate=3e-4")
+        add("--task", help="a built-in task (Cartpole, Quadruped), or your own file.py or file.py:Class")
+        add("--max_iterations", type=_positive(int), help="the run's total; sets train.max_iterations")
+        add("--max_seconds", type=_positive(float), help="stop before this invocation has trained for longer")
+        add("--run_name", help="added to the name of the run's folder")
+        add("--resume", action="store_true", help="continue the task's latest run under --logdir, in its folder")
+        add("--checkpoint", type=Path, help="continue from this checkpoint or run, in a new folder")
+        add("--debug", action="store_true", help="report what would keep a CUDA graph from replaying the step")
+    else:
+        add("words", nargs="*", metavar="RUN key=value", help="a run folder or checkpoint, then any settings")
+        add("--task", help="your own task's file; with no RUN, the latest run of this task is played")
+        add("--checkpoint", type=Path, help="the same as RUN")
+        add("--json", action="store_true", help="print the result as one JSON object")
+    add("--robot", metavar="FILE", help="a URDF file; sets task.robot")
+    add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
+    add("--rl_device", help="where the networks run (default: the simulator's device)")
+    add("--num_envs", type=_positive(int), help="the number of environments")
+    add("--num_threads", type=_positive(int), help="CPU threads (default: all cores)")
+    add("--seed", type=int, help="the seed of every random number")
+    add("--logdir", type=Path, default=Path("runs"), help="the folder that holds runs (default: runs)")
+    add("--headless", action="store_true", help="open no window, which is always so")
+    return parser
+
+
+def _positive(kind: type) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = 0
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"must be a {'whole ' * (kind is int)}number above zero, not '{text}'")
+        return value
+
+    return parse

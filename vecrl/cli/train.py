@@ -1,0 +1,114 @@
+"""The `train` command."""
+
+import argparse
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from vecrl.cli.progress import progress_display
+from vecrl.cli.shared import all_overrides, choose_devices, describe
+from vecrl.config.layers import with_overrides
+from vecrl.env.loader import build, built_in_tasks, is_built_in, load_task, task_settings
+from vecrl.errors import VecrlError
+from vecrl.runs import folders
+from vecrl.runs.checkpoint import read_checkpoint
+from vecrl.runs.logs import RunLog
+from vecrl.runs.restore import saved_settings, saved_task_class
+from vecrl.runs.training import Training
+
+_FLAG_KEYS = {"num_envs": "env.num_envs", "seed": "seed", "max_iterations": "train.max_iterations"}
+
+
+def run(arguments: argparse.Namespace) -> int:
+    training, folder = _prepare(arguments)
+    task = training.task
+    folders.record_task(folder, task)
+    print(f"{describe(task)}\nRun: {folder}", flush=True)
+    start = training.seconds
+    with contextlib.closing(RunLog(folder, training.iteration)) as log, _deferred_signals() as received:
+        _iterate(training, folder, log, arguments.max_seconds or float("inf"), received)
+    own_task = "" if is_built_in(type(task)) else f" --task {arguments.task}"
+    print(f"Trained for {training.seconds - start:.1f} s. Saved {folders.checkpoint_path(folder, training.iteration)}")
+    print(f"Evaluate it with: vecrl play {folder}{own_task}")
+    return 128 + received[0] if received else 0
+
+
+def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
+    """Everything that can be refused comes before the run's folder is made."""
+    if not arguments.task and not arguments.checkpoint:
+        raise VecrlError(f"Say what to train: --task {', --task '.join(built_in_tasks())}, or --task your_file.py.")
+    in_place = arguments.resume and not arguments.checkpoint
+    if in_place and arguments.run_name:
+        raise VecrlError("--resume continues the latest run in its own folder, so it cannot take --run_name.")
+    sim_device, rl_device = choose_devices(arguments)
+    task_class = load_task(arguments.task) if arguments.task else None
+    place = arguments.logdir / task_class.__name__ if task_class and in_place else arguments.checkpoint
+    checkpoint = read_checkpoint(folders.find_checkpoint(place)) if place else None
+    if checkpoint:
+        task_class = task_class or saved_task_class(checkpoint)
+        settings = with_overrides(
+            saved_settings(checkpoint, task_class), all_overrides(arguments, task_class, _FLAG_KEYS)
+        )
+        if checkpoint.header.iteration >= settings.train.max_iterations:
+            raise VecrlError(
+                f"{checkpoint.path} has done {checkpoint.header.iteration} iterations, and --max_iterations is the "
+                f"run's total, now {settings.train.max_iterations}. Raise it to go on."
+            )
+    else:
+        assert task_class is not None
+        settings = task_settings(task_class, all_overrides(arguments, task_class, _FLAG_KEYS))
+
+    assets = checkpoint.header.assets if checkpoint and not arguments.robot else None
+    training = Training(
+        build(task_class, settings, sim_device, arguments.num_threads, assets), rl_device, arguments.debug
+    )
+    if checkpoint:
+        training.restore(checkpoint)
+        print(f"Resuming from {checkpoint.path}")
+        if in_place:
+            return training, folders.run_folder_of(checkpoint.path)
+    return training, folders.create_run_folder(arguments.logdir, task_class.__name__, arguments.run_name)
+
+
+def _iterate(training: Training, folder: Path, log: RunLog, max_seconds: float, signals: list[int]) -> None:
+    settings = training.task.settings.train
+    first, start = training.iteration, time.perf_counter()
+    with progress_display(settings.max_iterations) as show:
+        finished = False
+        while not finished:
+            record = training.run_iteration()
+            log.write(record)
+            elapsed = time.perf_counter() - start
+            pace = elapsed / (training.iteration - first)
+            out_of_time = elapsed + 2 * pace > max_seconds  # leaves room for a slow iteration, so as to end within it
+            finished = training.iteration >= settings.max_iterations or out_of_time or bool(signals)
+            left = 0 if finished else min(pace * (settings.max_iterations - training.iteration), max_seconds - elapsed)
+            if finished or training.iteration % settings.save_interval == 0:
+                training.save(folders.checkpoint_path(folder, training.iteration))
+            show(record, elapsed / (elapsed + left), left)
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Lets the iteration end and be saved after Ctrl-C or SIGTERM. A second signal acts at once."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    usual = {number: signal.getsignal(number) for number in numbers}
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def note(number: int, _: object) -> None:
+        received.append(number)
+        restore()
+
+    for number in numbers:
+        signal.signal(number, note)
+    try:
+        yield received
+    finally:
+        restore()

@@ -1,0 +1,43 @@
+"""Running mean and variance."""
+
+import torch
+from torch import nn
+
+MIN_DEVIATION = 1e-4
+CLIP = 10.0  # deviations; it bounds an input that never varied before
+
+
+class Normalizer(nn.Module):
+    """Until its first `update`, and always when not `enabled`, it changes nothing within the clip."""
+
+    count: torch.Tensor
+    mean: torch.Tensor
+    variance: torch.Tensor
+
+    def __init__(self, size: int, enabled: bool = True) -> None:
+        super().__init__()
+        self.enabled = enabled
+        self.register_buffer("count", torch.zeros((), dtype=torch.int64))
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+
+    @property
+    def deviation(self) -> torch.Tensor:
+        return self.variance.sqrt().clamp_min(MIN_DEVIATION)
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return (values - self.mean).div_(self.deviation).clamp_(-CLIP, CLIP) if self.enabled else values
+
+    def restore(self, normalized: torch.Tensor) -> torch.Tensor:
+        return normalized * self.deviation + self.mean
+
+    def update(self, values: torch.Tensor) -> None:
+        """Merges in the moments of (samples, size), by Chan's formula."""
+        if not self.enabled:
+            return
+        mean = values.mean(0)
+        variance = (values - mean).square_().mean(0)
+        self.count += len(values)
+        share, shift = len(values) / self.count, mean - self.mean
+        self.mean += share * shift
+        self.variance.copy_((1 - share) * (self.variance + share * shift.square()) + share * variance)

@@ -1,0 +1,57 @@
+"""What the learner asks of an environment, and the experience that it collects from one."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import torch
+
+Observations = Mapping[str, torch.Tensor]
+
+
+class Env(Protocol):
+    def step(
+        self, actions: torch.Tensor, /
+    ) -> tuple[Observations, torch.Tensor, torch.Tensor, torch.Tensor, Mapping[str, Any]]:
+        """Returns (observations, reward, terminated, truncated, info), with the environment first.
+
+        Observations have the groups "actor" and "critic". A finished environment is already reset, and
+        `info["final_observations"]` holds what it saw last. The learner copies what it needs before the next call.
+        """
+
+
+class Rollout:
+    """Tensors of shape (steps, envs, ...), allocated once."""
+
+    def __init__(self, steps: int, observations: Observations, num_actions: int) -> None:
+        def like(example: torch.Tensor) -> torch.Tensor:
+            return example.new_zeros(steps, *example.shape)
+
+        column = observations["actor"][:, 0]
+        self.actor_observations = like(observations["actor"])
+        self.critic_observations = like(observations["critic"])
+        self.next_critic_observations = like(observations["critic"])  # from before any reset
+        self.means = column.new_zeros(steps, len(column), num_actions)
+        self.actions = torch.zeros_like(self.means)
+        self.rewards = like(column)
+        self.terminated = like(column.bool())
+        self.truncated = like(column.bool())
+
+
+def advantages(
+    rewards: torch.Tensor,
+    values: torch.Tensor,
+    next_values: torch.Tensor,
+    terminated: torch.Tensor,
+    truncated: torch.Tensor,
+    gamma: float,
+    gae_lambda: float,
+) -> torch.Tensor:
+    """Generalised advantage estimates (Schulman et al. 2016). Every argument is (steps, envs).
+
+    A time-out ends the sum but keeps the value of the state that it cut short. A termination has no value after it.
+    """
+    result = rewards + gamma * next_values.masked_fill(terminated, 0) - values
+    carry = gamma * gae_lambda * ~(terminated | truncated)
+    for step in reversed(range(len(result) - 1)):
+        result[step].addcmul_(carry[step], result[step + 1])
+    return result

@@ -1,0 +1,57 @@
+"""Velocity commands, and how well a robot follows them."""
+
+import torch
+
+from vecrl import checks
+from vecrl.env.task import VecTask
+from vecrl.env.terms import Metrics
+from vecrl.errors import VecrlError
+from vecrl.sim.actor import Actor
+
+SETTLING_SECONDS = 1.0  # after each new command, left out of the metrics
+
+Interval = tuple[float, float]
+
+
+class VelocityCommand:
+    """`value` is (envs, 3): forward and sideways speed and turning rate, in the root's frame.
+
+    Each is uniform in its (low, high), and is drawn again every `period` seconds of an episode.
+    """
+
+    def __init__(
+        self, task: VecTask, robot: Actor, *, forward: Interval, sideways: Interval, turning: Interval, period: float
+    ) -> None:
+        ranges = []
+        for name, interval in {"forward": forward, "sideways": sideways, "turning": turning}.items():
+            ranges.append(checks.vector(f"The {name} command range", interval, 2))
+            if interval[0] > interval[1]:
+                raise VecrlError(f"The {name} command range is {list(interval)}. Give the lower end first.")
+        self._task = task
+        self._robot = robot
+        self._low, self._high = torch.tensor(ranges, device=task.device).T
+        self._period_steps = max(round(checks.number("The command period", period, above=0) / task.dt), 1)
+        self.value = task.add_state("velocity_command", 3)
+
+    def update(self) -> None:
+        """Call in `post_physics_step`."""
+        self.draw(self._age() == 0)
+
+    def draw(self, envs: torch.Tensor) -> None:
+        """Call in `reset_envs`, with its mask."""
+        fresh = self._task.random.uniform(self._low, self._high, 3)
+        torch.where(envs[:, None], fresh, self.value, out=self.value)
+
+    def errors(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The length of the planar velocity's error in m/s, and the size of the turning rate's in rad/s."""
+        velocity = self._robot.root_lin_vel_local
+        planar = torch.hypot(self.value[:, 0] - velocity[:, 0], self.value[:, 1] - velocity[:, 1])
+        return planar, (self.value[:, 2] - self._robot.root_ang_vel_local[:, 2]).abs()
+
+    def metrics(self) -> Metrics:
+        settled = self._age() >= round(SETTLING_SECONDS / self._task.dt)
+        linear, angular = self.errors()
+        return {"lin_vel_error": (linear, settled), "ang_vel_error": (angular, settled)}
+
+    def _age(self) -> torch.Tensor:
+        return self._task.progress_buf % self._period_steps

@@ -1,0 +1,1 @@
+"""Runs: the training loop, evaluation, checkpoints and logs."""

@@ -1,0 +1,67 @@
+"""Where runs and checkpoints live: LOGDIR/TASK/TIME[_NAME]/checkpoints/iteration_N.safetensors."""
+
+import itertools
+import re
+import shutil
+import time
+from pathlib import Path
+
+import yaml
+
+from vecrl.config.convert import plain
+from vecrl.env.loader import source_files
+from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError
+from vecrl.files import missing_file
+
+
+def create_run_folder(logdir: Path, task_name: str, run_name: str | None) -> Path:
+    if run_name is not None and not re.fullmatch(r"[\w.+=, -]{1,100}", run_name):
+        raise VecrlError(f"--run_name {run_name!r} cannot be part of a folder's name. Use letters, digits, - and _.")
+    name = time.strftime("%Y-%m-%d_%H-%M-%S") + (f"_{run_name}" if run_name else "")
+    try:
+        (logdir / task_name).mkdir(parents=True, exist_ok=True)
+        for attempt in itertools.count(1):
+            folder = logdir / task_name / (name if attempt == 1 else f"{name}_{attempt}")
+            try:
+                folder.mkdir()  # atomic, so two runs that start together get different folders
+            except FileExistsError:
+                continue
+            break
+    except OSError as error:
+        raise VecrlError(f"Cannot create a run in {logdir}: {error.strerror}. Choose another --logdir.") from None
+    return folder
+
+
+def record_task(folder: Path, task: VecTask) -> None:
+    (folder / "config.yaml").write_text(yaml.safe_dump(plain(task.settings), sort_keys=False), encoding="utf-8")
+    (folder / "source").mkdir(exist_ok=True)
+    names: set[str] = set()
+    for source in reversed(source_files(type(task))):
+        name = source.name
+        while name in names:
+            name = f"base_{name}"
+        names.add(name)
+        shutil.copyfile(source, folder / "source" / name)
+
+
+def checkpoint_path(folder: Path, iteration: int) -> Path:
+    return folder / "checkpoints" / f"iteration_{iteration:06d}.safetensors"
+
+
+def run_folder_of(checkpoint: Path) -> Path:
+    return checkpoint.parents[1]
+
+
+def find_checkpoint(place: Path) -> Path:
+    """Returns `place` if it is a file. Below a folder, returns the last checkpoint of the run that saved last."""
+    if place.is_file():
+        return place
+    if not place.is_dir() and place.suffix:
+        raise missing_file(place)
+    found = list(place.rglob("*.safetensors"))
+    if not found:
+        raise VecrlError(f"There is no checkpoint in {place}. Train first, or check the path and --logdir.")
+    newest = max(found, key=lambda path: (path.stat().st_mtime_ns, path))
+    # Copying a run loses the order of its files' times, but not of their names.
+    return max(newest.parent.glob("iteration_*.safetensors"), key=lambda path: (len(path.name), path), default=newest)

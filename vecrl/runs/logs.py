@@ -1,0 +1,65 @@
+"""metrics.jsonl and TensorBoard."""
+
+import json
+import logging
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+logger = logging.getLogger(__name__)
+
+
+def to_json(record: Mapping[str, Any]) -> str:
+    """One line of strict JSON, in which a mean of no samples is null."""
+
+    def clean(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: clean(item) for name, item in value.items()}
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(clean(record))
+
+
+class RunLog:
+    def __init__(self, folder: Path, completed_iterations: int) -> None:
+        self._path = folder / "metrics.jsonl"
+        self._drop_after(completed_iterations)
+        self._board = None
+        try:
+            from tensorboard.summary import Writer
+        except ImportError:
+            logger.warning("Writing metrics.jsonl only. For TensorBoard events too: pip install tensorboard")
+        else:
+            self._board = Writer(str(folder))
+
+    def write(self, record: Mapping[str, Any]) -> None:
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(to_json(record) + "\n")
+        if self._board:
+            scalars = {f"train/{name}": value for name, value in record.items() if not isinstance(value, Mapping)}
+            for group, values in record.items():
+                if isinstance(values, Mapping):
+                    scalars |= {f"{group}/{name}": value for name, value in values.items()}
+            for tag, value in scalars.items():
+                if math.isfinite(value):
+                    self._board.add_scalar(tag, value, record["iteration"])
+
+    def close(self) -> None:
+        if self._board:
+            self._board.close()
+
+    def _drop_after(self, iteration: int) -> None:
+        """A resumed run repeats the iterations since its checkpoint, and each must have one line."""
+        if not self._path.exists():
+            return
+        with self._path.open("rb+") as file:
+            kept = 0
+            for line in file:
+                try:
+                    if json.loads(line)["iteration"] > iteration:
+                        break
+                except ValueError:  # cut off by a crash
+                    break
+                kept += len(line)
+            file.truncate(kept)

@@ -1,0 +1,89 @@
+"""Sums up steps on the device, so that reading the results is one synchronisation."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Means since the last summary. One with no samples is NaN."""
+
+    episodes: int
+    mean_return: float
+    mean_length: float
+    rewards: dict[str, float]  # each weighted term, per step
+    terminations: dict[str, float]  # each cause's share of the episodes that ended
+    metrics: dict[str, float]
+
+
+class Statistics:
+    def __init__(self, num_envs: int, device: torch.device) -> None:
+        self.returns = torch.zeros(num_envs, device=device)  # of the episodes under way
+        self.lengths = torch.zeros(num_envs, device=device)
+        self._keys: list[tuple[str, str]] = []
+        self._totals = torch.zeros(0)  # the sums, then the counts
+
+    def add(
+        self,
+        reward: torch.Tensor,
+        terminated: torch.Tensor,
+        truncated: torch.Tensor,
+        info: Mapping[str, Any],
+        counted: torch.Tensor | None = None,
+    ) -> None:
+        """Takes what a step returned. `counted` is a mask of the environments to include."""
+        ended = terminated | truncated
+        self.returns += reward
+        self.lengths += 1
+        causes = {**info["terminations"], "time_out": truncated & ~terminated}
+        samples: dict[tuple[str, str], Any] = {
+            ("episode", "return"): (self.returns, ended),
+            ("episode", "length"): (self.lengths, ended),
+            **{("terminations", name): (cause, ended) for name, cause in causes.items()},
+            **{("rewards", name): term for name, term in info["rewards"].items()},
+            **{("metrics", name): metric for name, metric in info["metrics"].items()},
+        }
+        everywhere = torch.ones_like(ended)
+        pairs = [sample if isinstance(sample, tuple) else (sample, everywhere) for sample in samples.values()]
+        values, masks = (torch.stack(side) for side in zip(*pairs, strict=True))
+        if counted is not None:
+            masks &= counted
+        if not self._keys:
+            self._keys = list(samples)
+            self._totals = reward.new_zeros(2, len(samples), dtype=torch.float64)
+        self._totals[0] += torch.where(masks, values, 0).sum(1)
+        self._totals[1] += masks.sum(1)
+        self.returns.masked_fill_(ended, 0)
+        self.lengths.masked_fill_(ended, 0)
+
+    def summarize(self) -> Summary:
+        """Returns the means, and starts the sums again."""
+        sums, counts = self._totals.tolist()
+        self._totals.zero_()
+        means: dict[str, dict[str, float]] = {"episode": {}, "rewards": {}, "terminations": {}, "metrics": {}}
+        for (kind, name), total, count in zip(self._keys, sums, counts, strict=True):
+            means[kind][name] = total / count if count else math.nan
+        episode = means.pop("episode")
+        return Summary(int(counts[0]), episode["return"], episode["length"], **means)
+
+
+class RecentEpisodes:
+    """The mean return and length of the latest episodes. An iteration alone may end too few, or none."""
+
+    ENOUGH = 100
+
+    def __init__(self, batches: list[list[float]] | None = None) -> None:
+        self.batches = batches or []  # [episodes, mean return, mean length], oldest first
+
+    def add(self, summary: Summary) -> tuple[float, float]:
+        if summary.episodes:
+            self.batches.append([summary.episodes, summary.mean_return, summary.mean_length])
+        while sum(batch[0] for batch in self.batches[1:]) >= self.ENOUGH:
+            del self.batches[0]
+        episodes = sum(batch[0] for batch in self.batches) or math.nan
+        mean_return, mean_length = (sum(batch[0] * batch[i] for batch in self.batches) / episodes for i in (1, 2))
+        return mean_return, mean_length

@@ -1,0 +1,185 @@
+"""One training run: an iteration at a time, and its state to and from a checkpoint."""
+
+import contextlib
+import logging
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import vecrl
+from vecrl.config.convert import plain
+from vecrl.env.loader import is_built_in, source_files
+from vecrl.env.task import VecTask
+from vecrl.env.terms import Terms
+from vecrl.env.watcher import StepWatcher
+from vecrl.errors import RunError, VecrlError
+from vecrl.learn.ppo import PPO, section
+from vecrl.runs.checkpoint import Checkpoint, Header, write_checkpoint
+from vecrl.runs.restore import check_layout, layout_of, saved_settings
+from vecrl.runs.statistics import RecentEpisodes, Statistics, Summary
+
+logger = logging.getLogger(__name__)
+
+WATCHED_STEPS = range(2, 10)  # the first two fill caches
+
+
+class LearnerEnv:
+    """A task as the learner sees it: on the learner's device, and counted."""
+
+    def __init__(self, task: VecTask, device: torch.device, debug: bool) -> None:
+        self.statistics = Statistics(task.num_envs, task.device)
+        self._task = task
+        self._device = device
+        self._watcher = StepWatcher(task) if debug else None
+        self._steps = 0
+
+    def move(self, observations: Terms) -> Terms:
+        return {group: observations[group].to(self._device) for group in ("actor", "critic")}
+
+    def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
+        watcher = self._watcher if self._steps in WATCHED_STEPS else None
+        actions = actions.to(self._task.device)
+        with watcher.watching() if watcher else contextlib.nullcontext():
+            observations, reward, terminated, truncated, info = self._task.step(actions)
+        if watcher and self._steps == WATCHED_STEPS[-1]:
+            for obstacle in watcher.obstacles:
+                logger.warning("A CUDA graph could not replay this task's step: %s.", obstacle)
+            if not watcher.obstacles:
+                logger.info("A CUDA graph could replay this task's step: it never waits for the device.")
+        self._steps += 1
+        self.statistics.add(reward, terminated, truncated, info)
+        reward, terminated, truncated = (tensor.to(self._device) for tensor in (reward, terminated, truncated))
+        final = {"final_observations": self.move(info["final_observations"])}
+        return self.move(observations), reward, terminated, truncated, final
+
+
+class Training:
+    def __init__(self, task: VecTask, device: torch.device, debug: bool = False) -> None:
+        self.task = task
+        self.iteration = 0
+        self.env_steps = 0
+        self.seconds = 0.0
+        self._env = LearnerEnv(task, device, debug)
+        self._recent = RecentEpisodes()
+        settings = task.settings
+        self.learner = PPO(self._env.move(task.reset()), task.num_actions, settings.train, settings.seed)
+        if settings.train.stagger_episodes:
+            task.progress_buf = task.random.integers(0, settings.env.episode_length)
+
+    def run_iteration(self) -> dict[str, Any]:
+        """Collects and learns once. Returns a line of the log."""
+        start = time.perf_counter()
+        self.learner.collect(self._env, self.iteration + 1)
+        summary = self._env.statistics.summarize()
+        self.task.sim.check()
+        self._check_rollout(summary)
+        collected = time.perf_counter()
+        losses = self.learner.update()
+        values = dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
+        if not all(map(math.isfinite, values.values())):
+            raise RunError(f"The losses of iteration {self.iteration + 1} are not finite. Lower train.learning_rate.")
+        learned = time.perf_counter()
+
+        steps = self.learner.rollout.rewards.numel()
+        self.iteration += 1
+        self.env_steps += steps
+        mean_return, mean_length = self._recent.add(summary)
+        episodes = {"mean_return": mean_return, "mean_length": mean_length}
+        weights = dict(self.task.reward_weights)
+        with self.task.random._within("update_curriculum"):
+            self.task.update_curriculum(self.iteration, episodes | summary.metrics)
+        self.seconds += time.perf_counter() - start
+        return {
+            "iteration": self.iteration,
+            "env_steps": self.env_steps,
+            "seconds": self.seconds,
+            **episodes,
+            "steps_per_second": steps / (learned - start),
+            "collection_seconds": collected - start,
+            "learning_seconds": learned - collected,
+            **values,
+            "rewards": summary.rewards,
+            "reward_weights": weights,
+            "terminations": summary.terminations,
+            "metrics": summary.metrics,
+        }
+
+    def save(self, path: Path) -> None:
+        task, statistics = self.task, self._env.statistics
+        header = Header(
+            vecrl_version=vecrl.__version__,
+            task=type(task).__name__,
+            task_file=None if is_built_in(type(task)) else str(source_files(type(task))[-1]),
+            settings=plain(task.settings),
+            layout=layout_of(task),
+            assets=task._loaded_assets,
+            iteration=self.iteration,
+            env_steps=self.env_steps,
+            seconds=self.seconds,
+            reward_weights=dict(task.reward_weights),
+            recent_episodes=self._recent.batches,
+        )
+        parts = {
+            "learner": self.learner.state_dict(),
+            "task": task.state_dict(),
+            "statistics": {"returns": statistics.returns, "lengths": statistics.lengths},
+        }
+        tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
+        write_checkpoint(Checkpoint(path, header, tensors))
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        """A learning rate or reward weight that the settings have changed since the checkpoint takes the new value."""
+        task, header = self.task, checkpoint.header
+        check_layout(checkpoint, task)
+        before, now = saved_settings(checkpoint, type(task)), task.settings
+        for name in (
+            "actor_layers",
+            "critic_layers",
+            "activation",
+            "initial_noise",
+            "normalize_observations",
+            "normalize_values",
+        ):
+            if getattr(before.train, name) != getattr(now.train, name):
+                raise VecrlError(f"train.{name} is part of the saved networks, so a resumed run cannot change it.")
+        try:
+            self.learner.load_state_dict(section(checkpoint.tensors, "learner"))
+        except (RuntimeError, KeyError):
+            raise VecrlError(f"{checkpoint.path} is damaged: its networks are not whole. Use another one.") from None
+        if before.train.learning_rate != now.train.learning_rate:
+            self.learner.learning_rate.fill_(now.train.learning_rate)
+        for name, weight in header.reward_weights.items():
+            if name in now.rewards and before.rewards.get(name) == now.rewards[name]:
+                task.reward_weights[name] = weight
+        self.iteration, self.env_steps, self.seconds = header.iteration, header.env_steps, header.seconds
+        self._recent = RecentEpisodes(header.recent_episodes)
+
+        # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
+        if (before.env.num_envs, before.sim, plain(before.task)) != (now.env.num_envs, now.sim, plain(now.task)):
+            logger.warning("The number of environments or their settings changed, so they start afresh.")
+            return
+        self.learner.observations = self._env.move(task.load_state_dict(section(checkpoint.tensors, "task")))
+        self._env.statistics.returns.copy_(checkpoint.tensors["statistics/returns"])
+        self._env.statistics.lengths.copy_(checkpoint.tensors["statistics/lengths"])
+
+    def _check_rollout(self, summary: Summary) -> None:
+        """Stops the run before a NaN or an infinity can reach the weights or the normalisers."""
+        rollout = self.learner.rollout
+        groups = [("actor", rollout.actor_observations), ("critic", rollout.critic_observations)]
+        groups.append(("critic", rollout.next_critic_observations))
+        if (rollout.rewards.sum() + sum(tensor.sum() for _, tensor in groups)).isfinite():
+            return
+        culprits = [f"reward '{name}'" for name, mean in summary.rewards.items() if not math.isfinite(mean)]
+        for group, tensor in groups:
+            slots = self.task._layout[group]
+            parts = tensor.split([slot.size * slot.history for slot in slots], dim=-1)
+            culprits += [
+                f"observation '{s.name}'" for s, part in zip(slots, parts, strict=True) if not part.sum().isfinite()
+            ]
+        raise RunError(
+            f"In iteration {self.iteration + 1}, these were not finite: {', '.join(dict.fromkeys(culprits)) or 'total_reward'}. "
+            "Nothing was learned from them. Mend the term, or if the physics blew up, lower sim.dt or the gains."
+        )
