@@ -12,6 +12,8 @@ from vecrl.cli.failures import report_failure
 
 def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     """Runs `command`, or else the one that `argv` starts with. Returns the exit status."""
+    # Torch's idle threads spin for milliseconds by default, on the very cores that physics is about to need.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("vecrl").setLevel(logging.INFO)
     try:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import nn
@@ -10,7 +10,12 @@ from torch import nn
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.normalizer import Normalizer
 
-_ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "elu": lambda: nn.ELU(inplace=True),
+    "relu": lambda: nn.ReLU(inplace=True),
+    "silu": nn.SiLU,
+    "tanh": nn.Tanh,
+}
 
 
 class ActorCritic(nn.Module):
@@ -22,7 +27,7 @@ class ActorCritic(nn.Module):
     def __init__(self, actor_size: int, critic_size: int, num_actions: int, settings: TrainSettings, seed: int) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
-        activation = _ACTIVATIONS[settings.activation]
+        activation = settings.activation
         # A small last layer starts every action near zero.
         self.actor = _mlp((actor_size, *settings.actor_layers, num_actions), activation, 0.01, generator)
         self.critic = _mlp((critic_size, *settings.critic_layers, 1), activation, 1.0, generator)
@@ -41,11 +46,11 @@ class ActorCritic(nn.Module):
         return self.value_normalizer.restore(self.critic(self.critic_normalizer(observations))).squeeze(-1)
 
 
-def _mlp(sizes: Sequence[int], activation: type, last_gain: float, generator: torch.Generator) -> nn.Sequential:
+def _mlp(sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator) -> nn.Sequential:
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
         linear = nn.Linear(inputs, outputs)
         nn.init.orthogonal_(linear.weight, last_gain if index == len(sizes) else math.sqrt(2), generator)
         nn.init.zeros_(linear.bias)
-        layers += [linear, activation()]
+        layers += [linear, _ACTIVATIONS[activation]()]
     return nn.Sequential(*layers[:-1])

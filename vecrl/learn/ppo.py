@@ -93,8 +93,9 @@ class PPO:
     def prepare_batch(self) -> Batch:
         rollout, networks = self.rollout, self.networks
         networks.critic_normalizer.update(rollout.critic_observations.flatten(0, 1))
-        values = networks.value(rollout.critic_observations)
-        next_values = networks.value(rollout.next_critic_observations)
+        # A step at a time, so that the layers' outputs stay in the cache.
+        values = torch.stack([networks.value(step) for step in rollout.critic_observations])
+        next_values = torch.stack([networks.value(step) for step in rollout.next_critic_observations])
         discounts = self.settings.gamma, self.settings.gae_lambda
         gains = advantages(rollout.rewards, values, next_values, rollout.terminated, rollout.truncated, *discounts)
         returns = (gains + values).view(-1, 1)
