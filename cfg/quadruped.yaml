@@ -1,24 +1,26 @@
 sim: {dt: 0.005, decimation: 4}
-env: {num_envs: 1024, episode_length: 1000, clip_actions: 6.0}
+env: {num_envs: 2048, episode_length: 1000, clip_actions: 6.0}
 
 rewards:
   track_lin_vel: 1.5
   track_ang_vel: 0.75
   bounce: -1.0
   wobble: -0.03
-  tilt: -2.5
+  tilt: -10.0
   height: -2.0
   pose: -0.05
   torque: -1.0e-4
   action_rate: -0.01
-  swing_time: 2.0
+  in_step: 0.5
+  foot_height: -1.0
   foot_slip: -0.05
   collision: -0.5
+  fall: -10.0
 
 observations:
   lin_vel: {groups: [critic]}
   height: {groups: [critic]}
-  feet_air_time: {groups: [critic]}
+  feet_touching: {groups: [critic]}
 
 train:
   max_iterations: 600
@@ -26,7 +28,9 @@ train:
   epochs: 3
   minibatches: 8
   gamma: 0.97
-  activation: relu
+  gae_lambda: 0.9
+  target_kl: 0.02
+  activation: silu
   initial_noise: 0.8
 
 # What "walks" is measured under. Training settings do not change it.

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 import vecrl
-from vecrl.locomotion import Feet, VelocityCommand, standing_height
+from vecrl.locomotion import Gait, VelocityCommand, standing_height
 
 BUILT_IN_ROBOT = Path(__file__).parent / "assets/quadruped.urdf"
 FALLEN_TILT = math.radians(60)
@@ -32,7 +32,8 @@ class Quadruped(vecrl.VecTask):
         command_turning: tuple[float, float] = (-1.0, 1.0)  # rad/s
         command_period: float = 5.0  # s
         tracking_width: float = 0.5  # the error at which a tracking reward falls to 1/e
-        swing_time: float = 0.2  # s; longer swings are rewarded and shorter ones penalised
+        gait_period: float = 0.4  # s
+        step_height: float = 0.2  # as a share of the standing height
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = vecrl.load_asset(self.cfg.robot or BUILT_IN_ROBOT)
@@ -53,10 +54,14 @@ class Quadruped(vecrl.VecTask):
         self.default_pose = robot.dof_pos[0].clone()
         self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0]))
         try:
-            self.feet = Feet(self, robot, cfg.feet)
+            feet = robot.find_bodies(cfg.feet)
         except vecrl.VecrlError as error:
             raise vecrl.VecrlError(f"{error} Name the feet with task.feet=PATTERN.") from None
-        self.not_foot = torch.ones(len(robot.body_names), device=self.device).index_fill(0, self.feet.bodies, 0)
+        self.not_foot = torch.ones(len(robot.body_names), device=self.device).index_fill(0, feet, 0)
+        x, y, z = robot.body_pos[0, feet].T
+        self.stance_height = z - (robot.root_pos[0, 2] - self.height)  # of each foot's origin, when it stands
+        trot = 0.5 * ((x > x.mean()) != (y > y.mean()))  # diagonal feet swing together
+        self.gait = Gait(self, robot, cfg.feet, offsets=trot.tolist(), period=cfg.gait_period)
         self.command = VelocityCommand(
             self,
             robot,
@@ -75,7 +80,6 @@ class Quadruped(vecrl.VecTask):
         self.robot.set_dof_targets(self.default_pose + self.cfg.action_scale * actions)
 
     def post_physics_step(self) -> None:
-        self.feet.update()
         self.command.update()
 
     def compute_terminations(self) -> dict[str, torch.Tensor]:
@@ -85,8 +89,10 @@ class Quadruped(vecrl.VecTask):
         }
 
     def compute_rewards(self) -> dict[str, torch.Tensor]:
-        robot, feet = self.robot, self.feet
+        robot, gait = self.robot, self.gait
         lin_vel_error, ang_vel_error = self.command.errors()
+        lift = gait.lift()
+        lifted = (gait.heights() - self.stance_height) / (self.cfg.step_height * self.height)
         return {
             "track_lin_vel": torch.exp(-(lin_vel_error / self.cfg.tracking_width).square()),
             "track_ang_vel": torch.exp(-(ang_vel_error / self.cfg.tracking_width).square()),
@@ -97,16 +103,17 @@ class Quadruped(vecrl.VecTask):
             "pose": (robot.dof_pos - self.default_pose).square().sum(1),
             "torque": robot.dof_force.square().sum(1),
             "action_rate": (self.actions - self.last_actions).square().sum(1),
-            "swing_time": (
-                (feet.swing_time.clamp_max(2 * self.cfg.swing_time) - self.cfg.swing_time) * (feet.swing_time > 0)
-            ).sum(1),
-            "foot_slip": feet.slip().square().sum(1),
+            "in_step": (gait.touching() == (lift == 0)).float().mean(1),
+            "foot_height": (lifted - lift).square().mean(1),
+            "foot_slip": gait.slip().square().sum(1),
             "collision": self.not_foot @ (robot.contact_force[:, :, 2].T > 1).float(),
+            "fall": self.terminated,
         }
 
     def total_reward(self, terms: Mapping[str, torch.Tensor]) -> torch.Tensor:
-        # While penalties outweigh the rest, falling would be the best move.
-        return super().total_reward(terms).clamp_min(0)
+        # While penalties outweigh the rest, falling would be the best move. So only a fall may cost more than all.
+        total = super().total_reward(terms)
+        return torch.where(self.terminated, total, total.clamp_min(0))
 
     def compute_metrics(self) -> dict[str, Any]:
         return {**self.command.metrics(), "fall_rate": (self.terminated, self.reset_buf)}
@@ -120,8 +127,9 @@ class Quadruped(vecrl.VecTask):
             "dof_pos": robot.dof_pos - self.default_pose,
             "dof_vel": robot.dof_vel,
             "actions": self.actions,
+            "clock": self.gait.clock(),
             # A real robot cannot measure these, so the YAML gives them to the critic alone.
             "lin_vel": robot.root_lin_vel_local,
             "height": robot.root_pos[:, 2],
-            "feet_air_time": self.feet.air_time,
+            "feet_touching": self.gait.touching(),
         }

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from rich.console import Group
 from rich.live import Live
 from rich.panel import Panel
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
+
+BAR_WIDTH = 64
 
 Show = Callable[[Mapping[str, Any], float, float], None]  # a line of the log, the share done, the seconds left
 
@@ -29,7 +30,10 @@ def progress_display(max_iterations: int) -> Iterator[Show]:
         metrics = {name: _number(value) for name, value in record["metrics"].items()}
         columns.add_row(_table(_figures(record, seconds_left)), _table(metrics | terms))
         title = f"iteration {record['iteration']}/{max_iterations}"
-        live.update(Panel(Group(ProgressBar(total=1, completed=done), columns), title=title, expand=False))
+        rows = Table.grid()
+        rows.add_row(ProgressBar(total=1, completed=done, width=BAR_WIDTH))
+        rows.add_row(columns)
+        live.update(Panel(rows, title=title, expand=False))
 
     if not sys.stdout.isatty():
         yield print_line

@@ -144,11 +144,18 @@ def _convert_dataclass(kind: type, value: Any, path: str) -> Any:
     prefix = f"{path}." if path else ""
     for key in value:
         if key not in kinds:
-            raise located(key, f"There is no setting '{prefix}{key}'. {suggest(key, kinds)}")
+            raise located(key, f"There is no setting '{prefix}{key}'. {_suggest_setting(key, kinds, prefix)}")
     for field in dataclasses.fields(kind):
         if field.init and field.name not in value and field.default is field.default_factory is dataclasses.MISSING:
             raise VecrlError(f"{prefix}{field.name} has no default. Set it in the YAML, or as {prefix}{field.name}=...")
     return kind(**{str(key): convert(kinds[key], item, prefix + key) for key, item in value.items()})
+
+
+def _suggest_setting(key: Any, kinds: dict[str, Any], prefix: str) -> str:
+    for section, kind in kinds.items():
+        if isinstance(kind, type) and dataclasses.is_dataclass(kind) and key in field_types(kind):
+            return f"Did you mean '{prefix}{section}.{key}'?"
+    return suggest(key, kinds)
 
 
 def _guess(value: Any, path: str) -> Any:

@@ -22,10 +22,11 @@ def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Ma
     data = _defaults(schema) | {"task": _defaults(task_config)}
     for layer in files:
         data = _merge(schema, data, layer, "")
-    if any("episode_length" in (layer.get("env") or {}) for layer in files) and not data["play"]["episode_length"]:
-        data["play"]["episode_length"] = data["env"]["episode_length"]  # out of the reach of training's overrides
+    from_files = data["env"]["episode_length"] if any("episode_length" in (f.get("env") or {}) for f in files) else None
     for layer in expand_dotted(overrides):
         data = _merge(schema, data, layer, "")
+    # Evaluation keeps the files' episode length, out of the reach of training's overrides.
+    data["play"]["episode_length"] = data["play"]["episode_length"] or from_files or data["env"]["episode_length"]
     settings: Settings = convert(schema, data, "")
     convert(task_config, _merge(task_config, data["task"], data["play"]["task"], "play.task"), "play.task")
     return settings

@@ -1,5 +1,6 @@
 """Finds task classes, by name or by path, and the settings that belong to them."""
 
+import copy
 import dataclasses
 import hashlib
 import importlib.util
@@ -9,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, get_type_hints
 
 import torch
 
@@ -91,12 +92,20 @@ def config_class(task_class: type[VecTask]) -> type:
         if "__dataclass_fields__" not in vars(config):
             raise VecrlError(f"{owner} must be a dataclass. Put @dataclass above it.")
         for name, value in vars(config).items():
-            if name[0] != "_" and name not in config.__dataclass_fields__ and not hasattr(value, "__get__"):
-                if not isinstance(value, type):
-                    raise VecrlError(f"{owner}.{name} has no type. Write it as '{name}: {type(value).__name__} = ...'.")
+            is_value = not (name.startswith("_") or isinstance(value, type) or hasattr(value, "__get__"))
+            if is_value and name not in config.__dataclass_fields__:
+                raise VecrlError(f"{owner}.{name} has no type. Write it as '{name}: {type(value).__name__} = ...'.")
     frozen = any(config.__dataclass_params__.frozen for config in configs)
     bases = tuple(config for config in configs if config is not VecTask.Config)
-    return dataclasses.dataclass(kw_only=True, frozen=frozen)(type("Config", bases, {}))
+    # Keyword-only fields may come in any order, so a subclass can add one that has no default.
+    fields = {field.name: copy.copy(field) for config in reversed(bases) for field in dataclasses.fields(config)}
+    hints = {
+        name: hint for config in reversed(bases) for name, hint in get_type_hints(config, include_extras=True).items()
+    }
+    for field in fields.values():
+        field.kw_only = True
+    declared = [(name, hints[name], field) for name, field in fields.items()]
+    return dataclasses.make_dataclass("Config", declared, bases=bases, frozen=frozen)
 
 
 def source_files(task_class: type[VecTask]) -> list[Path]:

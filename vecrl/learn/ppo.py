@@ -11,7 +11,7 @@ from vecrl.errors import VecrlError
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.rollout import Env, Observations, Rollout, advantages
 
-LEARNING_RATE_FACTOR = 1.5
+MAX_RATE_CHANGE = 1.5
 LEARNING_RATE_RANGE = (1e-5, 1e-2)
 LOSS_NAMES = ("surrogate_loss", "value_loss", "kl")
 
@@ -76,17 +76,17 @@ class PPO:
             order = torch.randperm(len(batch.actions), generator=self._generator, device=totals.device)
             for indices in order.tensor_split(settings.minibatches):
                 losses = self.losses(Batch(*(part.index_select(0, indices) for part in batch)), old_log_std)
-                surrogate_loss, value_loss, kl = losses
+                surrogate_loss, value_loss, _ = losses
                 entropy = networks.log_std.sum()  # up to a constant
                 self._optimizer.zero_grad()
                 (surrogate_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy).backward()
                 torch.nn.utils.clip_grad_norm_(networks.parameters(), settings.max_grad_norm, foreach=True)
-                self._adapt_learning_rate(kl)
                 self._optimizer.step()
                 totals += torch.stack(losses).detach()
         # Only now, so that the update saw observations exactly as the policy did when it acted.
         networks.actor_normalizer.update(self.rollout.actor_observations.flatten(0, 1))
         means = dict(zip(LOSS_NAMES, totals / (settings.epochs * settings.minibatches), strict=True))
+        self._adapt_learning_rate(means["kl"])
         return means | {"action_noise": networks.log_std.detach().exp().mean(), "learning_rate": self.learning_rate}
 
     @torch.no_grad()
@@ -136,12 +136,10 @@ class PPO:
             self._optimizer.state[parameter] = {key: saved[key].to(parameter.device, copy=True) for key in saved}
 
     def _adapt_learning_rate(self, kl: torch.Tensor) -> None:
-        target = self.settings.target_kl
-        if target is not None:
-            rate = self.learning_rate
-            slower = (rate / LEARNING_RATE_FACTOR).clamp_min(LEARNING_RATE_RANGE[0]).minimum(rate)
-            faster = (rate * LEARNING_RATE_FACTOR).clamp_max(LEARNING_RATE_RANGE[1]).maximum(rate)
-            rate.copy_(torch.where(kl > 2 * target, slower, torch.where(kl < target / 2, faster, rate)))
+        """Once per update. KL grows within one, so adapting per minibatch would stall all the later minibatches."""
+        if self.settings.target_kl is not None:
+            factor = (self.settings.target_kl / kl.clamp_min(1e-20)).sqrt()  # KL goes with the square of the step
+            self.learning_rate.mul_(factor.clamp(1 / MAX_RATE_CHANGE, MAX_RATE_CHANGE)).clamp_(*LEARNING_RATE_RANGE)
 
 
 def section(state: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:

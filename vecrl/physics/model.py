@@ -3,14 +3,14 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from vecrl.assets.description import Asset, Body, Inertial, Joint, Pose, Shape, Vector
+from vecrl.assets.description import Asset, Body, Inertial, Joint, Pose, Shape, Vector, as_vector
 from vecrl.errors import VecrlError
-from vecrl.physics.layout import FIELDS, Layout, Owner
+from vecrl.physics.layout import FIELDS, Layout
 from vecrl.rotations import quat_multiply
 
 logger = logging.getLogger(__name__)
@@ -18,6 +18,9 @@ logger = logging.getLogger(__name__)
 SPHERE, CAPSULE, BOX, CYLINDER = range(4)
 SHAPE_CODES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYLINDER}
 GROUND_CONTACTS = {"sphere": 1, "capsule": 2, "box": 4, "cylinder": 4}
+# A free root has six dofs along the world's axes, each with no limit, damping or drive.
+FREE_JOINT = [Joint("", "slide", as_vector(axis)) for axis in np.eye(3)]
+FREE_JOINT += [replace(joint, kind="hinge") for joint in FREE_JOINT]
 
 Record = dict[str, Any]
 
@@ -60,13 +63,9 @@ class Model:
             self._add_tree(actor, gravity, touches_ground=ground_friction is not None and actor.collide)
 
         self.max_contacts = min(max_contacts or self.possible_contacts, self.possible_contacts)
-        tables: dict[Owner, list[Record]] = {
-            "tree": self.trees,
-            "body": self.bodies,
-            "link": self.links,
-            "dof": self.dofs,
-        }
-        self.layout = Layout({"env": 1} | {owner: len(records) for owner, records in tables.items()})
+        self.layout = Layout(
+            {"env": 1, "tree": len(actors), "body": len(self.bodies), "link": len(self.links), "dof": len(self.dofs)}
+        )
         self.initial = np.zeros(self.layout.row_count(FIELDS), np.float32)
         rows = self.layout.rows
         for name, values in self._values.items():
@@ -91,7 +90,7 @@ class Model:
                 if link.collision_meshes:
                     raise VecrlError(
                         f"Actor '{actor.name}': link '{link.name}' collides as the mesh {link.collision_meshes[0]}, "
-                        "and meshes are not supported. Use a sphere, capsule, box or cylinder, or remove that <collision>."
+                        "and meshes are not supported. Use a sphere, capsule, box or cylinder, or no <collision>."
                     )
                 for shape in link.shapes:
                     self._add_shape(shape, link.pose @ shape.pose, first_body + link.body, first_link + index)
@@ -116,13 +115,8 @@ class Model:
 
     def _add_body(self, body: Body, inertial: Inertial, first_body: int, first_link: int, free: bool) -> None:
         first_dof = len(self.dofs)
-        if free:
-            for axis in np.eye(3).tolist():
-                self._add_dof(Joint("", "slide", tuple(axis)))
-            for axis in np.eye(3).tolist():
-                self._add_dof(Joint("", "hinge", tuple(axis)))
-        elif body.joint:
-            self._add_dof(body.joint)
+        for joint in FREE_JOINT if free else filter(None, [body.joint]):
+            self._add_dof(joint)
         gyration = np.divide(inertial.inertia, inertial.mass or 1.0)
         self._append(gyration=gyration[(0, 1, 2, 1, 0, 0), (0, 1, 2, 2, 2, 1)])
         axis = body.joint.axis if body.joint else (0.0, 0.0, 0.0)

@@ -27,11 +27,11 @@ class RunLog:
         self._drop_after(completed_iterations)
         self._board = None
         try:
-            from tensorboard.summary import Writer
+            from torch.utils.tensorboard import SummaryWriter
         except ImportError:
             logger.warning("Writing metrics.jsonl only. For TensorBoard events too: pip install tensorboard")
         else:
-            self._board = Writer(str(folder))
+            self._board = SummaryWriter(str(folder), purge_step=completed_iterations + 1)
 
     def write(self, record: Mapping[str, Any]) -> None:
         with self._path.open("a", encoding="utf-8") as file:

@@ -179,7 +179,8 @@ class Training:
             culprits += [
                 f"observation '{s.name}'" for s, part in zip(slots, parts, strict=True) if not part.sum().isfinite()
             ]
+        names = ", ".join(dict.fromkeys(culprits)) or "total_reward"
         raise RunError(
-            f"In iteration {self.iteration + 1}, these were not finite: {', '.join(dict.fromkeys(culprits)) or 'total_reward'}. "
+            f"In iteration {self.iteration + 1}, these were not finite: {names}. "
             "Nothing was learned from them. Mend the term, or if the physics blew up, lower sim.dt or the gains."
         )

@@ -28,7 +28,7 @@ class _Read:
 
     def __get__(self, actor: "Actor", owner: type | None = None) -> torch.Tensor:
         if actor is None:
-            return self  # type: ignore[unreachable]  # looked up on the class, as help() does
+            return self  # looked up on the class, as help() does
         if self._name not in actor._views:
             complaint = self._complaint(actor, "was written in place")
             actor._views[self._name] = actor._sim._guard.guarded(actor._fields[self._name], complaint)

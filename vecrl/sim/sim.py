@@ -64,7 +64,7 @@ class Sim:
         return self._actors[name]
 
     def step(self, steps: int = 1, *, before_each: Callable[[], None] | None = None) -> None:
-        """Takes `steps` steps of `dt`, over which forces are averaged. It is one launch, unless `before_each` is given."""
+        """Takes `steps` steps of `dt`, over which forces are averaged. Without `before_each` it is one launch."""
         steps = checks.integer("sim.step: steps", steps, at_least=1)
         for earlier_steps in range(steps if before_each else 1):
             if before_each:
@@ -77,8 +77,8 @@ class Sim:
             overflowed = dropped > 0
             dropped.zero_()
             message = (
-                f"An environment had more than max_contacts={self._model.max_contacts} contacts, so some were dropped. "
-                f"Raise max_contacts, or leave it unset for all {self._model.possible_contacts} that this scene can have."
+                f"An environment had more than max_contacts={self._model.max_contacts} contacts; some were dropped. "
+                f"Raise max_contacts, or leave it unset for all {self._model.possible_contacts} that can occur."
             )
             self._device_checks.forbid(overflowed, message, RunError)
 

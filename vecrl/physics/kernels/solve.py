@@ -56,11 +56,13 @@ def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
         contact = work.contacts[slot]
         pull = cone_state(contact, contact.error).gradient
         work.load[contact.body] = work.load[contact.body] + force_from(pull, contact.point)
-        scale = scale + inner(pull, pull) * table[model.row.body_inverse_weight + contact.body]
     for index in range(tree.end_body - 1, tree.first_body - 1, -1):
         body = model.bodies[index]
         load = work.load[index]
         if body.end_dof > body.first_dof:
+            # The net force, not the contacts': those can be huge and cancel, and would hide a real imbalance.
+            net = work.force[index].linear
+            scale = scale + inner(net, net) * table[model.row.body_inverse_weight + index]
             scale = scale + work.inertia[index].mass * GRAVITY_SQUARED
         for dof in range(body.first_dof, body.end_dof):
             resistance = real(0.0)
