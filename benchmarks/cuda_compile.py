@@ -1,0 +1,76 @@
+"""Compiles the kernel for CUDA ahead of time, which needs no GPU, and prints its local memory and registers."""
+
+import argparse
+import re
+import struct
+import tempfile
+from pathlib import Path
+
+import warp as wp
+
+import vecrl
+from benchmarks.standing import BUILT_IN_ROBOT
+from vecrl.physics import compiler
+
+# Attributes in a cubin's .nv.info section.
+REGISTER_COUNT, STACK_SIZE = 0x2F, 0x12
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    built_in = sorted(BUILT_IN_ROBOT.parent.glob("*.urdf"))
+    parser.add_argument(
+        "robots", type=Path, nargs="*", default=built_in, help="URDF files (default: the built-in ones)"
+    )
+    parser.add_argument("--arch", type=int, default=90)
+    arguments = parser.parse_args(argv)
+    for urdf in arguments.robots:
+        scene = vecrl.Scene()
+        scene.add_ground()
+        asset = vecrl.load_asset(urdf)
+        scene.add_actor("robot", asset, fixed_base=asset.bodies[0].inertial.mass == 0)
+        capacity = compiler.Capacity.tight(scene._compile())
+        kernel = compiler.step_kernel(compiler.CUDA_WIDTH, capacity)
+        with tempfile.TemporaryDirectory() as folder:
+            for use_ptx in (True, False):
+                wp.compile_aot_module(kernel.module, arch=arguments.arch, module_dir=folder, use_ptx=use_ptx)
+            (ptx,), (cubin,) = Path(folder).glob("*.ptx"), Path(folder).glob("*.cubin")
+            check_rounding(ptx.read_text())
+            attributes = kernel_attributes(cubin.read_bytes())
+        print(
+            f"Warp {wp.__version__}, sm_{arguments.arch}, {kernel.key.split('__')[-1]} for {urdf.name}: "
+            f"{attributes[STACK_SIZE]:,} bytes of local memory and {attributes[REGISTER_COUNT]} registers per thread"
+        )
+
+
+def check_rounding(ptx: str) -> None:
+    """The same bits as a CPU need each operation rounded once, to nearest, with subnormals kept."""
+    arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|rcp|sqrt|rsqrt|fma|mad|sin|cos|ex2|lg2)[.\w]*\.f(?:32|64)", ptx))
+    exact = {f"{name}.rn.f32" for name in ("add", "sub", "mul", "div", "rcp", "sqrt")}
+    if not arithmetic or arithmetic - exact:
+        raise SystemExit(f"The CUDA code rounds differently from a CPU's: {sorted(arithmetic - exact)}")
+
+
+def kernel_attributes(cubin: bytes) -> dict[int, int]:
+    """Reads the per-function numbers of an ELF file's .nv.info section, keeping the largest of each."""
+    (table,), (entry_size, count, names_index) = (
+        struct.unpack_from("<Q", cubin, 40),
+        struct.unpack_from("<3H", cubin, 58),
+    )
+    sections = [struct.unpack_from("<I20xQQ", cubin, table + index * entry_size) for index in range(count)]
+    names = sections[names_index][1]
+    position, size = next((at, size) for name, at, size in sections if cubin.startswith(b".nv.info\0", names + name))
+    attributes: dict[int, int] = {}
+    end = position + size
+    while position < end:
+        form, attribute, length = struct.unpack_from("<BBH", cubin, position)
+        length = length if form == 4 else 0  # only this form has data after its header
+        if length == 8:  # a symbol, then the value
+            value = struct.unpack_from("<I", cubin, position + 8)[0]
+            attributes[attribute] = max(value, attributes.get(attribute, 0))
+        position += 4 + length
+    return attributes
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+import pytest
+import torch
+
+import vecrl
+from tests.env.drifter import Drifter
+from vecrl.env.watcher import StepWatcher
+
+
+def obstacles(task_class, **overrides):
+    task = vecrl.make(task_class, 4, "cpu", overrides=overrides)
+    watcher, actions = StepWatcher(task), torch.zeros_like(task.actions)
+    task.step(actions)
+    for _ in range(3):
+        with watcher.watching():
+            task.step(actions)
+    return watcher.obstacles
+
+
+def with_hook(hook):
+    class Task(Drifter):
+        def setup(self):
+            super().setup()
+            self.count, self.seen, self.plain = 0, [], torch.zeros(4)
+
+        post_physics_step = hook
+
+    return Task
+
+
+@pytest.mark.parametrize("task", ["Cartpole", "Quadruped"])
+def test_a_built_in_step_never_waits_for_the_device(task):
+    assert obstacles(task, observations={"dof_vel": {"noise": 0.1, "history": 3}}) == []
+
+
+def test_setters_with_masks_and_constants_never_wait():
+    def hook(self):
+        self.ball.set_parameters(mass=self.random.uniform(1, 2, 1), friction={"sphere": 0.5}, envs=self.reset_buf)
+        self.ball.set_root_state(pos=(0, 0, 1), quat=(0, 0, 1, 1), envs=self.reset_buf)
+        self.ball.set_body_forces(1.0, bodies=self.ball.find_bodies(".*"))
+        self.plain[self.reset_buf] = 0
+
+    assert obstacles(with_hook(hook)) == []
+
+
+@pytest.mark.parametrize(
+    "hook",
+    [
+        lambda self: self.rew_buf.sum().item(),
+        lambda self: self.rew_buf[self.reset_buf],
+        lambda self: self.reset_buf.nonzero(),
+        lambda self: 1 if self.reset_buf.any() else 0,
+        lambda self: torch.tensor([1.0], device=self.device),
+        lambda self: self.ball.set_root_state(pos=0.0, envs=torch.arange(2)),
+    ],
+)
+def test_a_wait_is_reported_once_with_the_tasks_line(hook):
+    found = obstacles(with_hook(hook))
+    assert found
+    assert len(set(found)) == len(found)
+    assert all(f"test_watcher.py, line {hook.__code__.co_firstlineno}:" in obstacle for obstacle in found)
+
+
+@pytest.mark.parametrize(
+    ("hook", "message"),
+    [
+        (lambda self: setattr(self, "count", self.count + 1), "self.count is a Python value"),
+        (lambda self: self.seen.append(1), "self.seen[1] is a Python value"),
+        (lambda self: setattr(self, "plain", self.plain + 1), "self.plain is bound to a new tensor"),
+    ],
+)
+def test_python_state_is_reported_by_attribute(hook, message):
+    assert obstacles(with_hook(hook))[0].startswith(message)

@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+import torch
+
+import vecrl
+
+ROOT = Path(__file__).parents[1]
+QUADRUPED = ROOT / "tasks/assets/quadruped.urdf"
+CARTPOLE = ROOT / "tasks/assets/cartpole.urdf"
+G = 9.81
+
+
+def real_robot(name):
+    path = ROOT.parent / "shared/robots" / name / f"{name}.urdf"
+    if not path.exists():
+        pytest.skip(f"the {name} model is not distributed with vecrl")
+    return path
+
+
+def simulate(asset, num_envs=1, *, ground=1.0, dt=0.005, scene=None, **placement):
+    """Returns (sim, actor) for one actor named "robot". `ground` is its friction, or None for no ground."""
+    scene = vecrl.Scene(dt=dt, **(scene or {}))
+    if ground is not None:
+        scene.add_ground(friction=ground)
+    scene.add_actor("robot", vecrl.load_asset(asset) if isinstance(asset, Path) else asset, **placement)
+    sim = vecrl.Sim(scene, num_envs, "cpu")
+    return sim, sim.actor("robot")
+
+
+def same_bits(first, second):
+    return torch.equal(first.contiguous().view(torch.uint8), second.contiguous().view(torch.uint8))
+
+
+def inertial(mass=1.0, diagonal=(0.1, 0.1, 0.1), origin=""):
+    xx, yy, zz = diagonal
+    tensor = f'<inertia ixx="{xx}" iyy="{yy}" izz="{zz}" ixy="0" ixz="0" iyz="0"/>'
+    return f'<inertial>{origin}<mass value="{mass}"/>{tensor}</inertial>'
+
+
+def collision(shape='<sphere radius="0.1"/>', origin=""):
+    return f"<collision>{origin}<geometry>{shape}</geometry></collision>"
+
+
+def link(name, *inside):
+    return f'<link name="{name}">{"".join(inside)}</link>'
+
+
+def joint(parent, child, kind="fixed", inside="", attributes=""):
+    ends = f'<parent link="{parent}"/><child link="{child}"/>'
+    return f'<joint name="{child}_joint" type="{kind}" {attributes}>{ends}{inside}</joint>'
+
+
+def write_urdf(folder, *elements):
+    """Each element gets a line of its own, starting at line 2."""
+    path = folder / "bot.urdf"
+    path.write_text("\n".join(['<robot name="bot">', *elements, "</robot>"]), encoding="utf-8")
+    return path

@@ -1,0 +1,43 @@
+import math
+
+import pytest
+import torch
+
+import vecrl
+from tests.env.drifter import Drifter
+from vecrl.errors import RunError
+from vecrl.runs.evaluation import evaluate
+from vecrl.runs.statistics import RecentEpisodes, Summary
+
+
+class Conveyor(Drifter):
+    """Environment i moves i / 2 metres in each step."""
+
+    def reset_envs(self, envs):
+        self.ball.set_root_state(lin_vel=torch.arange(4.0)[:, None] * torch.tensor([25.0, 0, 0]), envs=envs)
+
+
+def test_evaluation_counts_one_whole_episode_per_environment():
+    task = vecrl.make(Conveyor, device="cpu", overrides={"task.edge": 2.9})
+    summary = evaluate(task, lambda observations: torch.zeros(4, 3))
+    lengths = [10, 6, 3, 2]
+    assert (summary.episodes, summary.mean_length, summary.mean_return) == (4, 21 / 4, 2 * 21 / 4)
+    assert summary.terminations == {"escaped": 0.75, "time_out": 0.25}
+    assert summary.rewards == {"height": 2, "effort": 0}
+    travelled = sum(env / 2 * step for env, length in enumerate(lengths) for step in range(1, length + 1))
+    assert summary.metrics == pytest.approx({"x": travelled / 21, "final_x": 9 / 4})
+
+
+def test_evaluation_gives_no_result_from_garbage():
+    with pytest.raises(RunError, match="not finite in 4 episodes"):
+        evaluate(vecrl.make(Drifter, device="cpu"), lambda observations: torch.full((4, 3), torch.nan))
+
+
+def test_the_mean_return_is_over_at_least_the_last_hundred_episodes():
+    recent = RecentEpisodes()
+
+    def add(episodes, mean_return):
+        return recent.add(Summary(episodes, mean_return, 1, {}, {}, {}))[0]
+
+    assert math.isnan(add(0, math.nan))
+    assert [add(100, 1), add(0, math.nan), add(25, 6), add(75, 2)] == [1, 1, 2, 3]

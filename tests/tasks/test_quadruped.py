@@ -1,0 +1,51 @@
+import math
+
+import pytest
+import torch
+
+import vecrl
+from tests.helpers import real_robot
+from vecrl.runs.evaluation import evaluate
+
+
+@pytest.mark.parametrize("robot", [None, "go2", "a1"])
+def test_standing_still_scores_the_mean_size_of_the_commands(robot):
+    overrides = {"task.robot": robot and real_robot(robot), "env.episode_length": 500}
+    task = vecrl.make("Quadruped", 256, "cpu", overrides=overrides)
+    summary = evaluate(task, lambda observations: torch.zeros(256, 12))
+    mean_radius_in_square = (2**0.5 + math.asinh(1)) / 3
+    expected = {"lin_vel_error": mean_radius_in_square, "ang_vel_error": 0.5, "fall_rate": 0}
+    assert summary.metrics == pytest.approx(expected, abs=0.04)
+
+
+def test_commands_change_every_five_seconds_and_their_first_second_is_not_judged():
+    task = vecrl.make("Quadruped", 1, "cpu")
+    changes, judged, command = [], [], task.command.value.clone()
+    for step in range(1, 502):
+        info = task.step(torch.zeros(1, 12))[4]
+        changes += [step] if (task.command.value != command).all() else []
+        judged += [step] if info["metrics"]["lin_vel_error"][1] else []
+        command = task.command.value.clone()
+    assert (task.dt, task.sim.dt) == (0.02, 0.005)
+    assert changes == [250, 500]
+    assert judged == [*range(50, 250), *range(300, 500)]
+
+
+def test_a_fall_is_the_trunk_touching_or_tilting_past_60_degrees():
+    task = vecrl.make("Quadruped", 3, "cpu")
+    rolls = [[math.sin(math.radians(angle / 2)), 0, 0, math.cos(math.radians(angle / 2))] for angle in (57, 63)]
+    task.robot.set_root_state(pos=(0, 0, 2), quat=rolls, envs=[0, 1])
+    task.robot.set_root_state(pos=(0, 0, 0.04), envs=[2])
+    task.robot.set_dof_state(pos={".*thigh.*": 3.0}, envs=[2])
+    causes = task.step(torch.zeros(3, 12))[4]["terminations"]
+    assert causes["tilted"].tolist() == [False, True, False]
+    assert causes["trunk_contact"].tolist() == [False, False, True]
+
+
+def test_the_actor_cannot_see_the_linear_velocity():
+    task = vecrl.make("Quadruped", 2, "cpu", overrides={"task.start_noise": 0, "task.command_period": 100})
+    task.command.value.zero_()
+    task.robot.set_root_state(pos=[[0, 0, 2], [0, 0, 3]], lin_vel=[[0, 0, 0], [1, 2, 0]])
+    observations = task.step(torch.zeros(2, 12))[0]
+    torch.testing.assert_close(*observations["actor"], atol=1e-4, rtol=0)
+    assert (observations["critic"][0] - observations["critic"][1]).abs().max() > 1

@@ -1,0 +1,68 @@
+"""What is listed here is promised to keep working. Add to the lists freely; removing a name breaks users."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+import vecrl
+import vecrl.locomotion
+from tests.helpers import ROOT
+from vecrl.cli.arguments import build_parser, flags_of
+from vecrl.config.convert import plain
+from vecrl.config.settings import ObservationSettings
+from vecrl.env.loader import task_settings
+
+SHARED_FLAGS = "help task checkpoint robot sim_device rl_device num_envs num_threads seed logdir headless"
+FLAGS = {"train": f"{SHARED_FLAGS} max_iterations max_seconds run_name resume debug", "play": f"{SHARED_FLAGS} json"}
+SETTINGS = {
+    "sim": "dt decimation gravity max_contacts",
+    "env": "num_envs episode_length clip_actions",
+    "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
+        entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
+        normalize_observations normalize_values stagger_episodes save_interval""",
+    "play": "num_envs episode_length seed observation_noise task",
+}
+TASK_SETTINGS = {
+    "Cartpole": "max_force max_distance",
+    "Quadruped": """robot feet default_pose stiffness damping armature action_scale start_noise command_forward
+        command_sideways command_turning command_period tracking_width gait_period step_height""",
+}
+MANUAL = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
+
+
+def assert_listed_and_documented(actual, listed):
+    assert sorted(actual) == sorted(listed.split())
+    assert [name for name in actual if not re.search(rf"`[^`\n]*\b{name}\b[^`\n]*`", MANUAL)] == []
+
+
+def test_exported_names():
+    names = "Actor Asset Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make sphere"
+    assert_listed_and_documented(vecrl.__all__, names)
+    assert_listed_and_documented(vecrl.locomotion.__all__, "Gait VelocityCommand standing_height")
+    assert all(callable(getattr(vecrl, name)) for name in vecrl.__all__)
+
+
+@pytest.mark.parametrize("command", FLAGS)
+def test_flags(command):
+    assert_listed_and_documented([flag[2:] for flag in flags_of(build_parser(command, command))], FLAGS[command])
+
+
+@pytest.mark.parametrize("task", TASK_SETTINGS)
+def test_settings(task):
+    settings = plain(task_settings(vecrl.load_task(task), {}))
+    assert_listed_and_documented(settings, "seed sim env task rewards observations train play")
+    assert_listed_and_documented(plain(ObservationSettings()), "groups scale noise history")
+    for section, keys in (SETTINGS | {"task": TASK_SETTINGS[task]}).items():
+        assert_listed_and_documented(settings[section], keys)
+
+
+def test_importing_and_asking_for_help_load_neither_torch_nor_warp():
+    code = (
+        "import contextlib, sys, vecrl, vecrl.cli\n"
+        "vecrl.load_asset('tasks/assets/cartpole.urdf')\n"
+        "with contextlib.suppress(SystemExit): vecrl.cli.main(['train', '--help'])\n"
+        "assert not {'torch', 'warp'} & set(sys.modules)"
+    )
+    assert b"--max_seconds" in subprocess.check_output([sys.executable, "-c", code], cwd=ROOT)
