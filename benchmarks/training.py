@@ -45,13 +45,18 @@ def train_and_judge(task: str, seed: int, device: str, flags: Sequence[str] = ()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False, epilog="Other arguments, such as --robot, go to train.py.")
+    parser = argparse.ArgumentParser(
+        description=__doc__, allow_abbrev=False, epilog="Other arguments, such as --robot, go to train.py."
+    )
     parser.add_argument("task", choices=SECONDS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--sim_device", default="cpu")
     parser.add_argument("--untimed", action="store_true", help=f"do not stop at the time limits, {SECONDS} s")
     arguments, flags = parser.parse_known_args()
-    outcomes = [train_and_judge(arguments.task, seed, arguments.sim_device, flags, not arguments.untimed) for seed in arguments.seeds]
+    outcomes = [
+        train_and_judge(arguments.task, seed, arguments.sim_device, flags, not arguments.untimed)
+        for seed in arguments.seeds
+    ]
     raise SystemExit(0 if all(outcomes) else 1)
 
 

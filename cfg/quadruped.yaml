@@ -1,8 +1,15 @@
 sim: {dt: 0.005, decimation: 4}
 env: {num_envs: 2048, episode_length: 1000, clip_actions: 6.0}
 
+# Falls come at sharp changes of command, so training has more and larger ones than evaluation.
+task:
+  command_forward: [-1.2, 1.2]
+  command_sideways: [-1.2, 1.2]
+  command_turning: [-1.2, 1.2]
+  command_period: 1.6
+
 rewards:
-  track_lin_vel: 1.5
+  track_lin_vel: 2.0
   track_ang_vel: 0.75
   bounce: -1.0
   wobble: -0.03
@@ -15,7 +22,7 @@ rewards:
   foot_height: -1.0
   foot_slip: -0.05
   collision: -0.5
-  fall: -10.0
+  fall: -30.0
 
 observations:
   lin_vel: {groups: [critic]}
@@ -23,7 +30,7 @@ observations:
   feet_touching: {groups: [critic]}
 
 train:
-  max_iterations: 600
+  max_iterations: 240
   rollout_steps: 16
   epochs: 3
   minibatches: 8
@@ -42,3 +49,4 @@ play:
     command_sideways: [-1.0, 1.0]
     command_turning: [-1.0, 1.0]
     command_period: 5.0
+    start_noise: 0.1

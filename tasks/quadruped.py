@@ -21,9 +21,9 @@ class Quadruped(vecrl.VecTask):
     class Config:
         robot: str | None = None  # a URDF file; unset is the built-in robot
         feet: str = "(?i).*foot"  # a pattern of link names
-        default_pose: dict[str, float] = field(default_factory=lambda: {".*thigh.*": 0.8, ".*calf.*": -1.5})
-        stiffness: float = 25.0  # N m / rad
-        damping: float = 0.5  # N m s / rad
+        default_pose: dict[str, float] = field(default_factory=lambda: {".*thigh.*": 0.95, ".*calf.*": -1.8})
+        stiffness: float = 35.0  # N m / rad
+        damping: float = 0.7  # N m s / rad
         armature: float = 0.01  # kg m^2
         action_scale: float = 0.25  # radians from the default pose, per unit of action
         start_noise: float = 0.1  # radians about the default pose
@@ -32,8 +32,8 @@ class Quadruped(vecrl.VecTask):
         command_turning: tuple[float, float] = (-1.0, 1.0)  # rad/s
         command_period: float = 5.0  # s
         tracking_width: float = 0.5  # the error at which a tracking reward falls to 1/e
-        gait_period: float = 0.4  # s
-        step_height: float = 0.2  # as a share of the standing height
+        gait_period: float = 0.32  # s
+        step_height: float = 0.15  # as a share of the standing height
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = vecrl.load_asset(self.cfg.robot or BUILT_IN_ROBOT)

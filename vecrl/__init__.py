@@ -46,6 +46,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "locomotion":
+        return importlib.import_module("vecrl.locomotion")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"vecrl.{module}"), name)

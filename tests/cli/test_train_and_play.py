@@ -13,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.helpers import QUADRUPED, ROOT, same_bits
+from vecrl.runs.checkpoint import read_checkpoint
 
 DRIFTER = ROOT / "tests/env/drifter.py"
 SMALL_CARTPOLE = ("train", "--task", "Cartpole", "--sim_device", "cpu", "--num_envs", 16)
@@ -94,7 +95,10 @@ def test_max_seconds_stops_early_and_saves(cli):
 def test_resuming_gives_the_same_bits_as_never_stopping(cli):
     task = write_task(
         "def update_curriculum(self, iteration, metrics):\n"
-        "    self.reward_weights['pose'] *= 1 + metrics['mean_length'] / 100",
+        "    self.reward_weights['pose'] *= 1 + metrics['mean_length'] / 100\n"
+        "    self.level = getattr(self, 'level', 0) + 1\n"
+        "    self.cfg.action_scale += 0.01 * self.level\n"
+        "    self.reset_idx([iteration])",
         base="Quadruped",
     )
     common = ("train", "--task", task, "--sim_device", "cpu")
@@ -107,6 +111,11 @@ def test_resuming_gives_the_same_bits_as_never_stopping(cli):
     assert [name for name in whole if not same_bits(whole[name].reshape(-1), resumed[name].reshape(-1))] == []
     for key in ("iteration", "env_steps", "mean_return", "learning_rate", "reward_weights"):
         assert [row[key] for row in log_of(runs[0])] == [row[key] for row in log_of(runs[1])]
+    assert (
+        read_checkpoint(runs[1] / "checkpoints/iteration_000006.safetensors").header.settings["task"]["action_scale"]
+        == 0.25
+    )
+    assert yaml.safe_load((runs[1] / "config.yaml").read_text())["train"]["max_iterations"] == 3
     assert log_of(runs[1])[-1]["reward_weights"]["pose"] != log_of(runs[1])[0]["reward_weights"]["pose"]
 
 
@@ -127,6 +136,16 @@ def test_continuing_from_a_checkpoint_takes_new_settings_or_refuses_them(cli, ca
     (row,) = log_of(only_run())
     assert (row["iteration"], row["env_steps"]) == (2, 320)
     assert (row["learning_rate"], row["reward_weights"]["upright"]) == (0.125, 3)
+
+
+def test_resuming_with_an_edited_robot_and_the_first_learning_rate_uses_both(cli):
+    Path("robot.urdf").write_text(QUADRUPED.read_text())
+    train = ("train", "--task", "Quadruped", "--robot", "robot.urdf", "--num_envs", 4)
+    cli(*train, "--max_iterations", 1)
+    Path("robot.urdf").write_text(QUADRUPED.read_text().replace('"6.9"', '"9"'))
+    cli(*train, "--max_iterations", 2, "--resume", "train.learning_rate=1e-3", "train.target_kl=null")
+    assert load_file(max(only_run().glob("checkpoints/*")))["task/sim/mass"][0, 0] == 9
+    assert [row["learning_rate"] == pytest.approx(1e-3) for row in log_of(only_run())] == [False, True]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -245,6 +264,11 @@ def test_a_term_that_is_not_finite_stops_the_run_before_it_is_learned_from(cli):
     assert "observation 'pos'" in error
     saved = load_file(max(only_run().glob("checkpoints/*")))
     assert all(tensor.isfinite().all() for name, tensor in saved.items() if name.startswith("learner/"))
+
+
+def test_an_infinite_reward_term_stops_the_run_even_if_the_total_hides_it(cli):
+    error = cli("train", "--task", "Quadruped", "--num_envs", 4, "task.step_height=0", status=1).err
+    assert "reward 'foot_height'" in error
 
 
 def test_debug_tells_once_what_would_cost_the_graph(cli, caplog):

@@ -158,6 +158,19 @@ def test_state_is_copied_into_cleared_by_resets_and_saved():
     assert same_bits(trajectory(other), trajectory(task))
 
 
+def test_reset_idx_within_a_step_ends_the_episode_as_a_time_out_does():
+    class Impatient(Drifter):
+        def post_physics_step(self):
+            self.reset_idx([0])
+
+    history = {"observations__pos__history": 2}
+    task, plain = make(Impatient, **history), make(**history)
+    observations, _, terminated, truncated, _ = task.step(ONES)
+    assert (truncated.tolist(), terminated.any()) == ([True, False, False, False], False)
+    assert observations["actor"][0].tolist() == [0, 0, 1, 0, 0, 0, 0, 0, 0]
+    assert same_bits(observations["actor"][1:], plain.step(ONES)[0]["actor"][1:])
+
+
 def test_a_reward_may_use_what_a_step_creates():
     class Late(Drifter):
         def post_physics_step(self):
@@ -181,6 +194,14 @@ def test_a_reward_may_use_what_a_step_creates():
         ({"compute_terminations": lambda self: {"fell": self.rew_buf}}, {}, "'fell'.*bool"),
         ({"compute_observations": lambda self: {"x": 1.0}}, {}, "'x' is a float"),
         ({"total_reward": lambda self, terms: self.rew_buf.sum()}, {}, "total_reward has shape"),
+        ({}, {"observations__pos__groups": ["actor", "critc"]}, "Did you mean 'critic'"),
+        ({}, {"observations__pos": {"groups": ["critic"], "noise": 1}}, "only the critic"),
+        ({"reset_envs": lambda self: None}, {}, r"must be reset_envs\(self, envs\)"),
+        ({"__init__": lambda self, cfg: None}, {}, "setup"),
+        ({"compute_termination": lambda self: {}}, {}, "The hook is compute_terminations"),
+        ({"reset_idx": lambda self, env_ids: None}, {}, "The hook is reset_envs"),
+        ({"reset_envs": lambda self, envs: self.reset_idx([0])}, {}, "cannot call reset_idx"),
+        ({"compute_metrics": lambda self: self.reset_buf.fill_(True)}, {}, "writes to reset_buf"),
         ({"setup": lambda self: None}, {}, "must set self.num_actions"),
         ({"setup": lambda self: setattr(self, "dt", 1)}, {}, "self.dt belongs to VecTask"),
         ({"setup": lambda self: self.add_state("step")}, {}, "add_state"),

@@ -122,6 +122,10 @@ def test_a_wrong_argument_is_named_before_anything_is_written(sim, robot, argume
     ("call", "message"),
     [
         (lambda sim: sim.actor("robbot"), "Did you mean 'robot'"),
+        (lambda sim: setattr(sim.actor("robot"), "stiffness", 3), "set_drive"),
+        (lambda sim: sim.actor("robot").set_dof_targets(None), "given None"),
+        (lambda sim: sim.actor("robot").set_dof_forces(torch.ones(4, 1)), r"shape \(4, 1\)"),
+        (lambda sim: sim.load_state_dict({"dof_pos": 1}), "does not fit"),
         (lambda sim: sim.step(0), "at least 1"),
         (lambda sim: sim.actor("robot").find_bodies("foot"), "matches no whole name"),
         (lambda sim: sim.actor("robot").set_drive(stiffness=-1), "stiffness must be finite, and zero or more"),
@@ -213,6 +217,11 @@ def test_mass_belongs_to_the_merged_body(robot):
     assert robot.mass.sum(1).tolist() == pytest.approx([15.18, 26, 15.18, 15.18])
 
 
+def test_a_parameter_may_be_one_number_per_environment(robot):
+    robot.set_parameters(friction=torch.arange(4.0)[:, None], bodies=".*_foot")
+    assert robot.friction[:, robot.find_bodies("trunk|F._foot")].tolist() == [[1, env, env] for env in range(4)]
+
+
 def test_markers_and_gravity_free_actors_stay_put():
     scene = vecrl.Scene()
     scene.add_ground()
@@ -242,7 +251,8 @@ def test_a_sensor_sums_fixed_links_except_those_marked_dont_collapse(tmp_path):
         robot.contact_sensor("imu")
 
 
-def test_off_the_cpu_a_check_of_values_waits_to_be_asked():
+@pytest.mark.parametrize("wait", [False, True])
+def test_off_the_cpu_a_check_of_values_raises_later_and_once(wait):
     class OnGpu(torch.Tensor):
         is_cpu = False
 
@@ -250,5 +260,5 @@ def test_off_the_cpu_a_check_of_values_waits_to_be_asked():
     for wrong in (False, True, False):
         checks.forbid(torch.tensor([wrong]).as_subclass(OnGpu), "too heavy")
     with pytest.raises(vecrl.VecrlError, match="too heavy"):
-        checks.raise_pending()
-    checks.raise_pending()
+        checks.raise_failures(wait)
+    checks.raise_failures(wait)

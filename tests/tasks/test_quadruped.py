@@ -5,21 +5,29 @@ import torch
 
 import vecrl
 from tests.helpers import real_robot
+from vecrl.config.layers import for_evaluation
+from vecrl.env.loader import build, task_settings
 from vecrl.runs.evaluation import evaluate
+
+
+def as_played(num_envs, training_overrides=None):
+    task_class = vecrl.load_task("Quadruped")
+    settings = for_evaluation(task_settings(task_class, training_overrides or {}), {"play.num_envs": num_envs})
+    return build(task_class, settings, "cpu", None)
 
 
 @pytest.mark.parametrize("robot", [None, "go2", "a1"])
 def test_standing_still_scores_the_mean_size_of_the_commands(robot):
-    overrides = {"task.robot": robot and real_robot(robot), "env.episode_length": 500}
-    task = vecrl.make("Quadruped", 256, "cpu", overrides=overrides)
+    task = as_played(256, {"task.robot": robot and real_robot(robot), "task.command_forward": [0, 0.1]})
     summary = evaluate(task, lambda observations: torch.zeros(256, 12))
     mean_radius_in_square = (2**0.5 + math.asinh(1)) / 3
     expected = {"lin_vel_error": mean_radius_in_square, "ang_vel_error": 0.5, "fall_rate": 0}
+    assert summary.mean_length == 1000
     assert summary.metrics == pytest.approx(expected, abs=0.04)
 
 
 def test_commands_change_every_five_seconds_and_their_first_second_is_not_judged():
-    task = vecrl.make("Quadruped", 1, "cpu")
+    task = as_played(1)
     changes, judged, command = [], [], task.command.value.clone()
     for step in range(1, 502):
         info = task.step(torch.zeros(1, 12))[4]
@@ -28,7 +36,7 @@ def test_commands_change_every_five_seconds_and_their_first_second_is_not_judged
         command = task.command.value.clone()
     assert (task.dt, task.sim.dt) == (0.02, 0.005)
     assert changes == [250, 500]
-    assert judged == [*range(50, 250), *range(300, 500)]
+    assert judged == [*range(51, 251), *range(301, 501)]
 
 
 def test_a_fall_is_the_trunk_touching_or_tilting_past_60_degrees():

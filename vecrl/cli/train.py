@@ -25,7 +25,7 @@ _FLAG_KEYS = {"num_envs": "env.num_envs", "seed": "seed", "max_iterations": "tra
 def run(arguments: argparse.Namespace) -> int:
     training, folder = _prepare(arguments)
     task = training.task
-    folders.record_task(folder, task)
+    folders.record_task(folder, task, training.iteration)
     print(f"{describe(task)}\nRun: {folder}", flush=True)
     start = training.seconds
     with contextlib.closing(RunLog(folder, training.iteration)) as log, _deferred_signals() as received:
@@ -45,8 +45,9 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
         raise VecrlError("--resume continues the latest run in its own folder, so it cannot take --run_name.")
     sim_device, rl_device = choose_devices(arguments)
     task_class = load_task(arguments.task) if arguments.task else None
-    place = arguments.logdir / task_class.__name__ if task_class and in_place else arguments.checkpoint
-    checkpoint = read_checkpoint(folders.find_checkpoint(place)) if place else None
+    checkpoint = read_checkpoint(folders.find_checkpoint(arguments.checkpoint)) if arguments.checkpoint else None
+    if task_class and in_place:
+        checkpoint = read_checkpoint(folders.find_checkpoint(arguments.logdir / task_class.__name__, folders.IN_A_RUN))
     if checkpoint:
         task_class = task_class or saved_task_class(checkpoint)
         settings = with_overrides(
@@ -66,7 +67,7 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
         build(task_class, settings, sim_device, arguments.num_threads, assets), rl_device, arguments.debug
     )
     if checkpoint:
-        training.restore(checkpoint)
+        training.restore(checkpoint, arguments.overrides)
         print(f"Resuming from {checkpoint.path}")
         if in_place:
             return training, folders.run_folder_of(checkpoint.path)

@@ -36,7 +36,10 @@ class Range:
 
 
 def field_types(kind: type) -> dict[str, Any]:
-    hints = typing.get_type_hints(kind, include_extras=True)
+    try:
+        hints = typing.get_type_hints(kind, include_extras=True)
+    except NameError as error:
+        raise VecrlError(f"In the types of {kind.__qualname__}, {error}. Import it at the top of the file.") from None
     return {field.name: hints[field.name] for field in dataclasses.fields(kind) if field.init}
 
 

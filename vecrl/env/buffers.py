@@ -20,6 +20,8 @@ class Buffers:
 
     def add(self, name: str, shape: int | Sequence[int], reset: Any, dtype: torch.dtype) -> torch.Tensor:
         what = f"add_state('{name}')"
+        if not isinstance(dtype, torch.dtype):
+            raise VecrlError(f"{what}: dtype must be one of torch's, such as torch.int64, not {dtype!r}.")
         sizes = shape if isinstance(shape, Sequence) else (shape,)
         row = [checks.integer(f"{what}: shape", size, at_least=0) for size in sizes]
         self.tensors[name] = torch.zeros(self._num_envs, *row, dtype=dtype, device=self._device)

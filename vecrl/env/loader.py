@@ -10,15 +10,17 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
-from typing import Any, get_type_hints
+from typing import Any
 
 import torch
 
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import AssetRecord
+from vecrl.config.convert import field_types
 from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
 from vecrl.config.text import read_yaml
+from vecrl.env.hooks import check_hooks
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
 from vecrl.files import missing_file
@@ -74,6 +76,7 @@ def build(
     saved_assets: Mapping[str, Asset] | None = None,
 ) -> VecTask:
     """`saved_assets` stand in for the files that they were read from."""
+    check_hooks(task_class, VecTask)
     folders = [path.parent for path in reversed(source_files(task_class))]
     with torch.inference_mode(False):
         return task_class(settings, device, num_threads, AssetRecord(folders, saved_assets or {}))
@@ -99,9 +102,7 @@ def config_class(task_class: type[VecTask]) -> type:
     bases = tuple(config for config in configs if config is not VecTask.Config)
     # Keyword-only fields may come in any order, so a subclass can add one that has no default.
     fields = {field.name: copy.copy(field) for config in reversed(bases) for field in dataclasses.fields(config)}
-    hints = {
-        name: hint for config in reversed(bases) for name, hint in get_type_hints(config, include_extras=True).items()
-    }
+    hints = {name: hint for config in reversed(bases) for name, hint in field_types(config).items()}
     for field in fields.values():
         field.kw_only = True
     declared = [(name, hints[name], field) for name, field in fields.items()]

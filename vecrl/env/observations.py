@@ -1,5 +1,6 @@
 """Assembles a task's observation terms into one tensor per group, with scale, noise and history."""
 
+import difflib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from vecrl.config.settings import ObservationSettings
 from vecrl.env.random import Random
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError, suggest
+
+LEARNER_GROUPS = ("actor", "critic")
 
 
 class Slot(NamedTuple):
@@ -21,7 +24,12 @@ class Slot(NamedTuple):
 
 class Observations:
     def __init__(self, terms: Terms, settings: Mapping[str, ObservationSettings], random: Random) -> None:
-        for name in settings:
+        for name, term in settings.items():
+            for group in set(term.groups) - set(LEARNER_GROUPS):
+                for meant in difflib.get_close_matches(group.lower(), LEARNER_GROUPS, 1, 0.8):
+                    raise VecrlError(f"observations.{name}.groups has '{group}'. Did you mean '{meant}'?")
+            if term.noise and set(term.groups) <= {"critic"}:
+                raise VecrlError(f"observations.{name} has noise, but only the critic sees it. Set its noise to 0.")
             if name not in terms:
                 raise VecrlError(
                     f"observations.{name} is set, but compute_observations has no such term. {suggest(name, terms)}"
@@ -29,7 +37,7 @@ class Observations:
         self._random = random
         self._settings = {name: settings.get(name, ObservationSettings()) for name in terms}
         self._sizes = {name: value.shape[1] for name, value in terms.items()}
-        self.layout: dict[str, list[Slot]] = {"actor": [], "critic": []}
+        self.layout: dict[str, list[Slot]] = {group: [] for group in LEARNER_GROUPS}
         # Per group and term with a history: every frame, as last observed.
         self.frames: dict[tuple[str, str], torch.Tensor] = {}
         for name, term in self._settings.items():

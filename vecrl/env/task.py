@@ -1,9 +1,9 @@
 """`VecTask`, the base class of every task, and the order in which a step calls its hooks."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -20,9 +20,7 @@ from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.sim import Sim
 from vecrl.sim.writes import as_floats
 
-Result = TypeVar("Result")
-
-_REQUIRED_HOOKS = ("create_scene", "setup", "pre_physics_step", "compute_rewards", "compute_observations")
+_MAY_END_EPISODES = ("pre_physics_step", "pre_physics_substep", "post_physics_step", "compute_terminations")
 _READ_ONLY = ("cfg", "settings", "sim", "num_envs", "device", "dt", "random", "reward_weights", "obs_buf")
 
 
@@ -45,6 +43,7 @@ class VecTask:
     terminated: torch.Tensor  # (envs,) bool: some cause of `compute_terminations` holds
     reset_buf: torch.Tensor  # (envs,) bool: terminated or timed out
     rew_buf: torch.Tensor  # (envs,)
+    __latest: Terms
 
     # Hooks.
 
@@ -94,11 +93,6 @@ class VecTask:
     def __init__(
         self, settings: Settings, device: str | torch.device | None, num_threads: int | None, assets: AssetRecord
     ) -> None:
-        for hook in _REQUIRED_HOOKS:
-            if not self._defines(hook):
-                raise VecrlError(
-                    f"{type(self).__name__} has no {hook} method. A task needs {', '.join(_REQUIRED_HOOKS)}."
-                )
         self.settings = settings
         self.cfg = settings.task
         self.num_envs = settings.env.num_envs
@@ -117,7 +111,10 @@ class VecTask:
         self.add_state("terminated", (), reset=None, dtype=torch.bool)
         self.add_state("reset_buf", (), reset=None, dtype=torch.bool)
         self.add_state("rew_buf", (), reset=None)
+        self.__cut_short = torch.zeros_like(self.reset_buf)
+        self.__hook = ""  # the one that is running
         self.__set_up()
+        self.sim.check()
 
     def add_state(
         self, name: str, shape: int | Sequence[int] = (), reset: Any = 0.0, *, dtype: torch.dtype = torch.float32
@@ -139,18 +136,20 @@ class VecTask:
 
     def reset(self, envs: Envs = None) -> Terms:
         """Starts new episodes, in all environments or some, and returns all environments' observations by group."""
-        selection = select_envs("reset: envs", envs, self.num_envs, self.device)
-        mask = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
-        selection.raise_flag(mask)
-        self.random._advance(mask)
-        self.__restart(mask)
-        self.__latest = self.__observe()
+        if self.__hook:
+            raise VecrlError(f"{self.__hook} cannot call reset. To end episodes, use compute_terminations.")
+        self.__reset_now(self.__mask("reset: envs", envs))
         return dict(self.__latest)
 
     def reset_idx(self, env_ids: Envs) -> None:
-        """`reset`, under the name that Isaac Gym gives it."""
-        select_envs("reset_idx: env_ids", env_ids, self.num_envs, self.device)
-        self.reset(env_ids)
+        """Resets at once; or, from a hook of a step, ends those episodes with the step as a time-out does."""
+        mask = self.__mask("reset_idx: env_ids", env_ids)
+        if not self.__hook:
+            self.__reset_now(mask)
+        elif self.__hook in _MAY_END_EPISODES:
+            self.__cut_short |= mask
+        else:
+            raise VecrlError(f"{self.__hook} cannot call reset_idx. Call it from {', '.join(_MAY_END_EPISODES)}.")
 
     def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
         """Returns (observations, reward, terminated, truncated, info), all in tensors that are the caller's to keep.
@@ -160,20 +159,18 @@ class VecTask:
         """
         self.__take(actions)
         self.random._advance(1)
-        self.__run(self.pre_physics_step, self.actions)
-        with self.random._within("pre_physics_substep"):
+        self.__run("pre_physics_step", self.actions)
+        with self.__inside("pre_physics_substep"):
             substep = self.pre_physics_substep if self._defines("pre_physics_substep") else None
             self.sim.step(self.settings.sim.decimation, before_each=substep)
         self.progress_buf += 1
-        self.__run(self.post_physics_step)
-        truncated = self.progress_buf >= self.settings.env.episode_length
-        info = self.__judge(truncated)
+        self.__run("post_physics_step")
+        truncated, info = self.__judge()
         reward, terminated = self.rew_buf.clone(), self.terminated.clone()
         self.__observations.age()
         info["final_observations"] = self.__observe()
         self.__restart(self.reset_buf.clone())
-        self.__latest = self.__observe()
-        return dict(self.__latest), reward, terminated, truncated, info
+        return self._observe_again(), reward, terminated, truncated, info
 
     def state_dict(self) -> Terms:
         """Returns a copy of all that the next steps depend on, reward weights apart."""
@@ -216,32 +213,58 @@ class VecTask:
     def _loaded_assets(self) -> dict[str, Any]:
         return self.__assets.assets
 
+    def _observe_again(self) -> Terms:
+        self.__latest = self.__observe()
+        return dict(self.__latest)
+
     def _defines(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not getattr(VecTask, hook)
 
     def __set_up(self) -> None:
         with self.__assets.active():
-            self.__run(self.setup)
+            self.__run("setup")
         if not hasattr(self, "num_actions"):
             raise VecrlError(f"{type(self).__name__}.setup must set self.num_actions.")
         self.num_actions = checks.integer("num_actions", self.num_actions, at_least=1)
         self.add_state("actions", self.num_actions)
         self.add_state("last_actions", self.num_actions)
         everywhere = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
-        self.__run(self.reset_envs, everywhere)
-        terms = self.__check.observations(self.__run(self.compute_observations))
+        self.__run("reset_envs", everywhere)
+        terms = self.__check.observations(self.__run("compute_observations"))
         self.__observations = Observations(terms, self.settings.observations, self.random)
         self.__latest = self.__observations.assemble(terms)
         # A trial run finds wrong terms and weights now. Those that need what a step creates wait for the first step.
         before = {name: tensor.clone() for name, tensor in self.__buffers.tensors.items()}
         with contextlib.suppress(AttributeError):
-            self.__judge(truncated=~everywhere)
+            self.__judge()
         for name, tensor in before.items():
             self.__buffers.assign(name, tensor)
 
-    def __run(self, hook: Callable[..., Result], *arguments: Any) -> Result:
-        with self.random._within(getattr(hook, "__name__", "hook")):
-            return hook(*arguments)
+    @contextlib.contextmanager
+    def __inside(self, hook: str) -> Iterator[None]:
+        versions = self.terminated._version, self.reset_buf._version
+        self.__hook = hook
+        try:
+            with self.random._within(hook):
+                yield
+        finally:
+            self.__hook = ""
+        if hook != "reset_envs" and versions != (self.terminated._version, self.reset_buf._version):
+            raise VecrlError(f"{hook} writes to reset_buf or terminated. To end episodes, use compute_terminations.")
+
+    def __run(self, hook: str, *arguments: Any) -> Any:
+        with self.__inside(hook):
+            return getattr(self, hook)(*arguments)
+
+    def __mask(self, what: str, envs: Envs) -> torch.Tensor:
+        mask = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)
+        select_envs(what, envs, self.num_envs, self.device).raise_flag(mask)
+        return mask
+
+    def __reset_now(self, envs: torch.Tensor) -> None:
+        self.random._advance(envs)
+        self.__restart(envs)
+        self._observe_again()
 
     def __take(self, actions: torch.Tensor) -> None:
         given = as_floats("step: actions", actions, self.device)
@@ -252,26 +275,28 @@ class VecTask:
         self.last_actions = self.actions
         self.actions = clipped
 
-    def __judge(self, truncated: torch.Tensor) -> dict[str, Any]:
-        causes = self.__check.terminations(self.__run(self.compute_terminations))
+    def __judge(self) -> tuple[torch.Tensor, dict[str, Any]]:
+        causes = self.__check.terminations(self.__run("compute_terminations"))
         self.terminated.zero_()
         for cause in causes.values():
             self.terminated |= cause
+        truncated = (self.progress_buf >= self.settings.env.episode_length) | self.__cut_short
+        self.__cut_short.zero_()
         self.reset_buf = self.terminated | truncated
-        terms = self.__check.rewards(self.__run(self.compute_rewards))
+        terms = self.__check.rewards(self.__run("compute_rewards"))
         weighted = dict(zip(self.reward_weights, self.reward_weights.weighted(terms), strict=True))
-        self.rew_buf = self.__check.column("total_reward", self.__run(self.total_reward, terms))
-        metrics = self.__check.metrics(self.__run(self.compute_metrics))
-        return {"rewards": weighted, "terminations": causes, "metrics": metrics}
+        self.rew_buf = self.__check.column("total_reward", self.__run("total_reward", terms))
+        metrics = self.__check.metrics(self.__run("compute_metrics"))
+        return truncated, {"rewards": weighted, "terminations": causes, "metrics": metrics}
 
     def __restart(self, envs: torch.Tensor) -> None:
         self.sim.reset(envs)
         self.__buffers.reset(envs)
         self.__observations.forget(envs)
-        self.__run(self.reset_envs, envs)
+        self.__run("reset_envs", envs)
 
     def __observe(self) -> Terms:
-        return self.__observations.assemble(self.__check.observations(self.__run(self.compute_observations)))
+        return self.__observations.assemble(self.__check.observations(self.__run("compute_observations")))
 
     def __own_tensors(self) -> Terms:
         return (

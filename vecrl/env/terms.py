@@ -118,7 +118,8 @@ class RewardWeights(MutableMapping[str, float]):
         for name in terms:
             if name not in self._values:
                 raise VecrlError(
-                    f"The reward '{name}' has no weight. Add 'rewards: {{{name}: 1.0}}' to the task's YAML."
+                    f"The reward '{name}' has no weight. Add 'rewards: {{{name}: 1.0}}' to the task's YAML; "
+                    f"for a saved run, which keeps its own settings, pass rewards.{name}=1.0."
                 )
         raise VecrlError("compute_rewards returned no terms. Return at least one: {name: tensor}.")
 

@@ -139,7 +139,9 @@ class PPO:
         """Once per update. KL grows within one, so adapting per minibatch would stall all the later minibatches."""
         if self.settings.target_kl is not None:
             factor = (self.settings.target_kl / kl.clamp_min(1e-20)).sqrt()  # KL goes with the square of the step
-            self.learning_rate.mul_(factor.clamp(1 / MAX_RATE_CHANGE, MAX_RATE_CHANGE)).clamp_(*LEARNING_RATE_RANGE)
+            self.learning_rate.mul_(factor.clamp(1 / MAX_RATE_CHANGE, MAX_RATE_CHANGE))
+            first = self.settings.learning_rate
+            self.learning_rate.clamp_(min(first, LEARNING_RATE_RANGE[0]), max(first, LEARNING_RATE_RANGE[1]))
 
 
 def section(state: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:

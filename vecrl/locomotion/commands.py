@@ -32,10 +32,12 @@ class VelocityCommand:
         self._low, self._high = torch.tensor(ranges, device=task.device).T
         self._period_steps = max(round(checks.number("The command period", period, above=0) / task.dt), 1)
         self.value = task.add_state("velocity_command", 3)
+        self._followed = task.add_state("followed_velocity_command", 3)  # what the last action was an answer to
 
     def update(self) -> None:
         """Call in `post_physics_step`."""
-        self.draw(self._age() == 0)
+        self._followed.copy_(self.value)
+        self.draw(self._task.progress_buf % self._period_steps == 0)
 
     def draw(self, envs: torch.Tensor) -> None:
         """Call in `reset_envs`, with its mask."""
@@ -45,13 +47,11 @@ class VelocityCommand:
     def errors(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The length of the planar velocity's error in m/s, and the size of the turning rate's in rad/s."""
         velocity = self._robot.root_lin_vel_local
-        planar = torch.hypot(self.value[:, 0] - velocity[:, 0], self.value[:, 1] - velocity[:, 1])
-        return planar, (self.value[:, 2] - self._robot.root_ang_vel_local[:, 2]).abs()
+        planar = torch.hypot(self._followed[:, 0] - velocity[:, 0], self._followed[:, 1] - velocity[:, 1])
+        return planar, (self._followed[:, 2] - self._robot.root_ang_vel_local[:, 2]).abs()
 
     def metrics(self) -> Metrics:
-        settled = self._age() >= round(SETTLING_SECONDS / self._task.dt)
+        earlier_steps = (self._task.progress_buf - 1) % self._period_steps
+        settled = earlier_steps >= round(SETTLING_SECONDS / self._task.dt)
         linear, angular = self.errors()
         return {"lin_vel_error": (linear, settled), "ang_vel_error": (angular, settled)}
-
-    def _age(self) -> torch.Tensor:
-        return self._task.progress_buf % self._period_steps

@@ -38,6 +38,7 @@ class Header:
     env_steps: int
     seconds: float
     reward_weights: dict[str, float]
+    curriculum: dict[str, Any]  # the task's plain Python values that training has changed
     recent_episodes: list[list[float]]
 
 

@@ -14,6 +14,8 @@ from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.files import missing_file
 
+IN_A_RUN = "*/checkpoints/iteration_*.safetensors"  # from a task's folder
+
 
 def create_run_folder(logdir: Path, task_name: str, run_name: str | None) -> Path:
     if run_name is not None and not re.fullmatch(r"[\w.+=, -]{1,100}", run_name):
@@ -33,9 +35,12 @@ def create_run_folder(logdir: Path, task_name: str, run_name: str | None) -> Pat
     return folder
 
 
-def record_task(folder: Path, task: VecTask) -> None:
+def record_task(folder: Path, task: VecTask, iteration: int) -> None:
+    """A resumed run keeps its first record, and gets another in a folder of its own."""
+    if (folder / "config.yaml").exists():
+        folder = folder / f"resumed_at_{iteration:06d}"
+    (folder / "source").mkdir(parents=True, exist_ok=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(plain(task.settings), sort_keys=False), encoding="utf-8")
-    (folder / "source").mkdir(exist_ok=True)
     names: set[str] = set()
     for source in reversed(source_files(type(task))):
         name = source.name
@@ -53,13 +58,13 @@ def run_folder_of(checkpoint: Path) -> Path:
     return checkpoint.parents[1]
 
 
-def find_checkpoint(place: Path) -> Path:
+def find_checkpoint(place: Path, pattern: str = "**/*.safetensors") -> Path:
     """Returns `place` if it is a file. Below a folder, returns the last checkpoint of the run that saved last."""
     if place.is_file():
         return place
     if not place.is_dir() and place.suffix:
         raise missing_file(place)
-    found = list(place.rglob("*.safetensors"))
+    found = list(place.glob(pattern))
     if not found:
         raise VecrlError(f"There is no checkpoint in {place}. Train first, or check the path and --logdir.")
     newest = max(found, key=lambda path: (path.stat().st_mtime_ns, path))

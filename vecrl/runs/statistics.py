@@ -57,8 +57,11 @@ class Statistics:
             self._totals = reward.new_zeros(2, len(samples), dtype=torch.float64)
         self._totals[0] += torch.where(masks, values, 0).sum(1)
         self._totals[1] += masks.sum(1)
-        self.returns.masked_fill_(ended, 0)
-        self.lengths.masked_fill_(ended, 0)
+        self.restart(ended)
+
+    def restart(self, envs: torch.Tensor) -> None:
+        self.returns.masked_fill_(envs, 0)
+        self.lengths.masked_fill_(envs, 0)
 
     def summarize(self) -> Summary:
         """Returns the means, and starts the sums again."""

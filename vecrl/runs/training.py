@@ -4,6 +4,7 @@ import contextlib
 import logging
 import math
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.ppo import PPO, section
 from vecrl.runs.checkpoint import Checkpoint, Header, write_checkpoint
+from vecrl.runs.curriculum import python_values, restore_python_values
 from vecrl.runs.restore import check_layout, layout_of, saved_settings
 from vecrl.runs.statistics import RecentEpisodes, Statistics, Summary
 
@@ -65,9 +67,11 @@ class Training:
         self._env = LearnerEnv(task, device, debug)
         self._recent = RecentEpisodes()
         settings = task.settings
-        self.learner = PPO(self._env.move(task.reset()), task.num_actions, settings.train, settings.seed)
+        # Taken now, since a curriculum may change both.
+        self._settings, self._first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, settings.env.episode_length)
+        self.learner = PPO(self._env.move(task._observe_again()), task.num_actions, settings.train, settings.seed)
 
     def run_iteration(self) -> dict[str, Any]:
         """Collects and learns once. Returns a line of the log."""
@@ -89,8 +93,8 @@ class Training:
         mean_return, mean_length = self._recent.add(summary)
         episodes = {"mean_return": mean_return, "mean_length": mean_length}
         weights = dict(self.task.reward_weights)
-        with self.task.random._within("update_curriculum"):
-            self.task.update_curriculum(self.iteration, episodes | summary.metrics)
+        if self.task._defines("update_curriculum"):
+            self._update_curriculum(episodes | summary.metrics)
         self.seconds += time.perf_counter() - start
         return {
             "iteration": self.iteration,
@@ -113,13 +117,14 @@ class Training:
             vecrl_version=vecrl.__version__,
             task=type(task).__name__,
             task_file=None if is_built_in(type(task)) else str(source_files(type(task))[-1]),
-            settings=plain(task.settings),
+            settings=self._settings,
             layout=layout_of(task),
             assets=task._loaded_assets,
             iteration=self.iteration,
             env_steps=self.env_steps,
             seconds=self.seconds,
             reward_weights=dict(task.reward_weights),
+            curriculum={k: v for k, v in python_values(task).items() if v != self._first_values.get(k)},
             recent_episodes=self._recent.batches,
         )
         parts = {
@@ -130,8 +135,8 @@ class Training:
         tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
         write_checkpoint(Checkpoint(path, header, tensors))
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        """A learning rate or reward weight that the settings have changed since the checkpoint takes the new value."""
+    def restore(self, checkpoint: Checkpoint, overridden: Collection[str]) -> None:
+        """What training has adapted carries on, except where a key of `overridden` sets it anew."""
         task, header = self.task, checkpoint.header
         check_layout(checkpoint, task)
         before, now = saved_settings(checkpoint, type(task)), task.settings
@@ -149,30 +154,40 @@ class Training:
             self.learner.load_state_dict(section(checkpoint.tensors, "learner"))
         except (RuntimeError, KeyError):
             raise VecrlError(f"{checkpoint.path} is damaged: its networks are not whole. Use another one.") from None
-        if before.train.learning_rate != now.train.learning_rate:
+        if "train.learning_rate" in overridden or before.train.learning_rate != now.train.learning_rate:
             self.learner.learning_rate.fill_(now.train.learning_rate)
         for name, weight in header.reward_weights.items():
-            if name in now.rewards and before.rewards.get(name) == now.rewards[name]:
+            if f"rewards.{name}" not in overridden and before.rewards.get(name) == now.rewards.get(name):
                 task.reward_weights[name] = weight
+        kept = {k: v for k, v in header.curriculum.items() if k.replace("cfg.", "task.", 1) not in overridden}
+        restore_python_values(task, kept)
         self.iteration, self.env_steps, self.seconds = header.iteration, header.env_steps, header.seconds
         self._recent = RecentEpisodes(header.recent_episodes)
 
         # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
-        if (before.env.num_envs, before.sim, plain(before.task)) != (now.env.num_envs, now.sim, plain(now.task)):
-            logger.warning("The number of environments or their settings changed, so they start afresh.")
+        then = (before.env.num_envs, before.sim, plain(before.task), set(header.assets.values()))
+        if then != (now.env.num_envs, now.sim, self._settings["task"], set(task._loaded_assets.values())):
+            logger.warning("The number of environments, their settings or a robot changed, so they start afresh.")
             return
         self.learner.observations = self._env.move(task.load_state_dict(section(checkpoint.tensors, "task")))
         self._env.statistics.returns.copy_(checkpoint.tensors["statistics/returns"])
         self._env.statistics.lengths.copy_(checkpoint.tensors["statistics/lengths"])
+
+    def _update_curriculum(self, metrics: dict[str, float]) -> None:
+        with self.task.random._within("update_curriculum"):
+            self.task.update_curriculum(self.iteration, metrics)
+        # The hook may have reset environments, or changed what they observe.
+        self._env.statistics.restart(self.task.progress_buf == 0)
+        self.learner.observations = self._env.move(self.task._observe_again())
 
     def _check_rollout(self, summary: Summary) -> None:
         """Stops the run before a NaN or an infinity can reach the weights or the normalisers."""
         rollout = self.learner.rollout
         groups = [("actor", rollout.actor_observations), ("critic", rollout.critic_observations)]
         groups.append(("critic", rollout.next_critic_observations))
-        if (rollout.rewards.sum() + sum(tensor.sum() for _, tensor in groups)).isfinite():
-            return
         culprits = [f"reward '{name}'" for name, mean in summary.rewards.items() if not math.isfinite(mean)]
+        if not culprits and (rollout.rewards.sum() + sum(tensor.sum() for _, tensor in groups)).isfinite():
+            return
         for group, tensor in groups:
             slots = self.task._layout[group]
             parts = tensor.split([slot.size * slot.history for slot in slots], dim=-1)

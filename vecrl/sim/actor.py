@@ -82,7 +82,7 @@ class Actor:
     friction = _Read("set_parameters(friction=...)")
 
     def __init__(self, sim: "Sim", name: str, asset: Asset, index: int, tree: Record) -> None:
-        self.name = name
+        self._name = name
         self._sim = sim
         self._asset = asset
         self._dof_names = [joint.name for joint in asset.joints]
@@ -104,8 +104,18 @@ class Actor:
             self._fields[f"root_{key}"] = self._fields[f"body_{key}"][:, 0]
         self._free_velocity = fields["dof_vel"][:, tree["first_dof"] : tree["first_joint"]]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_") and not isinstance(vars(Actor).get(name), _Read):
+            setters = ", ".join(method for method in vars(Actor) if method.startswith("set_"))
+            raise VecrlError(f"Assigning to {self.name}.{name} would change nothing. Use one of {setters}.")
+        super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         return f"Actor({self.name!r}, {self._asset!r})"
+
+    @property
+    def name(self) -> str:
+        return self._name
 
     @property
     def dof_names(self) -> list[str]:
@@ -177,13 +187,13 @@ class Actor:
     def set_dof_targets(self, targets: Values, *, envs: Envs = None, dofs: Names = None) -> None:
         """The positions that the drives pull towards, until they are set again."""
         call = self._begin("set_dof_targets", envs)
-        self._stage(call, dofs, dof_targets=("targets", targets))
+        self._stage(call, dofs, dof_targets=("targets", _given(call, targets)))
         self._sim._commit(call)
 
     def set_dof_forces(self, forces: Values, *, envs: Envs = None, dofs: Names = None) -> None:
         """Added to the drive until set again. The sum obeys the effort limit."""
         call = self._begin("set_dof_forces", envs)
-        self._stage(call, dofs, added_force=("forces", forces))
+        self._stage(call, dofs, added_force=("forces", _given(call, forces)))
         self._sim._commit(call)
 
     def set_body_forces(
@@ -206,6 +216,7 @@ class Actor:
     ) -> None:
         """The drive gives clip(stiffness (target - position) - damping speed + force, +-effort_limit)."""
         call = self._begin("set_drive", envs)
+        call.spreads_columns = True
         gains = self._stage(call, dofs, drive_stiffness=("stiffness", stiffness), drive_damping=("damping", damping))
         _forbid_negative(call, gains)
         for write in self._stage(call, dofs, dof_effort_limits=("effort_limit", effort_limit)):
@@ -232,6 +243,7 @@ class Actor:
         into another. Inertia scales with mass.
         """
         call = self._begin("set_parameters", envs)
+        call.spreads_columns = True
         on_bodies = self._stage_inertial(call, bodies, "mass", mass) + self._stage(
             call, bodies, friction=("friction", friction)
         )
@@ -291,6 +303,12 @@ class Actor:
                 massive = [column in carriers and carriers[column].inertial.mass > 0 for column in write.columns]
                 call.forbid(write, (write.value == 0) & where(massive), "must be above zero for a body with mass.")
         return writes
+
+
+def _given(call: Transaction, value: Values | None) -> Values:
+    if value is None:
+        raise VecrlError(f"{call.what} was given None. Pass a number or a tensor.")
+    return value
 
 
 def _forbid_negative(call: Transaction, writes: list[Write]) -> None:

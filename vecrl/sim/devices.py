@@ -45,28 +45,31 @@ def _cuda_obstacle(index: int, for_physics: bool) -> tuple[str, str] | None:
 
 
 class DeviceChecks:
-    """Conditions on tensors. On a CPU they raise at once; elsewhere they wait for `raise_pending`."""
+    """Conditions on tensors. A CPU raises at once. A GPU sends each verdict to the host, for a later call to find."""
 
     def __init__(self) -> None:
-        self._pending: dict[tuple[type[VecrlError], str], torch.Tensor] = {}
+        # Per complaint: whether it has ever applied, on the device and as last copied to the host.
+        self._verdicts: dict[tuple[type[VecrlError], str], tuple[torch.Tensor, torch.Tensor]] = {}
 
     def forbid(self, wrong: torch.Tensor, message: str, error: type[VecrlError] = VecrlError) -> None:
         if wrong.is_cpu:
             if read_on_cpu(wrong.any()):
                 raise error(message)
-        elif (error, message) in self._pending:
-            self._pending[error, message].logical_or_(wrong.any())
-        else:
+            return
+        if (error, message) not in self._verdicts:
             with torch.inference_mode(False):
-                self._pending[error, message] = wrong.any()
+                on_host = torch.zeros((), dtype=torch.bool, device="cpu", pin_memory=wrong.is_cuda)
+                self._verdicts[error, message] = wrong.new_zeros(()), on_host
+        failed, on_host = self._verdicts[error, message]
+        on_host.copy_(failed.logical_or_(wrong.any()), non_blocking=True)
 
-    def raise_pending(self) -> None:
-        for (error, message), failed in self._pending.items():
-            if failed:
-                failed.zero_()
+    def raise_failures(self, wait: bool) -> None:
+        for (error, message), (failed, on_host) in self._verdicts.items():
+            if bool(failed) if wait else read_on_cpu(on_host):
+                on_host.copy_(failed.zero_())
                 raise error(message)
 
 
 def read_on_cpu(flag: torch.Tensor) -> bool:
-    """For code that runs only on a CPU, where reading is no synchronisation. `StepWatcher` lets this one through."""
+    """For a flag in the host's memory, where reading is no synchronisation. `StepWatcher` lets this one through."""
     return bool(flag)

@@ -88,7 +88,7 @@ def check_device(what: str, tensor: torch.Tensor, device: torch.device) -> None:
 def _as_array(what: str, values: Any) -> np.ndarray:
     try:
         return np.asarray(values)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RuntimeError):
         raise VecrlError(f"{what} is {values!r}. It must be a flat list or tensor of ids.") from None
 
 

@@ -69,7 +69,7 @@ class Sim:
         for earlier_steps in range(steps if before_each else 1):
             if before_each:
                 before_each()
-            self._guard.check()
+            self._check_without_waiting()
             self._table.launch(1 if before_each else steps, earlier_steps)
             self._update_sensors()
         if self._model.max_contacts < self._model.possible_contacts:
@@ -88,23 +88,27 @@ class Sim:
         self._update_sensors()
 
     def check(self) -> None:
-        """Raises any error that a GPU has found since the last call. This synchronises; a CPU raises at once."""
+        """Waits for a GPU, and raises any error that it has found. Otherwise those surface a few calls late."""
         self._guard.check()
-        self._device_checks.raise_pending()
+        self._device_checks.raise_failures(wait=True)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """Returns a copy of the state and parameters of every environment."""
-        self._guard.check()
+        self._check_without_waiting()
         return self._table.state_dict()
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         """Takes what `state_dict` gave on any device, for the same scene and number of environments."""
-        self._guard.check()
+        self._check_without_waiting()
         self._table.load_state_dict(state)
         self._update_sensors()
 
-    def _begin(self, what: str, envs: Envs) -> Transaction:
+    def _check_without_waiting(self) -> None:
         self._guard.check()
+        self._device_checks.raise_failures(wait=False)
+
+    def _begin(self, what: str, envs: Envs) -> Transaction:
+        self._check_without_waiting()
         return Transaction(what, select_envs(f"{what}: envs", envs, self._num_envs, self._device), self._device_checks)
 
     def _commit(self, call: Transaction, request: str | None = None) -> None:

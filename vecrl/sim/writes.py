@@ -31,6 +31,8 @@ class Transaction:
         self.envs = envs
         self._device_checks = device_checks
         self._writes: list[Write] = []
+        # Whether (rows, 1) may stand for all columns. For states and forces that shape is likelier a mistake.
+        self.spreads_columns = False
 
     def stage(
         self, argument: str, target: torch.Tensor, value: Values | None, columns: tuple[int, ...], names: Sequence[str]
@@ -81,6 +83,8 @@ class Transaction:
         rows = self.envs.rows
         if tensor.shape in ((), row[1:], row, (1, *row), (rows, *row)):
             return tensor
+        if self.spreads_columns and tensor.shape == (rows, 1, *row[1:]):
+            return tensor
         if row[0] == 1 and tensor.shape == (rows, *row[1:]):
             return tensor.unsqueeze(1)
         each = "environment" if self.envs.ids is None else "id"
@@ -99,7 +103,7 @@ def as_floats(what: str, value: Any, device: torch.device) -> torch.Tensor:
         return value.detach().float()
     try:
         array = np.asarray(value)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RuntimeError):
         array = np.asarray(None)
     if array.dtype.kind not in "fiu":
         raise VecrlError(f"{what} is {value!r}. It must be a number, or a tensor, array or even list of numbers.")
