@@ -1,9 +1,12 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 import warp as wp
 
 from benchmarks import reference
-from tests.helpers import same_bits
+from tests.helpers import ROOT, same_bits
 from vecrl.physics import compiler
 
 
@@ -60,3 +63,19 @@ def test_nan_stays_in_its_own_environment(inputs, results):
 @pytest.mark.skipif(not (torch.cuda.is_available() and wp.is_cuda_available()), reason="there is no GPU")
 def test_cuda_gives_the_same_bits(inputs):
     assert_same(reference.simulate(inputs, "cuda"), reference.load()[1])
+
+
+def test_the_kernel_that_cuda_runs_stays_inside_its_arrays_when_contacts_overflow():
+    """A failed bounds check aborts, so this has a process of its own."""
+    code = """
+import pytest, warp, vecrl
+from tests.helpers import QUADRUPED, simulate
+from vecrl.physics import compiler
+warp.config.mode = "debug"
+compiler.CPU_WIDTH, compiler.Capacity.roomy = compiler.CUDA_WIDTH, compiler.Capacity.tight
+sim, robot = simulate(QUADRUPED, 3, pos=(0, 0, -1), scene={"max_contacts": 10})
+robot.set_body_forces(1.0)
+with pytest.raises(vecrl.VecrlError, match="max_contacts=10"):
+    sim.step(2)
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

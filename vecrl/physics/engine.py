@@ -42,6 +42,7 @@ class Engine:
         blocks = -(-num_envs // self._width)
         shares = min(SHARES_PER_THREAD * threads, -(-blocks // MIN_SHARE_BLOCKS)) if self._on_cpu else 1
         block_bytes = self._width * FLOAT_BYTES
+        assert address % block_bytes == 0, "the kernel's vector loads need an aligned table"
         self._shares = [
             wp.array(
                 ptr=address + int(share[0]) * block_bytes,

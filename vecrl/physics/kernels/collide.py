@@ -7,7 +7,7 @@ from vecrl.physics.model import BOX, CAPSULE, SPHERE
 from .algebra import Mat3, Vec3, add, cross3, mul, splat, sub, zero3
 from .data import Contact, Model, Shape, Table, Tree, Workspace
 from .lanes import Real, any_less, any_positive, at_least, if_less, if_positive, lane_sqrt, real
-from .softness import reference_damping, soften
+from .softness import IMPEDANCE_RATIO, reference_damping, soften
 from .spatial import motion_at
 
 SIN_120 = 0.75**0.5
@@ -102,5 +102,6 @@ def keep_if_touching(model: Model, table: Table, work: Workspace, shape: Shape, 
     velocity = motion_at(work.frame[body].velocity, midway).linear
     error = velocity * reference_damping(model.dt) - normal * push
     friction = table[model.row.friction + shape.link] * table[model.row.ground_friction]
-    work.contacts[tally.slots] = Contact(body, shape.link, midway, normal, friction, weight, error, zero3())
+    sliding = weight / (1.0 + friction * friction * (1.0 / IMPEDANCE_RATIO))
+    work.contacts[tally.slots] = Contact(body, shape.link, midway, normal, friction, weight, sliding, error, zero3())
     return Tally(tally.slots + 1, touching)

@@ -14,18 +14,23 @@ import warp as wp
 
 from .algebra import Symmetric, Vec3, add, inner, mul, scaled_identity, sub, symmetric_outer
 from .data import Contact
-from .lanes import Real, at_least, if_less, lane_sqrt, real
+from .lanes import Real, at_least, if_less, if_positive, lane_sqrt, real
 from .softness import IMPEDANCE_RATIO
 
 
 @wp.struct
 class ConeState:
-    gradient: Vec3
-    # The Hessian is: stiffness face face^T + across (1 - normal normal^T - slip slip^T).
+    """With slip = tangent * inverse_t and face = normal - mu slip:
+
+    gradient = stiffness depth normal + across tangent
+    Hessian  = stiffness face face^T + across (1 - normal normal^T - slip slip^T)
+    """
+
+    tangent: Vec3
+    inverse_t: Real  # zero when stuck
+    depth: Real
     stiffness: Real
     across: Real
-    face: Vec3
-    slip: Vec3  # the unit direction of sliding, or zero when stuck
 
 
 @wp.func
@@ -38,25 +43,35 @@ def cone_state(contact: Contact, error: Vec3) -> ConeState:
     sliding = if_less(t * IMPEDANCE_RATIO, -(mu * n), zero, real(1.0))
     inverse_t = sliding / at_least(t, 1e-12)
     depth = n - sliding * mu * t
-    stiffness = if_less(n, mu * t, contact.weight / (1.0 + sliding * mu * mu * (1.0 / IMPEDANCE_RATIO)), zero)
+    stiffness = if_less(n, mu * t, if_positive(sliding, contact.sliding_weight, contact.weight), zero)
     across = stiffness * ((1.0 - sliding) * IMPEDANCE_RATIO - depth * mu * inverse_t)
-    slip = tangent * inverse_t
-    gradient = contact.normal * (stiffness * depth) + tangent * across
-    return ConeState(gradient, stiffness, across, contact.normal - slip * mu, slip)
+    return ConeState(tangent, inverse_t, depth, stiffness, across)
 
 
 @wp.func
-def cone_hessian(contact: Contact, state: ConeState) -> Symmetric:
+def cone_gradient(contact: Contact) -> Vec3:
+    state = cone_state(contact, contact.error)
+    return contact.normal * (state.stiffness * state.depth) + state.tangent * state.across
+
+
+@wp.func
+def cone_hessian(contact: Contact) -> Symmetric:
+    state = cone_state(contact, contact.error)
+    slip = state.tangent * state.inverse_t
+    face = contact.normal - slip * contact.friction
     normal_part = symmetric_outer(contact.normal * -state.across, contact.normal)
-    slip_part = symmetric_outer(state.slip * -state.across, state.slip)
-    face_part = symmetric_outer(state.face * state.stiffness, state.face)
-    return scaled_identity(state.across) + normal_part + slip_part + face_part
+    slip_part = symmetric_outer(slip * -state.across, slip)
+    return scaled_identity(state.across) + normal_part + slip_part + symmetric_outer(face * state.stiffness, face)
 
 
 @wp.func
-def cone_curvature(contact: Contact, state: ConeState, step: Vec3) -> Real:
-    """step^T Hessian step."""
-    normal = inner(step, contact.normal)
-    slip = inner(step, state.slip)
-    face = inner(step, state.face)
-    return state.stiffness * face * face + state.across * (inner(step, step) - normal * normal - slip * slip)
+def cone_derivatives(contact: Contact, step: Real) -> tuple[Real, Real]:
+    """The cost's slope and curvature along `error_step`, after `step` of it."""
+    rate = contact.error_step
+    state = cone_state(contact, contact.error + rate * step)
+    normal = inner(rate, contact.normal)
+    tangent = inner(rate, state.tangent)
+    slip = tangent * state.inverse_t
+    face = normal - slip * contact.friction
+    slope = state.stiffness * state.depth * normal + state.across * tangent
+    return slope, state.stiffness * face * face + state.across * (inner(rate, rate) - normal * normal - slip * slip)

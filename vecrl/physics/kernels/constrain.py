@@ -3,7 +3,7 @@
 import warp as wp
 
 from .data import JointTerms, Model, Table, Tree, Workspace
-from .lanes import Real, clip, if_less, magnitude, real
+from .lanes import Real, any_positive, clip, if_less, magnitude, real
 from .softness import MIN_IMPEDANCE, reference_damping, soften
 
 DRY_FRICTION_WEIGHT = MIN_IMPEDANCE / (1.0 - MIN_IMPEDANCE)
@@ -39,6 +39,8 @@ def constrain(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
         terms.limit_side = if_less(above_lower, below_upper, real(1.0), real(-1.0))
         terms.limit_reference = terms.limit_side * push - braking
         terms.limit_weight = weight
+        terms.any_friction = any_positive(terms.friction_limit)
+        terms.any_limit = any_positive(weight)
         work.terms[dof] = terms
 
 
@@ -52,10 +54,15 @@ def joint_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real
     """The force with which a joint resists this acceleration, and that force's slope."""
     zero = real(0.0)
     drive = drive_force(terms, acceleration)
-    friction = clip(terms.friction_force + terms.friction_slope * acceleration, terms.friction_limit)
-    overshoot = acceleration - terms.limit_reference
-    limit_slope = if_less(overshoot * terms.limit_side, zero, terms.limit_weight, zero)
-    force = terms.inertia * acceleration + terms.damping_force - drive + friction + limit_slope * overshoot
-    drive_slope = if_less(magnitude(drive), terms.effort_limit, terms.drive_slope, zero)
-    friction_slope = if_less(magnitude(friction), terms.friction_limit, terms.friction_slope, zero)
-    return force, terms.inertia + drive_slope + friction_slope + limit_slope
+    force = terms.inertia * acceleration + terms.damping_force - drive
+    slope = terms.inertia + if_less(magnitude(drive), terms.effort_limit, terms.drive_slope, zero)
+    if terms.any_friction:
+        friction = clip(terms.friction_force + terms.friction_slope * acceleration, terms.friction_limit)
+        force = force + friction
+        slope = slope + if_less(magnitude(friction), terms.friction_limit, terms.friction_slope, zero)
+    if terms.any_limit:
+        overshoot = acceleration - terms.limit_reference
+        weight = if_less(overshoot * terms.limit_side, zero, terms.limit_weight, zero)
+        force = force + weight * overshoot
+        slope = slope + weight
+    return force, slope

@@ -96,6 +96,7 @@ class Contact:
     normal: Vec3
     friction: Real
     weight: Real
+    sliding_weight: Real
     error: Vec3  # the point's acceleration, less the one that the contact asks for
     error_step: Vec3  # how `error` changes along the search direction
 
@@ -115,6 +116,8 @@ class JointTerms:
     limit_reference: Real  # the nearer limit resists with limit_weight (a - limit_reference) ...
     limit_weight: Real
     limit_side: Real  # ... if that pushes this way: +1 or -1
+    any_friction: bool  # in some lane
+    any_limit: bool
 
 
 @wp.struct

@@ -3,7 +3,7 @@
 import warp as wp
 
 from .algebra import add, mul, sub, zero3
-from .cone import cone_state
+from .cone import cone_gradient
 from .constrain import drive_force
 from .data import Model, Table, Tree, Workspace, read3, read_quat, write
 from .lanes import real
@@ -45,4 +45,4 @@ def average_forces(model: Model, tree: Tree, table: Table, work: Workspace, cont
     for slot in range(contacts):
         contact = work.contacts[slot]
         row = model.row.contact_force + 3 * contact.link
-        write(table, row, read3(table, row) - cone_state(contact, contact.error).gradient * share)
+        write(table, row, read3(table, row) - cone_gradient(contact) * share)

@@ -2,8 +2,8 @@
 
 import warp as wp
 
-from .algebra import add, inner, mul
-from .cone import cone_curvature, cone_state
+from .algebra import inner
+from .cone import cone_derivatives
 from .constrain import joint_derivatives
 from .data import Tree, Workspace
 from .lanes import Real, any_positive, if_less, if_positive, magnitude, real
@@ -59,8 +59,7 @@ def constraint_derivatives(tree: Tree, work: Workspace, contacts: int, step: Rea
         slope = slope + force * direction
         curvature = curvature + stiffness * direction * direction
     for slot in range(contacts):
-        contact = work.contacts[slot]
-        state = cone_state(contact, contact.error + contact.error_step * step)
-        slope = slope + inner(state.gradient, contact.error_step)
-        curvature = curvature + cone_curvature(contact, state, contact.error_step)
+        contact_slope, contact_curvature = cone_derivatives(work.contacts[slot], step)
+        slope = slope + contact_slope
+        curvature = curvature + contact_curvature
     return slope, curvature

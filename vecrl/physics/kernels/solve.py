@@ -4,7 +4,7 @@ import warp as wp
 
 from .algebra import add, inner, mul
 from .articulated import eliminate, spread
-from .cone import cone_hessian, cone_state
+from .cone import cone_gradient, cone_hessian
 from .constrain import joint_derivatives
 from .data import Model, Table, Tree, Workspace
 from .joints import along_dof
@@ -54,7 +54,7 @@ def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
         work.load[index] = work.force[index]
     for slot in range(contacts):
         contact = work.contacts[slot]
-        pull = cone_state(contact, contact.error).gradient
+        pull = cone_gradient(contact)
         work.load[contact.body] = work.load[contact.body] + force_from(pull, contact.point)
     for index in range(tree.end_body - 1, tree.first_body - 1, -1):
         body = model.bodies[index]
@@ -85,7 +85,7 @@ def newton_direction(model: Model, tree: Tree, work: Workspace, contacts: int) -
         work.articulated[body] = as_matrix(work.inertia[body])
     for slot in range(contacts):
         contact = work.contacts[slot]
-        hessian = cone_hessian(contact, cone_state(contact, contact.error))
+        hessian = cone_hessian(contact)
         work.articulated[contact.body] = work.articulated[contact.body] + inertia_from(hessian, contact.point)
     eliminate(model, tree, work)
     spread(model, tree, work, True)
