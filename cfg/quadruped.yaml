@@ -22,7 +22,7 @@ rewards:
   foot_height: -1.0
   foot_slip: -0.05
   collision: -0.5
-  fall: -30.0
+  fall: -50.0
 
 observations:
   lin_vel: {groups: [critic]}
@@ -30,7 +30,7 @@ observations:
   feet_touching: {groups: [critic]}
 
 train:
-  max_iterations: 240
+  max_iterations: 280
   rollout_steps: 16
   epochs: 3
   minibatches: 8

@@ -171,6 +171,15 @@ def test_reset_idx_within_a_step_ends_the_episode_as_a_time_out_does():
     assert same_bits(observations["actor"][1:], plain.step(ONES)[0]["actor"][1:])
 
 
+def test_the_first_episode_starts_as_later_ones_do():
+    class Moved(Drifter):
+        def setup(self):
+            super().setup()
+            self.ball.set_root_state(pos=(9, 9, 9))
+
+    assert make(Moved).obs_buf[:, :3].tolist() == [[0, 0, 1]] * 4
+
+
 def test_a_reward_may_use_what_a_step_creates():
     class Late(Drifter):
         def post_physics_step(self):

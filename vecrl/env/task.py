@@ -202,7 +202,7 @@ class VecTask:
         else:
             super().__setattr__(name, value)
 
-    # The machinery. Its names are mangled, so that a subclass may use any of its own.
+    # The machinery. Names with one underscore are for `vecrl.runs`; the rest are mangled to stay out of a task's way.
 
     @property
     def _layout(self) -> dict[str, Any]:
@@ -229,6 +229,8 @@ class VecTask:
         self.add_state("actions", self.num_actions)
         self.add_state("last_actions", self.num_actions)
         everywhere = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
+        self.sim.reset()  # so that the first episode starts as every later one does
+        self.__buffers.reset(everywhere)
         self.__run("reset_envs", everywhere)
         terms = self.__check.observations(self.__run("compute_observations"))
         self.__observations = Observations(terms, self.settings.observations, self.random)

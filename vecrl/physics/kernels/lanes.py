@@ -14,7 +14,7 @@ except ImportError:  # Warp 1.17
 
 NAMESPACE = f"lanes{WIDTH}"
 
-# Vectors that straddle cache lines cost a sixth of the speed, so these are aligned to their size. ctypes cannot say
+# Vectors that straddle cache lines are slow to load and store, so these are aligned to their size. ctypes cannot say
 # so before Python 3.13, hence the alignof that Warp's check sees. No Real is ever passed by value from Python.
 _VECTOR = f"""
 typedef float Floats __attribute__((ext_vector_type({WIDTH}), aligned({4 * WIDTH})));
