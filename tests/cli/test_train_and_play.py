@@ -254,6 +254,17 @@ def test_an_error_in_a_task_shows_its_own_frames_alone(tmp_path, monkeypatch, bo
     assert 'mine.py", line 3' in frames[0]
 
 
+def test_a_task_dropped_into_the_tasks_folder_is_found_by_name_and_reports_like_any_other(tmp_path):
+    for name in ("vecrl", "tasks", "cfg"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    source = "import vecrl\nclass Wobbly(vecrl.load_task('Cartpole')):\n    def post_physics_step(self): 1 / 0"
+    (tmp_path / "tasks/wobbly.py").write_text(source)
+    command = [sys.executable, "-m", "vecrl", "train", "--task", "Wobbly", "--sim_device", "cpu"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
+    assert (result.returncode, result.stderr.count("File ")) == (2, 1)
+    assert 'wobbly.py", line 3' in result.stderr
+
+
 def test_a_term_that_is_not_finite_stops_the_run_before_it_is_learned_from(cli):
     task = write_task(
         "def update_curriculum(self, iteration, metrics): self.scale = torch.nan if iteration == 2 else 1\n"

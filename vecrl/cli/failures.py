@@ -8,17 +8,15 @@ from pathlib import Path
 from vecrl.errors import VecrlError
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_LIBRARIES = [
-    _PACKAGE,
-    _PACKAGE.parent / "tasks",
-    *(Path(sysconfig.get_path(n)).resolve() for n in ("stdlib", "purelib")),
-]
+_LIBRARIES = [_PACKAGE, *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib"))]
 
 
 def report_failure(error: Exception) -> int:
     """Of a mistake in a task, shows the task's own frames. Only a fault of vecrl's gets a whole traceback."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if _is_users(frame.filename)]
+    if isinstance(error, VecrlError):  # raised in a built-in task, it is about a setting or a file, not about the code
+        own = [frame for frame in own if Path(frame.filename).parent != _PACKAGE.parent / "tasks"]
     if not (own or isinstance(error, VecrlError | SyntaxError)):
         traceback.print_exception(error)
         return 1

@@ -44,10 +44,9 @@ def load_task(name_or_path: str | os.PathLike[str]) -> Any:
     if separator or text.endswith(".py"):
         path = Path(f"{file}.py" if separator else text).expanduser()
         return _task_in(path, class_name if separator else None)
+    if built_in := _built_in_file(text):
+        return _task_in(built_in, None)
     tasks = built_in_tasks()
-    for name, path in tasks.items():
-        if name.lower() == text.lower():
-            return _task_in(path, name)
     raise VecrlError(f"There is no built-in task '{text}'. {suggest(text, tasks)} For your own, give its .py file.")
 
 
@@ -120,7 +119,12 @@ def source_files(task_class: type[VecTask]) -> list[Path]:
 
 
 def is_built_in(task_class: type[VecTask]) -> bool:
-    return all(path.parent == BUILT_IN_FOLDER for path in source_files(task_class))
+    """Whether the class's name is enough to load it again."""
+    return _built_in_file(task_class.__name__) in source_files(task_class)[-1:]
+
+
+def _built_in_file(name: str) -> Path | None:
+    return {known.lower(): path for known, path in built_in_tasks().items()}.get(name.lower())
 
 
 def _yaml_of(source: Path) -> Path | None:
