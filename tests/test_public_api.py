@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -66,3 +67,9 @@ def test_importing_and_asking_for_help_load_neither_torch_nor_warp():
         "assert not {'torch', 'warp'} & set(sys.modules)"
     )
     assert b"--max_seconds" in subprocess.check_output([sys.executable, "-c", code], cwd=ROOT)
+
+
+def test_a_wheel_would_hold_every_package():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    present = {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("vecrl/**/*.py")}
+    assert set(listed) == present | {"vecrl.cfg", "vecrl.tasks", "vecrl.tasks.assets"}
