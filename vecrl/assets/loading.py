@@ -40,10 +40,10 @@ class AssetRecord:
     def load(self, path: Path) -> Asset:
         inside = (path.relative_to(folder) for folder in self._folders if path.is_relative_to(folder))
         keys = [path.as_posix(), next(inside, path).as_posix()]
-        saved_key = next((key for key in keys if key in self._saved), None)
-        if saved_key:
-            return self.assets.setdefault(saved_key, self._saved[saved_key])
-        places = [path.expanduser(), *(folder / path for folder in self._folders)]
-        asset = read_urdf(next((place for place in places if place.exists()), places[0]))
+        asset = next((self._saved[key] for key in keys if key in self._saved), None) or self._read(path)
         self.assets.update(dict.fromkeys(keys, asset))
         return asset
+
+    def _read(self, path: Path) -> Asset:
+        places = [path.expanduser(), *(folder / path for folder in self._folders)]
+        return read_urdf(next((place for place in places if place.exists()), places[0]))
