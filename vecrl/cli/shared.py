@@ -46,5 +46,5 @@ def describe(task: VecTask) -> str:
     ]
     for group, slots in task._layout.items():
         terms = [f"{slot.name} {slot.size}" + (f"x{slot.history}" if slot.history > 1 else "") for slot in slots]
-        lines.append(f"Observations, {group} ({sum(slot.size * slot.history for slot in slots)}): {', '.join(terms)}")
+        lines.append(f"Observations, {group} ({sum(slot.width for slot in slots)}): {', '.join(terms)}")
     return "\n".join(lines)

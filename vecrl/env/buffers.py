@@ -8,7 +8,7 @@ import torch
 from vecrl import checks
 from vecrl.errors import VecrlError
 from vecrl.sim.selection import check_device
-from vecrl.sim.writes import as_floats
+from vecrl.sim.writes import as_floats, per_row
 
 
 class Buffers:
@@ -46,4 +46,4 @@ class Buffers:
     def reset(self, envs: torch.Tensor) -> None:
         for name, value in self._reset_values.items():
             tensor = self.tensors[name]
-            torch.where(envs.view(-1, *[1] * (tensor.ndim - 1)), value, tensor, out=tensor)
+            torch.where(per_row(envs, tensor), value, tensor, out=tensor)

@@ -21,6 +21,10 @@ class Slot(NamedTuple):
     size: int
     history: int
 
+    @property
+    def width(self) -> int:
+        return self.size * self.history
+
 
 class Observations:
     def __init__(self, terms: Terms, settings: Mapping[str, ObservationSettings], random: Random) -> None:

@@ -76,12 +76,11 @@ class Random:
         values = [v if isinstance(v, int | float) else as_floats(what, v, self._device) for v in (first, second)]
         shapes = [tuple(value.shape) for value in values if isinstance(value, torch.Tensor)]
         row = max(shapes, key=len, default=()) if shape is None else _row_shape(shape)
-        whole = (len(self._keys), *row)
-        if shape is None and row[:1] == whole[:1]:
+        if shape is None and row[:1] == (len(self._keys),):
             if len(row) == 1:
                 raise VecrlError(f"{what}: a bound of shape {row} could be per environment or per column. Pass shape=.")
             row = row[1:]
-            whole = (len(self._keys), *row)
+        whole = (len(self._keys), *row)
         for given in shapes:
             if len(given) > len(whole) or any(a not in (1, b) for a, b in zip(given[::-1], whole[::-1], strict=False)):
                 raise VecrlError(f"{what}: a bound of shape {given} does not broadcast to the result's, {whole}.")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 
+from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.networks import ActorCritic
@@ -20,7 +21,7 @@ CHECK_INTERVAL = 50  # steps between looks at whether every episode has ended
 def load_policy(checkpoint: Checkpoint, task: VecTask, device: torch.device) -> Policy:
     """The policy runs on `device`, and takes and returns tensors on the task's."""
     check_layout(checkpoint, task)
-    actor_size, critic_size = (sum(s.size * s.history for s in task._layout[group]) for group in ("actor", "critic"))
+    actor_size, critic_size = (sum(slot.width for slot in task._layout[group]) for group in LEARNER_GROUPS)
     networks = ActorCritic(actor_size, critic_size, task.num_actions, task.settings.train, seed=0).to(device)
     try:
         networks.load_state_dict(section(checkpoint.tensors, "learner/networks"))

@@ -5,6 +5,7 @@ from itertools import zip_longest
 from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
 from vecrl.env.loader import config_class, load_task
+from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
@@ -51,7 +52,7 @@ def check_layout(checkpoint: Checkpoint, task: VecTask) -> None:
     def describe(slot: tuple[str, int, int] | None) -> str:
         return "nothing" if slot is None else "'{}' (size {}, history {})".format(*slot)
 
-    for group in ("actor", "critic"):
+    for group in LEARNER_GROUPS:
         for old, new in zip_longest(saved.observations.get(group, []), now.observations[group]):
             if old != new:
                 raise refuse(f"where its {group} saw {describe(old)}, the task gives {describe(new)}")

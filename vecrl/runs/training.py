@@ -13,6 +13,7 @@ import torch
 import vecrl
 from vecrl.config.convert import plain
 from vecrl.env.loader import is_built_in, source_files
+from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Terms
 from vecrl.env.watcher import StepWatcher
@@ -39,7 +40,7 @@ class LearnerEnv:
         self._steps = 0
 
     def move(self, observations: Terms) -> Terms:
-        return {group: observations[group].to(self._device) for group in ("actor", "critic")}
+        return {group: observations[group].to(self._device) for group in LEARNER_GROUPS}
 
     def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
         watcher = self._watcher if self._steps in WATCHED_STEPS else None
@@ -190,7 +191,7 @@ class Training:
             return
         for group, tensor in groups:
             slots = self.task._layout[group]
-            parts = tensor.split([slot.size * slot.history for slot in slots], dim=-1)
+            parts = tensor.split([slot.width for slot in slots], dim=-1)
             culprits += [
                 f"observation '{s.name}'" for s, part in zip(slots, parts, strict=True) if not part.sum().isfinite()
             ]

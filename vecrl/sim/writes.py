@@ -61,7 +61,7 @@ class Transaction:
     def forbid(self, write: Write, wrong: torch.Tensor, rule: str) -> None:
         """Refuses the call if `wrong` holds in a selected environment."""
         if self.envs.mask is not None:
-            wrong = wrong & _per_row(self.envs.mask, write.target)
+            wrong = wrong & per_row(self.envs.mask, write.target)
         self._device_checks.forbid(wrong, f"{write.what} {rule}")
 
     def commit(self) -> None:
@@ -71,7 +71,7 @@ class Transaction:
                 rows = self.envs.ids if isinstance(columns, slice) else self.envs.ids[:, None]
                 write.target[rows, columns] = write.value
             elif self.envs.mask is not None:
-                mask = _per_row(self.envs.mask, write.target)
+                mask = per_row(self.envs.mask, write.target)
                 write.target[:, columns] = torch.where(mask, write.value, write.target[:, columns])
             else:
                 write.target[:, columns] = write.value
@@ -112,7 +112,8 @@ def as_floats(what: str, value: Any, device: torch.device) -> torch.Tensor:
     return constant(tuple(array.ravel().tolist()), torch.float32, device).view(array.shape)
 
 
-def _per_row(mask: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+def per_row(mask: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """Shapes a mask of environments to broadcast against `target`."""
     return mask.view(-1, *[1] * (target.ndim - 1))
 
 
