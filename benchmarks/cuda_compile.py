@@ -5,11 +5,14 @@ import re
 import struct
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import warp as wp
 
 import vecrl
+from benchmarks import reference
 from benchmarks.standing import BUILT_IN_ROBOT
+from vecrl.assets.loading import is_mjcf
 from vecrl.physics import compiler
 
 # Attributes in a cubin's .nv.info section.
@@ -18,29 +21,40 @@ REGISTER_COUNT, STACK_SIZE = 0x2F, 0x12
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    built_in = sorted(BUILT_IN_ROBOT.parent.glob("*.urdf"))
-    parser.add_argument(
-        "robots", type=Path, nargs="*", default=built_in, help="URDF files (default: the built-in ones)"
-    )
+    parser.add_argument("robots", type=Path, nargs="*", help="URDF or MJCF files (default: scenes that cover all code)")
     parser.add_argument("--arch", type=int, default=90)
     arguments = parser.parse_args(argv)
-    for urdf in arguments.robots:
-        scene = vecrl.Scene()
-        scene.add_ground()
-        asset = vecrl.load_asset(urdf)
-        scene.add_actor("robot", asset, fixed_base=asset.bodies[0].inertial.mass == 0)
-        capacity = compiler.Capacity.tight(scene._compile())
-        kernel = compiler.step_kernel(compiler.CUDA_WIDTH, capacity)
-        with tempfile.TemporaryDirectory() as folder:
-            for use_ptx in (True, False):
-                wp.compile_aot_module(kernel.module, arch=arguments.arch, module_dir=folder, use_ptx=use_ptx)
-            (ptx,), (cubin,) = Path(folder).glob("*.ptx"), Path(folder).glob("*.cubin")
-            check_rounding(ptx.read_text())
-            attributes = kernel_attributes(cubin.read_bytes())
-        print(
-            f"Warp {wp.__version__}, sm_{arguments.arch}, {kernel.key.split('__')[-1]} for {urdf.name}: "
-            f"{attributes[STACK_SIZE]:,} bytes of local memory and {attributes[REGISTER_COUNT]} registers per thread"
+    scenes = {path.name: scene_of(path) for path in arguments.robots or sorted(BUILT_IN_ROBOT.parent.glob("*.urdf"))}
+    if not arguments.robots:
+        scenes["the reference scene"] = reference.scene_of(reference.RULES["mjcf"])
+    for name, scene in scenes.items():
+        report(
+            compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(scene._compile())), name, arguments.arch
         )
+    report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arguments.arch)
+
+
+def scene_of(path: Path) -> vecrl.Scene:
+    if is_mjcf(path):
+        return vecrl.Scene.from_mjcf(path)
+    scene, asset = vecrl.Scene(), vecrl.load_asset(path)
+    scene.add_ground()
+    scene.add_actor("robot", asset, fixed_base=asset.bodies[0].inertial.mass == 0)
+    return scene
+
+
+def report(kernel: Any, name: str, arch: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for use_ptx in (True, False):
+            wp.compile_aot_module(kernel.module, arch=arch, module_dir=folder, use_ptx=use_ptx)
+        (ptx,), (cubin,) = Path(folder).glob("*.ptx"), Path(folder).glob("*.cubin")
+        check_rounding(ptx.read_text())
+        attributes = kernel_attributes(cubin.read_bytes())
+    print(
+        f"Warp {wp.__version__}, sm_{arch}, {kernel.key.split('__')[-1]} for {name}: "
+        f"{attributes[STACK_SIZE]:,} bytes of local memory and {attributes[REGISTER_COUNT]} registers per thread",
+        flush=True,
+    )
 
 
 def check_rounding(ptx: str) -> None:

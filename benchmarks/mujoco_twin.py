@@ -39,6 +39,7 @@ class Twin:
         """Its controls are the drives' targets. It matches vecrl unless a drive with damping is at its limit."""
         text = re.sub(r"<visual\b.*?</visual>", "", self.urdf.read_text(encoding="utf-8"), flags=re.DOTALL)
         spec = mujoco.MjSpec.from_string(text)
+        spec.meshdir, spec.strippath = str(self.urdf.parent), False
         spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE  # no <inertial>, no mass
         spec.option.timestep = self.dt
         spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10

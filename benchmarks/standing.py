@@ -28,15 +28,15 @@ def standing_sim(urdf: Path, num_envs: int, device: str, num_threads: int | None
     return sim
 
 
-def random_targets(sim: vecrl.Sim, control_steps: int) -> torch.Tensor:
-    pose = sim.actor("robot").dof_pos
-    noise = torch.randn(control_steps, *pose.shape, generator=torch.Generator().manual_seed(0))
-    return pose + TARGET_NOISE * noise.to(sim.device)
+def random_targets(sim: vecrl.Sim, control_steps: int, noise: float = TARGET_NOISE) -> torch.Tensor:
+    pose = sim.actor(sim.actor_names[0]).dof_pos
+    draws = torch.randn(control_steps, *pose.shape, generator=torch.Generator().manual_seed(0))
+    return pose + noise * draws.to(sim.device)
 
 
 def steps_per_second(sim: vecrl.Sim, targets: torch.Tensor) -> float:
     """Physics steps, through the public API. Raises if the robots did not stay on their feet."""
-    robot = sim.actor("robot")
+    robot = sim.actor(sim.actor_names[0])
     start_height = float(robot.root_pos[:, 2].mean())
     start = time.perf_counter()
     for step in targets:

@@ -1,7 +1,9 @@
+import math
 from pathlib import Path
 
 import pytest
 import torch
+import trimesh
 
 import vecrl
 
@@ -12,7 +14,8 @@ G = 9.81
 
 
 def real_robot(name):
-    path = ROOT.parent / "shared/robots" / name / f"{name}.urdf"
+    """`name` is a path under the folder of robots, or NAME for NAME/NAME.urdf."""
+    path = ROOT.parent / "shared/robots" / (name if "/" in name else f"{name}/{name}.urdf")
     if not path.exists():
         pytest.skip(f"the {name} model is not distributed with vecrl")
     return path
@@ -56,3 +59,23 @@ def write_urdf(folder, *elements):
     path = folder / "bot.urdf"
     path.write_text("\n".join(['<robot name="bot">', *elements, "</robot>"]), encoding="utf-8")
     return path
+
+
+def write_mjcf(folder, bodies, rest=""):
+    path = folder / "scene.xml"
+    path.write_text(f"<mujoco>{rest}<worldbody>{bodies}</worldbody></mujoco>", encoding="utf-8")
+    return path
+
+
+def solid(folder, kind, radius, half_height, mass):
+    """A one-shape asset. The hull is a prism of 12 sides, two of which face along y at `radius`."""
+    if kind == "sphere":
+        return vecrl.sphere(radius, mass)
+    if kind == "box":
+        return vecrl.box((2 * radius, 2 * radius, 2 * half_height), mass)
+    if kind != "hull":
+        return getattr(vecrl, kind)(radius, 2 * half_height, mass)
+    prism = trimesh.creation.cylinder(radius / math.cos(math.pi / 12), 2 * half_height, sections=12)
+    prism.apply_transform(trimesh.transformations.rotation_matrix(math.pi / 12, (0, 0, 1))).export(folder / "prism.stl")
+    weight = f'<inertial><mass value="{mass}"/></inertial>'
+    return vecrl.load_asset(write_urdf(folder, link("hull", weight, collision('<mesh filename="prism.stl"/>'))))

@@ -16,7 +16,11 @@ from vecrl.config.settings import ObservationSettings
 from vecrl.env.loader import task_settings
 
 SHARED_FLAGS = "help task checkpoint robot sim_device rl_device num_envs num_threads seed logdir headless"
-FLAGS = {"train": f"{SHARED_FLAGS} max_iterations max_seconds run_name resume debug", "play": f"{SHARED_FLAGS} json"}
+FLAGS = {
+    "train": f"{SHARED_FLAGS} max_iterations max_seconds run_name resume debug",
+    "play": f"{SHARED_FLAGS} json",
+    "inspect": "help",
+}
 SETTINGS = {
     "sim": "dt decimation gravity max_contacts",
     "env": "num_envs episode_length clip_actions",

@@ -6,6 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from vecrl.errors import VecrlError, suggest
 
 
@@ -37,6 +40,17 @@ def vector(what: str, value: Any, size: int, *, above: float | None = None) -> l
     if not isinstance(items, list | tuple) or len(items) != size:
         raise VecrlError(f"{what} must be {size} numbers, not {value!r}.")
     return [number(f"{what}[{index}]", item, above=above) for index, item in enumerate(items)]
+
+
+def array(what: str, value: Any) -> NDArray[np.float64]:
+    """Takes a tensor on any device too."""
+    try:
+        result = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    except (ValueError, TypeError):
+        result = np.asarray(None)
+    if result.dtype.kind not in "fiu" or not np.isfinite(result).all():
+        raise VecrlError(f"{what} must be an array of finite numbers.")
+    return result.astype(float)
 
 
 def matching(what: str, pattern: Any, names: Sequence[str]) -> list[int]:

@@ -25,3 +25,9 @@ def suggest(name: object, valid: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
     hint = f"Did you mean '{by_lower_case[nearest[0]]}'? " if nearest else ""
     return f"{hint}Valid names: {', '.join(names)}."
+
+
+def abridged(names: Iterable[str], shown: int = 3) -> str:
+    """Lists names for a message that must stay one line."""
+    unique = list(dict.fromkeys(names))
+    return ", ".join(unique[:shown]) + (f" and {len(unique) - shown} more" if len(unique) > shown else "")

@@ -25,3 +25,12 @@ def matrix_from_quat(quat: ArrayLike) -> Array:
     x, y, z, w = np.asarray(quat, float)
     cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     return np.eye(3) + 2 * w * cross + 2 * cross @ cross
+
+
+def quat_from_matrix(matrix: ArrayLike) -> Array:
+    m = np.asarray(matrix, float)
+    products = np.empty((4, 4))  # 4 q q^T
+    products[:3, :3] = m + m.T + (1 - np.trace(m)) * np.eye(3)
+    products[3] = products[:, 3] = m[2, 1] - m[1, 2], m[0, 2] - m[2, 0], m[1, 0] - m[0, 1], 1 + np.trace(m)
+    best = products[np.argmax(np.diag(products))]
+    return best / np.linalg.norm(best)

@@ -88,16 +88,10 @@ def test_a_floating_joint_from_the_world_is_the_free_base(tmp_path):
     assert [link.name for link in asset.links] == ["base"]
 
 
-def test_visual_meshes_need_not_exist(tmp_path):
+def test_a_missing_visual_mesh_is_a_warning(tmp_path, caplog):
     visual = '<visual><geometry><mesh filename="package://bot/gone.dae"/></geometry></visual>'
     assert load(tmp_path, link("base", inertial(2), visual)).bodies[0].inertial.mass == 2
-
-
-def test_a_collision_mesh_is_refused_only_where_it_would_matter(tmp_path):
-    asset = load(tmp_path, link("base", inertial(), collision('<mesh filename="hull.stl"/>')))
-    simulate(asset, ground=None)
-    with pytest.raises(vecrl.VecrlError, match=r"'base'.*hull\.stl"):
-        simulate(asset)
+    assert "package://bot/gone.dae" in caplog.text
 
 
 A, B = link("a", inertial()), link("b", inertial())
@@ -137,7 +131,7 @@ def test_a_wrong_file_is_refused_with_its_place(tmp_path, elements, message):
     ("content", "message"),
     [
         (b"", "no element"),
-        (b"<mujoco/>", "<robot>"),
+        (b"<sdf/>", "<robot>"),
         (b"\xff\x00\x80", "UTF-8"),
         (b'<!DOCTYPE robot [<!ENTITY a "b">]><robot/>', "entity"),
     ],

@@ -4,6 +4,8 @@ The error of a state is the largest difference in any velocity after the step, i
 quantiles, because a point within rounding of the ground touches in one engine and not in the other.
 """
 
+from xml.etree import ElementTree
+
 import mujoco
 import numpy as np
 import pytest
@@ -102,6 +104,32 @@ def test_quadruped_falling_over_with_saturated_drives(quadruped):
     assert states["contacts"].max() > 4
     robot = assert_agrees(twin, states)
     assert (robot.dof_force.abs() == robot.dof_effort_limits).any()
+
+
+def test_anymal_on_its_feet(tmp_path):
+    """MuJoCo refuses the impossible inertias of its small parts, so both engines get a copy in which they are round."""
+    robot = ElementTree.parse(real_robot("anymal_c"))
+    for tensor in robot.iter("inertia"):
+        matrix = [[float(tensor.get("i" + "".join(sorted(a + b)))) for a in "xyz"] for b in "xyz"]
+        least, middle, most = np.linalg.eigvalsh(matrix)
+        if least <= 0 or least + middle < most:
+            tensor.attrib = dict.fromkeys(tensor.attrib, "0") | dict.fromkeys(("ixx", "iyy", "izz"), str(most))
+    robot.write(tmp_path / "anymal.urdf")
+    gains = {"stiffness": 120.0, "damping": 1.0, "armature": 0.05}
+    twin, random = Twin(tmp_path / "anymal.urdf", **gains), np.random.default_rng(0)
+    home = np.array([0, 0.4, -0.8] * 2 + [0, -0.4, 0.8] * 2)
+    qpos, qvel = lambda: np.r_[0, 0, 0.6, 1, 0, 0, 0, home], lambda: random.normal(0, 0.2, 18)
+    states = rollout(twin.mujoco_model(), qpos, qvel, 200, lambda: home + random.uniform(-0.1, 0.1, 12), episodes=10)
+    assert states["contacts"].mean() > 2
+    assert_agrees(twin, states)
+
+
+def test_h1_in_flight():
+    """On the ground the two engines choose different points of its meshes: see tests/assets/test_meshes.py."""
+    twin, random = Twin(real_robot("h1/urdf/h1.urdf"), **DRIVES), np.random.default_rng(0)
+    qpos, qvel = lambda: np.r_[0, 0, 9, 1, 0, 0, 0, np.zeros(10)], lambda: random.normal(0, 2, 16)
+    states = rollout(twin.mujoco_model(), qpos, qvel, 100, lambda: random.uniform(-0.5, 0.5, 10), episodes=20)
+    assert_agrees(twin, states)
 
 
 @pytest.mark.parametrize("fixed_base", [False, True])

@@ -1,12 +1,16 @@
+import itertools
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import warp as wp
 
+import vecrl
 from benchmarks import reference
 from tests.helpers import ROOT, same_bits
+from tests.physics.random_trees import random_mjcf_scene
 from vecrl.physics import compiler
 
 
@@ -25,19 +29,37 @@ def rearranged(tensors, envs):
 
 
 def assert_same(actual, expected):
-    assert [name for name in expected if not same_bits(actual[name], expected[name])] == []
+    assert actual
+    assert [name for name in actual if not same_bits(actual[name], expected[name])] == []
 
 
 def test_this_machine_gives_the_recorded_bits(results):
     """After a deliberate change to the physics, record again with `python -m benchmarks.reference`."""
-    assert (results["last/contact_force"][:, :17, 2] > 0).any(0).sum() > 6  # many kinds of link touch
+    assert all(tensor.isfinite().all() for tensor in results.values())
     assert_same(results, reference.load()[1])
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_neither_index_nor_neighbours_nor_threads_matter(inputs, results, threads):
-    envs = torch.randint(reference.NUM_ENVS, (4095,), generator=torch.Generator().manual_seed(threads))
-    assert_same(reference.simulate(rearranged(inputs, envs), "cpu", threads), rearranged(results, envs))
+def test_the_record_depends_on_every_kind_of_contact(inputs, results, monkeypatch):
+    """Leaving out any one kind changes the result."""
+    whole_scene = reference.scene_of
+    shapes = reference.LOOSE[:5]
+    kinds = [*itertools.combinations(shapes, 2), *((name, "ground") for name in shapes)]
+    for pair in [*kinds, ("robot", "robot"), ("robot", "box"), ("post", "rock"), ("flail", "capsule")]:
+
+        def without_pair(rules, pair=pair):
+            scene = whole_scene(rules)
+            scene.exclude_contacts(*pair)
+            return scene
+
+        monkeypatch.setattr(reference, "scene_of", without_pair)
+        changed = reference.simulate(inputs, "cpu", rules=("own",))
+        assert not same_bits(changed["own/last/dof_vel"], results["own/last/dof_vel"]), pair
+
+
+@pytest.mark.parametrize(("num_envs", "threads", "rules"), [(4095, 3, "own"), (333, 1, "own"), (333, 2, "mjcf")])
+def test_neither_index_nor_neighbours_nor_threads_matter(inputs, results, num_envs, threads, rules):
+    envs = torch.randint(reference.NUM_ENVS, (num_envs,), generator=torch.Generator().manual_seed(threads))
+    assert_same(reference.simulate(rearranged(inputs, envs), "cpu", threads, (rules,)), rearranged(results, envs))
 
 
 @pytest.mark.parametrize("env", [0, 13, 20])
@@ -47,35 +69,80 @@ def test_an_environment_alone_gives_the_same_bits(inputs, results, env):
 
 def test_the_kernel_that_cuda_runs_gives_the_same_bits_on_a_cpu(inputs, results, monkeypatch):
     monkeypatch.setattr(compiler, "CPU_WIDTH", compiler.CUDA_WIDTH)
-    monkeypatch.setattr(compiler.Capacity, "roomy", compiler.Capacity.tight)
+    monkeypatch.setattr(compiler.Variant, "roomy", compiler.Variant.tight)
     assert_same(reference.simulate(inputs, "cpu"), results)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_scenes_stay_finite_and_keep_their_bits(tmp_path, seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    kinds = ["sphere", "capsule", "box", "cylinder", "mesh"]
+    scene = vecrl.Scene.from_mjcf(random_mjcf_scene(tmp_path, seed, kinds))
+    scene.add_height_field(np.kron(random.uniform(-0.1, 0.1, (6, 6)), np.ones((2, 2))), 0.1, max_slope=0.5)
+    velocities = random.normal(0, 1, (3, 2, 24, 3))
+
+    def final_state(envs, threads):
+        sim = vecrl.Sim(scene, len(envs), "cpu", threads)
+        for name, (linear, angular) in zip(sim.actor_names, velocities, strict=True):
+            sim.actor(name).set_root_state(lin_vel=0.3 * linear[envs], ang_vel=2 * angular[envs])
+        sim.step(400)
+        return {name: sim.state_dict()[name] for name in reference.RESULTS}
+
+    expected = final_state(np.arange(24), 1)
+    assert expected["dof_vel"].abs().max() < 100
+    assert expected["root_pos"][..., 2].min() > -0.1
+    shuffled = random.integers(24, size=150)
+    assert_same(final_state(shuffled, 3), rearranged(expected, shuffled))
+    monkeypatch.setattr(compiler, "CPU_WIDTH", compiler.CUDA_WIDTH)
+    assert_same(final_state(np.arange(24), 2), expected)
+
+
+def test_a_saved_state_goes_on_bit_for_bit_in_another_simulator(inputs):
+    first, second = (reference.started(inputs, "cpu", None, reference.RULES["mjcf"]) for _ in range(2))
+    readings = [sim.actor("flail").imu("tip") for sim in (first, second)]
+    first.step(90)
+    second.actor("robot").set_parameters(friction=0.1, armature=1.0)
+    second.load_state_dict(first.state_dict())
+    assert all(map(same_bits, *readings))
+    first.step(30)
+    second.step(30)
+    assert_same(second.state_dict(), first.state_dict())
 
 
 def test_nan_stays_in_its_own_environment(inputs, results):
     spoiled = inputs | {"targets": inputs["targets"].clone()}
     spoiled["targets"][5, 3, 0] = torch.nan
     actual = reference.simulate(spoiled, "cpu")
-    assert actual["last/dof_vel"][5, :18].isnan().all()
+    assert actual["own/last/dof_vel"][5, :18].isnan().all()
     others = [env for env in range(reference.NUM_ENVS) if env != 5]
     assert_same(rearranged(actual, others), rearranged(results, others))
 
 
 @pytest.mark.skipif(not (torch.cuda.is_available() and wp.is_cuda_available()), reason="there is no GPU")
-def test_cuda_gives_the_same_bits(inputs):
-    assert_same(reference.simulate(inputs, "cuda"), reference.load()[1])
+def test_cuda_gives_the_same_bits():
+    same, first, last = reference.compare("cuda")
+    assert same, f"speeds differ from the CPU's by up to {first:.1e} after one control step, and {last:.1e} at the end"
 
 
-def test_the_kernel_that_cuda_runs_stays_inside_its_arrays_when_contacts_overflow():
-    """A failed bounds check aborts, so this has a process of its own."""
+def test_the_kernel_that_cuda_runs_stays_inside_its_arrays():
+    """Also when contacts overflow, and for bodies that are buried or nowhere. A failed bounds check aborts."""
     code = """
-import pytest, warp, vecrl
-from tests.helpers import QUADRUPED, simulate
+import math, pytest, warp, vecrl
+from benchmarks import reference
 from vecrl.physics import compiler
 warp.config.mode = "debug"
-compiler.CPU_WIDTH, compiler.Capacity.roomy = compiler.CUDA_WIDTH, compiler.Capacity.tight
-sim, robot = simulate(QUADRUPED, 3, pos=(0, 0, -1), scene={"max_contacts": 10})
-robot.set_body_forces(1.0)
-with pytest.raises(vecrl.VecrlError, match="max_contacts=10"):
+compiler.CPU_WIDTH, compiler.Variant.roomy = compiler.CUDA_WIDTH, compiler.Variant.tight
+inputs = {name: tensor[-4:] for name, tensor in reference.load()[0].items()}
+scene = reference.scene_of(reference.RULES["mjcf"])
+scene._blueprint.max_contacts = 60
+reference.scene_of = lambda rules: scene
+sim = reference.started(inputs, "cpu", None, None)
+sim.actor("robot").imu("trunk")
+sim.step(80)
+for name in ("robot", *reference.LOOSE):
+    sim.actor(name).set_root_state(pos=[[0, 0, -0.3], [0.05, 0.05, 0.05], [math.nan, 0, 0], [-1e30, 1e30, 0]])
+with pytest.raises(vecrl.VecrlError, match="max_contacts=60"):
     sim.step(2)
+sim.ground_height(sim.actor("robot").body_pos)
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)

@@ -3,7 +3,7 @@
 Checkpoints store these classes field by field, so a new field needs a default that keeps an old asset's behaviour.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from vecrl.rotations import Array, matrix_from_quat, quat_multiply
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
-ShapeKind = Literal["sphere", "capsule", "box", "cylinder"]
+ShapeKind = Literal["sphere", "capsule", "box", "cylinder", "hull"]
 
 
 def as_vector(values: ArrayLike) -> Vector:
@@ -56,19 +56,44 @@ class Inertial:
 
 
 @dataclass(frozen=True)
+class Softness:
+    """How a contact, a limit or dry friction yields, in MuJoCo's terms."""
+
+    solref: tuple[float, float] = (0.02, 1.0)
+    solimp: tuple[float, float, float, float, float] = (0.9, 0.95, 0.001, 0.5, 2.0)
+
+
+@dataclass(frozen=True)
+class Surface:
+    """What a shape brings to a contact."""
+
+    friction: float = 1.0
+    frictionless: bool = False  # unless it meets a surface that is not, and does not outrank that one
+    margin: float = 0.0
+    softness: Softness = Softness()
+    priority: int = 0
+    contype: int = 1
+    conaffinity: int = 1
+
+
+@dataclass(frozen=True)
 class Shape:
     kind: ShapeKind
-    # A box's half extents; otherwise (radius, radius, half length along z), a capsule's caps not counted.
+    # The half extents of a box, or of the box around a hull; otherwise (radius, radius, half length along z),
+    # a capsule's caps not counted.
     size: Vector
     pose: Pose = Pose()  # in its link's frame
+    vertices: tuple[Vector, ...] = ()  # of a hull
+    surface: Surface = Surface()
+    name: str = ""
 
 
 @dataclass(frozen=True)
 class Joint:
-    """A joint with one degree of freedom. A limit of None is no limit."""
+    """A limit of None is no limit. A ball's position is a rotation vector, and `upper` bounds its length."""
 
     name: str
-    kind: Literal["hinge", "slide"]
+    kind: Literal["hinge", "slide", "ball"]
     axis: Vector  # a unit vector in the child's frame
     lower: float | None = None
     upper: float | None = None
@@ -76,17 +101,62 @@ class Joint:
     velocity_limit: float | None = None
     damping: float = 0.0
     friction: float = 0.0
+    armature: float = 0.0
+    stiffness: float = 0.0  # of a spring
+    spring_position: float = 0.0
+    reference: float | None = None  # where the file draws it, and so where it starts
+    margin: float = 0.0  # a limit acts this much early
+    limit_softness: Softness = Softness()
+    friction_softness: Softness = Softness()
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return -np.inf if self.lower is None else self.lower, np.inf if self.upper is None else self.upper
+
+    @property
+    def start(self) -> float:
+        return float(np.clip(0.0, *self.range)) if self.reference is None else self.reference
+
+    @property
+    def dofs(self) -> list["Joint"]:
+        """One joint for each degree of freedom."""
+        if self.kind != "ball":
+            return [self]
+        axes = zip("xyz", np.eye(3), strict=True)
+        return [replace(self, name=f"{self.name}_{name}", axis=as_vector(axis), upper=None) for name, axis in axes]
+
+
+@dataclass(frozen=True)
+class Actuator:
+    """Turns a control u into `scale * clip(u) + offset`: the joint's target if there is stiffness, else a force."""
+
+    name: str
+    dof: str
+    scale: float
+    offset: float = 0.0
+    control_range: tuple[float, float] | None = None
+    stiffness: float = 0.0
+    damping: float = 0.0
+
+    @property
+    def range(self) -> tuple[float, float]:
+        if self.control_range is None:
+            return -np.inf, np.inf
+        lower, upper = sorted(self.scale * control + self.offset for control in self.control_range)
+        return lower, upper
 
 
 @dataclass(frozen=True)
 class Body:
-    """A link together with every link that is fixed to it."""
+    """A link together with every link that is fixed to it, in a frame at its joint."""
 
-    link: int  # the link whose frame is this body's
+    link: int  # the link that carries the mass, whose axes are the body's; -1 between two joints of one link
     parent: int  # -1 for the root
     pose: Pose  # in the parent's frame, with the joint at zero
     joint: Joint | None  # None for the root
-    inertial: Inertial
+    inertial: Inertial  # in that link's frame
+    gravity_compensation: float = 0.0
+    softness_scale: float = 1.0  # of its contacts
 
 
 @dataclass(frozen=True)
@@ -96,7 +166,27 @@ class Link:
     pose: Pose = Pose()  # in the body's frame
     shapes: tuple[Shape, ...] = ()
     sensed_by: int = -1  # the link above, if a contact sensor there feels this link too
-    collision_meshes: tuple[str, ...] = ()
+    collision_meshes: tuple[str, ...] = ()  # the files that its hulls came from
+    # Its contacts soften with how readily a point accelerates: this one, or else the body's centre of mass.
+    weighed_at: Vector | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    """A named frame with no mass or shape."""
+
+    name: str
+    link: int
+    pose: Pose
+
+
+@dataclass(frozen=True)
+class ContactRules:
+    """Which shapes of an MJCF file touch, beyond what their `contype` and `conaffinity` say."""
+
+    excluded_links: tuple[tuple[str, str], ...] = ()
+    shape_pairs: tuple[tuple[str, str, Surface], ...] = ()  # these always touch, with this surface
+    filter_parents: bool = True
 
 
 @dataclass(frozen=True)
@@ -106,6 +196,18 @@ class Asset:
     name: str
     bodies: tuple[Body, ...]
     links: tuple[Link, ...]
+    # Only MJCF files give the rest.
+    pose: Pose = Pose()  # of the root in the file's world
+    anchored: bool = False  # whether the root is fixed to the world, or jointed to it
+    free_joint: Joint | None = None  # the damping, armature and friction of a free root
+    sites: tuple[Site, ...] = ()
+    actuators: tuple[Actuator, ...] = ()
+    keyframes: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each a name, and a position for each dof
+    contact_rules: ContactRules | None = None
+
+    @property
+    def dofs(self) -> list[Joint]:
+        return [dof for joint in self.joints for dof in joint.dofs]
 
     @property
     def joints(self) -> list[Joint]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vecrl.assets.description import Inertial, Pose, Shape
+from vecrl.assets.hulls import hull_triangles
 
 
 def moved(inertial: Inertial, pose: Pose) -> Inertial:
@@ -52,6 +53,8 @@ def repaired(inertial: Inertial) -> Inertial | None:
 
 
 def _at_unit_density(shape: Shape) -> Inertial:
+    if shape.kind == "hull":
+        return _hull_at_unit_density(shape)
     if shape.kind == "box":
         volume, squares = 8 * float(np.prod(shape.size)), np.square(shape.size)
         return Inertial.of(volume, np.zeros(3), np.diag(volume * (squares.sum() - squares) / 3))
@@ -62,3 +65,15 @@ def _at_unit_density(shape: Shape) -> Inertial:
     across = tube * (radius**2 / 4 + half_length**2 / 3)
     across += caps * (2 / 5 * radius**2 + half_length**2 + 3 / 4 * radius * half_length)
     return Inertial.of(tube + caps, np.zeros(3), np.diag([across, across, along]))
+
+
+def _hull_at_unit_density(shape: Shape) -> Inertial:
+    """Sums the tetrahedra between each face and a point inside."""
+    inside = np.mean(shape.vertices, 0)
+    corners = hull_triangles(np.array(shape.vertices)) - inside
+    volumes, sums = np.abs(np.linalg.det(corners)) / 6, corners.sum(1)
+    volume = max(volumes.sum(), 1e-18)  # a flat mesh has none
+    com = volumes @ sums / (4 * volume)
+    squares = np.einsum("t,tci,tcj->ij", volumes, corners, corners) + np.einsum("t,ti,tj->ij", volumes, sums, sums)
+    spread = squares / 20 - volume * np.outer(com, com)
+    return Inertial.of(volume, inside + com, np.trace(spread) * np.eye(3) - spread)

@@ -1,31 +1,48 @@
-"""`load_asset`, and the record of loaded files that lets a checkpoint outlive them."""
+"""Loads robot files by their kind, and keeps the record that lets a checkpoint outlive them."""
 
+import importlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import Any, TypeVar
 
 from vecrl.assets.description import Asset
 from vecrl.assets.urdf import read_urdf
+from vecrl.assets.world import World
+from vecrl.assets.xml_file import read_xml
 from vecrl.errors import VecrlError
+
+Loaded = TypeVar("Loaded", Asset, World)
 
 _active: ContextVar["AssetRecord | None"] = ContextVar("asset_record", default=None)
 
 
 def load_asset(path: str | os.PathLike[str]) -> Asset:
-    """Reads a URDF file. Inside a task, a relative path is also looked for beside the task's file."""
-    if not isinstance(path, str | os.PathLike):
-        raise VecrlError(f"load_asset needs the path of a URDF file, not {path!r}.")
+    """Reads a URDF or an MJCF file. Inside a task, a relative path is also looked for beside the task's file."""
+    return _load(_as_path("load_asset", path), "", _read_asset)
+
+
+def load_world(path: str | os.PathLike[str]) -> World:
+    return _load(_as_path("Scene.from_mjcf", path), "scene:", _read_world)
+
+
+def locate(what: str, path: str | os.PathLike[str]) -> Path:
+    """Finds a file that checkpoints do not hold, in the same places as one that they do."""
     record = _active.get()
-    return record.load(Path(path)) if record else read_urdf(Path(path).expanduser())
+    return record.locate(_as_path(what, path)) if record else _as_path(what, path).expanduser()
+
+
+def is_mjcf(path: Path) -> bool:
+    return read_xml(path).tag == "mujoco"
 
 
 class AssetRecord:
-    """The assets that one task loaded, under keys that do not depend on where the task is installed."""
+    """The files that one task loaded, under keys that do not depend on where the task is installed."""
 
-    def __init__(self, task_folders: Sequence[Path], saved: Mapping[str, Asset]) -> None:
-        self.assets: dict[str, Asset] = {}
+    def __init__(self, task_folders: Sequence[Path], saved: Mapping[str, Asset | World]) -> None:
+        self.assets: dict[str, Asset | World] = {}
         self._folders = task_folders
         self._saved = saved
 
@@ -37,13 +54,42 @@ class AssetRecord:
         finally:
             _active.reset(token)
 
-    def load(self, path: Path) -> Asset:
+    def load(self, path: Path, prefix: str, read: Callable[[Path], Loaded]) -> Loaded:
         inside = (path.relative_to(folder) for folder in self._folders if path.is_relative_to(folder))
-        keys = [path.as_posix(), next(inside, path).as_posix()]
-        asset = next((self._saved[key] for key in keys if key in self._saved), None) or self._read(path)
-        self.assets.update(dict.fromkeys(keys, asset))
-        return asset
+        keys = [prefix + path.as_posix(), prefix + next(inside, path).as_posix()]
+        loaded: Any = next((self._saved[key] for key in keys if key in self._saved), None) or read(self.locate(path))
+        self.assets.update(dict.fromkeys(keys, loaded))
+        return loaded
 
-    def _read(self, path: Path) -> Asset:
+    def locate(self, path: Path) -> Path:
         places = [path.expanduser(), *(folder / path for folder in self._folders)]
-        return read_urdf(next((place for place in places if place.exists()), places[0]))
+        return next((place for place in places if place.exists()), places[0])
+
+
+def _as_path(what: str, path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise VecrlError(f"{what} needs the path of a file, not {path!r}.")
+    return Path(path)
+
+
+def _load(path: Path, prefix: str, read: Callable[[Path], Loaded]) -> Loaded:
+    record = _active.get()
+    return record.load(path, prefix, read) if record else read(path.expanduser())
+
+
+def _read_asset(path: Path) -> Asset:
+    root = read_xml(path)
+    return _mjcf_reader(path).read_asset(path) if root.tag == "mujoco" else read_urdf(path, root)
+
+
+def _read_world(path: Path) -> World:
+    if not is_mjcf(path):
+        raise VecrlError(f"{path} does not start with <mujoco>. For a URDF, use add_actor(name, load_asset(path)).")
+    return _mjcf_reader(path).read_world(path)
+
+
+def _mjcf_reader(path: Path) -> Any:
+    try:
+        return importlib.import_module("vecrl.assets.mjcf.reader")
+    except ImportError as error:
+        raise VecrlError(f'{path} is MJCF, which needs MuJoCo ({error}). Run: pip install "mujoco>=4.2"') from None

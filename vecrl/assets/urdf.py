@@ -1,4 +1,4 @@
-"""Reads URDF files. Visual elements are not read, so their meshes need not exist."""
+"""Reads URDF files."""
 
 import logging
 from pathlib import Path
@@ -7,9 +7,11 @@ import numpy as np
 
 from vecrl.assets import inertia
 from vecrl.assets.description import Asset, Inertial, Joint, Pose, Shape, as_vector
+from vecrl.assets.hulls import convex_hull
+from vecrl.assets.meshes import places_to_look, read_triangles
 from vecrl.assets.tree import Part, assemble
-from vecrl.assets.xml_file import Element, read_xml
-from vecrl.errors import suggest
+from vecrl.assets.xml_file import Element
+from vecrl.errors import VecrlError, abridged, suggest
 from vecrl.rotations import quat_from_rpy
 
 logger = logging.getLogger(__name__)
@@ -18,16 +20,17 @@ JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating")
 GEOMETRIES = ("sphere", "capsule", "box", "cylinder", "mesh")
 
 
-def read_urdf(path: Path) -> Asset:
-    robot = read_xml(path)
+def read_urdf(path: Path, robot: Element) -> Asset:
+    """`robot` is the file's root element."""
     if robot.tag != "robot":
-        raise robot.error(f"a URDF starts with <robot>, not <{robot.tag}>. Give a URDF file.")
-    parts = {name: _part(element) for name, element in _by_name(robot, "link").items()}
+        raise robot.error(f"a URDF starts with <robot>, not <{robot.tag}>. Give a URDF or an MJCF file.")
+    parts = {name: _part(element, path) for name, element in _by_name(robot, "link").items()}
     joints = _by_name(robot, "joint").values()
     root = _connect(robot, parts, list(joints))
     no_range = [joint.text("name") for joint in joints if joint.text("type") != "continuous" and _lacks_range(joint)]
     if no_range:
         logger.warning("%s: these joints give no range, so they are unlimited: %s.", path, ", ".join(no_range))
+    _report_missing_visuals(robot, path)
     return assemble(robot.attributes.get("name", path.stem), root)
 
 
@@ -82,7 +85,7 @@ def _pose(element: Element) -> Pose:
     return Pose.of(origin.numbers("xyz", 3, zeros), quat_from_rpy(*origin.numbers("rpy", 3, zeros)))
 
 
-def _part(link: Element) -> Part:
+def _part(link: Element, path: Path) -> Part:
     shapes, meshes = [], []
     for collision in link.all("collision"):
         geometry = collision.required("geometry")
@@ -91,9 +94,36 @@ def _part(link: Element) -> Part:
         form = geometry.children[0]
         if form.tag == "mesh":
             meshes.append(form.text("filename"))
+            shapes.append(_hull(form, _pose(collision), path))
         else:
             shapes.append(_shape(form, _pose(collision)))
     return Part(link.text("name"), link.where, _inertial(link, shapes), tuple(shapes), tuple(meshes))
+
+
+def _hull(mesh: Element, pose: Pose, path: Path) -> Shape:
+    name = mesh.text("filename")
+    places = places_to_look(name, path)
+    found = next((place for place in places if place.is_file()), None)
+    if found is None:
+        tried = "".join(f"\n  {place}" for place in places)
+        raise mesh.error(f"the collision mesh {name} is missing. Put it at one of these paths:{tried}")
+    one_number = len(mesh.attributes.get("scale", "").split()) == 1
+    scale = mesh.numbers("scale", 1 if one_number else 3, [1.0] * 3)
+    if not all(scale):
+        raise mesh.error("its mesh has a scale of zero. Use a positive number, or a negative one to mirror it.")
+    try:
+        return convex_hull(read_triangles(found).reshape(-1, 3) * scale, pose)
+    except VecrlError as error:
+        raise mesh.error(str(error)) from None
+
+
+def _report_missing_visuals(robot: Element, path: Path) -> None:
+    visuals = [visual for link in robot.all("link") for visual in link.all("visual")]
+    meshes = [mesh for visual in visuals for geometry in visual.all("geometry") for mesh in geometry.all("mesh")]
+    names = dict.fromkeys(mesh.attributes.get("filename", "") for mesh in meshes)
+    missing = [name for name in names if not any(place.is_file() for place in places_to_look(name, path))]
+    if missing:
+        logger.warning("%s: visual meshes are missing, which changes no motion: %s.", path, abridged(missing))
 
 
 def _shape(form: Element, pose: Pose) -> Shape:

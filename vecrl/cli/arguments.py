@@ -10,7 +10,11 @@ import vecrl
 from vecrl.config.text import parse_overrides
 from vecrl.errors import VecrlError, suggest
 
-COMMANDS = {"train": "Train a task with PPO.", "play": "Evaluate a trained policy, for one episode per environment."}
+COMMANDS = {
+    "train": "Train a task with PPO.",
+    "play": "Evaluate a trained policy, for one episode per environment.",
+    "inspect": "Show what vecrl makes of a robot file, and whether the robot stands.",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -49,6 +53,10 @@ def flags_of(parser: argparse.ArgumentParser) -> list[str]:
 def build_parser(command: str, program: str) -> argparse.ArgumentParser:
     parser = _Parser(prog=program, description=COMMANDS[command], allow_abbrev=False)
     add = parser.add_argument
+    if command == "inspect":
+        add("file", type=Path, metavar="FILE", help="a URDF or an MJCF file")
+        add("words", nargs="*", metavar="joint=angle", help="a pose to try, such as '.*calf.*=-1.5'")
+        return parser
     if command == "train":
         add("words", nargs="*", metavar="key=value", help="settings, such as train.learning_rate=3e-4")
         add("--task", help="a built-in task (Cartpole, Quadruped), or your own file.py or file.py:Class")
@@ -63,7 +71,7 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         add("--task", help="your own task's file; with no RUN, the latest run of this task is played")
         add("--checkpoint", type=Path, help="the same as RUN")
         add("--json", action="store_true", help="print the result as one JSON object")
-    add("--robot", metavar="FILE", help="a URDF file; sets task.robot")
+    add("--robot", metavar="FILE", help="a URDF or an MJCF file; sets task.robot")
     add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
     add("--rl_device", help="where the networks run (default: the simulator's device)")
     add("--num_envs", type=_positive(int), help="the number of environments")

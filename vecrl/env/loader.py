@@ -16,6 +16,7 @@ import torch
 
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import AssetRecord
+from vecrl.assets.world import World
 from vecrl.config.convert import field_types
 from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
@@ -72,7 +73,7 @@ def build(
     settings: Settings,
     device: str | torch.device | None,
     num_threads: int | None,
-    saved_assets: Mapping[str, Asset] | None = None,
+    saved_assets: Mapping[str, Asset | World] | None = None,
 ) -> VecTask:
     """`saved_assets` stand in for the files that they were read from."""
     check_hooks(task_class, VecTask)

@@ -47,8 +47,9 @@ class VecTask:
 
     # Hooks.
 
-    def create_scene(self, scene: Scene) -> None:
-        """Adds the ground and the actors."""
+    def create_scene(self, scene: Scene) -> Scene | None:
+        """Adds the ground and the actors; or returns another scene, such as `Scene.from_mjcf(path)`."""
+        return None
 
     def setup(self) -> None:
         """Runs once the simulator exists. It must set `num_actions`."""
@@ -100,7 +101,10 @@ class VecTask:
         self.__assets = assets
         scene = Scene(settings.sim.dt, settings.sim.gravity, settings.sim.max_contacts)
         with assets.active():
-            self.create_scene(scene)
+            created = self.create_scene(scene)
+        if created is not None and created is not scene:
+            scene._give_way_to(created)
+            scene = created
         self.sim = Sim(scene, self.num_envs, device, num_threads)
         self.device = self.sim.device
         self.random = Random(settings.seed, self.num_envs, self.device)

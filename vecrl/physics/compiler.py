@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 import warp as wp
 
-from vecrl.physics.model import GROUND_CONTACTS, Model
+from vecrl.assets.hulls import MAX_HULL_VERTICES
+from vecrl.physics.model import Model
+from vecrl.physics.records import FIRST_SAMPLE, MAX_CORNERS, RIDGE_SAMPLES
 
 CPU_WIDTH = 16
 CUDA_WIDTH = 1
@@ -23,31 +25,52 @@ _KERNELS = Path(__file__).parent / "kernels"
 _INLINE_EVERYTHING = "#undef CUDA_CALLABLE\n#define CUDA_CALLABLE __attribute__((always_inline))\n"
 
 
-class Capacity(NamedTuple):
-    """The lengths of the kernel's local arrays."""
+class ListLengths(NamedTuple):
+    """Of the arrays in `kernels.data.Lists`."""
 
+    contacts: int
+    tangents: int
+    touches: int
+    corners: int
+    conjugate: int
+
+    @classmethod
+    def needed(cls, model: Model, width: int) -> "ListLengths":
+        """A block's list holds the contacts of all its lanes."""
+        contacts = max(min(width * model.max_contacts, model.possible_contacts), 1)
+        searches = model.terrain or model.collision.body_pairs
+        vertices = MAX_HULL_VERTICES if model.collision.vertices else 0
+        return cls(
+            contacts=contacts,
+            tangents=contacts if model.rules.cone == "pyramidal" else 1,
+            touches=FIRST_SAMPLE + vertices + RIDGE_SAMPLES if searches or vertices else 4,
+            corners=MAX_CORNERS if searches else 1,
+            conjugate=len(model.dofs) if model.collision.body_pairs or model.ball_limits else 1,
+        )
+
+
+class Variant(NamedTuple):
+    """All that is compiled into the kernel: which collision routines it has, and the lengths of its local arrays."""
+
+    terrain: bool
+    body_pairs: bool
     bodies: int
     dofs: int
-    contacts: int
+    local_lists: ListLengths | None = None
 
     @classmethod
-    def tight(cls, model: Model) -> "Capacity":
+    def tight(cls, model: Model) -> "Variant":
         """For CUDA, which reserves local memory for every resident thread."""
-        # A shape's candidate points are staged at the end of the list before they are tested.
-        contacts = min(model.max_contacts + max(GROUND_CONTACTS.values()), model.possible_contacts)
-        return cls(len(model.bodies), max(len(model.dofs), 1), max(contacts, 1))
+        routines = bool(model.terrain), bool(model.collision.body_pairs)
+        return cls(*routines, len(model.bodies), max(len(model.dofs), 1), ListLengths.needed(model, CUDA_WIDTH))
 
     @classmethod
-    def roomy(cls, model: Model) -> "Capacity":
-        """For CPUs, where spare room costs little and lets most scenes share one compiled kernel.
-
-        A block's list holds the contacts of all its lanes, so it has room for every possible one.
-        """
-        capacity = cls(20, 32, 112)
-        needed = (len(model.bodies), len(model.dofs), model.possible_contacts)
-        while any(need > room for need, room in zip(needed, capacity, strict=True)):
-            capacity = cls(*(2 * room for room in capacity))
-        return capacity
+    def roomy(cls, model: Model) -> "Variant":
+        """For CPUs, where spare room lets most scenes share a compiled kernel, and each launch is handed its lists."""
+        bodies, dofs = 20, 32
+        while bodies < len(model.bodies) or dofs < len(model.dofs):
+            bodies, dofs = 2 * bodies, 2 * dofs
+        return cls(bool(model.terrain), bool(model.collision.body_pairs), bodies, dofs)
 
 
 @functools.cache
@@ -80,12 +103,23 @@ def kernel_module(width: int, name: str) -> Any:
 
 
 @functools.cache
-def step_kernel(width: int, capacity: Capacity) -> Any:
+def step_kernel(width: int, variant: Variant) -> Any:
+    numbers = (width, *variant[:-1], *(variant.local_lists or ()))
+    module = _module("_".join(["vecrl_step", *(str(int(number)) for number in numbers)]), width)
+    return kernel_module(width, "step").make_kernel(module, variant)
+
+
+@functools.cache
+def heights_kernel(width: int) -> Any:
+    return kernel_module(width, "heights").make_kernel(_module(f"vecrl_heights_{width}", width))
+
+
+def _module(name: str, width: int) -> Any:
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
-    sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.glob("*.py"))))
+    sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
     preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}"
-    module = wp.get_module("vecrl_step_{}_{}_{}_{}".format(width, *capacity))
+    module = wp.get_module(name)
     module.options.update(
         extra_build_options=wp.ModuleBuildOptions(
             extra_cpu_preamble=_INLINE_EVERYTHING + preamble, extra_cuda_preamble=preamble
@@ -94,4 +128,4 @@ def step_kernel(width: int, capacity: Capacity) -> Any:
         fuse_fp=False,  # a fused multiply-add rounds differently, and each compiler fuses different pairs
         max_unroll=0,
     )
-    return kernel_module(width, "step").make_kernel(module, *capacity)
+    return module

@@ -1,19 +1,20 @@
 """Binds a model and a table in memory to the kernel, and launches it."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
 import warp as wp
 
-from vecrl.physics import compiler
-from vecrl.physics.layout import STATE
-from vecrl.physics.model import Model, Record
+from vecrl.physics import compiler, upload
+from vecrl.physics.model import Model
 from vecrl.physics.pool import shared_pool
 
 FLOAT_BYTES = 4
 SHARES_PER_THREAD = 4  # blocks differ in cost, so threads take small shares as they become free
 MIN_SHARE_BLOCKS = 8
+MIN_SHARE_POINTS = 4096
 
 
 def row_stride(num_envs: int) -> int:
@@ -30,12 +31,15 @@ class Engine:
     def __init__(self, model: Model, address: int, num_envs: int, device: str, threads: int) -> None:
         self._on_cpu = device == "cpu"
         self._width = compiler.CPU_WIDTH if self._on_cpu else compiler.CUDA_WIDTH
-        capacity = compiler.Capacity.roomy(model) if self._on_cpu else compiler.Capacity.tight(model)
-        self._kernel = compiler.step_kernel(self._width, capacity)
-        self._data = compiler.kernel_module(self._width, "data")
+        variant = compiler.Variant.roomy(model) if self._on_cpu else compiler.Variant.tight(model)
+        self._kernel = compiler.step_kernel(self._width, variant)
+        data = compiler.kernel_module(self._width, "data")
         self._device = device
         self._threads = threads
-        self._model = self._upload(model)
+        self._model = upload.model_struct(model, compiler.kernel_module(self._width, "tables"), device)
+        self._floors = upload.floors(model, device)
+        if not self._on_cpu:
+            wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on the caller's
         self._launches: dict[tuple[int, int], list[Any]] = {}
         self._streams: dict[int, wp.Stream] = {}
 
@@ -46,58 +50,52 @@ class Engine:
         self._shares = [
             wp.array(
                 ptr=address + int(share[0]) * block_bytes,
-                dtype=self._data.Real,
+                dtype=data.Real,
                 shape=(len(share), len(model.initial)),
                 strides=(block_bytes, row_stride(num_envs) * FLOAT_BYTES),
                 device=device,
             )
             for share in np.array_split(np.arange(blocks), shares)
         ]
+        lengths = None if variant.local_lists else compiler.ListLengths.needed(model, self._width)
+        self._lists = [upload.ScratchLists(data, lengths) for _ in self._shares]
 
     def launch(self, steps: int, earlier_steps: int = 0, cuda_stream: int = 0) -> None:
         """Serves the table's requests, then takes `steps` steps. Force means go on from `earlier_steps` steps."""
         if (steps, earlier_steps) not in self._launches:
-            self._launches[steps, earlier_steps] = [self._record(share, steps, earlier_steps) for share in self._shares]
-        launches = self._launches[steps, earlier_steps]
+            self._launches[steps, earlier_steps] = [
+                self._record(share, lists.struct, steps, earlier_steps)
+                for share, lists in zip(self._shares, self._lists, strict=True)
+            ]
+        self._run(self._launches[steps, earlier_steps], cuda_stream)
+
+    def _record(self, share: Any, lists: Any, steps: int, earlier_steps: int) -> Any:
+        return wp.launch(
+            self._kernel,
+            dim=share.shape[0],
+            inputs=[self._model, share, lists, steps, earlier_steps],
+            device=self._device,
+            block_dim=1 if self._on_cpu else compiler.CUDA_BLOCK_DIM,
+            record_cmd=True,
+        )
+
+    def find_heights(self, points: int, count: int, width: int, heights: int, cuda_stream: int = 0) -> None:
+        """Takes the addresses of `count` rows of `width` floats, and of as many floats to fill."""
+        kernel = compiler.heights_kernel(self._width)
+        shares = min(self._threads, -(-count // MIN_SHARE_POINTS)) if self._on_cpu else 1
+        array = functools.partial(wp.array, dtype=float, device=self._device)
+        launches = []
+        for start, end in itertools.pairwise(count * share // shares for share in range(shares + 1)):
+            rows = array(ptr=points + start * width * FLOAT_BYTES, shape=(end - start, width))
+            found = array(ptr=heights + start * FLOAT_BYTES, shape=end - start)
+            inputs = [self._model.terrain, self._floors, rows, found]
+            launches.append(wp.launch(kernel, end - start, inputs, device=self._device, record_cmd=True))
+        self._run(launches, cuda_stream)
+
+    def _run(self, launches: list[Any], cuda_stream: int) -> None:
         if self._on_cpu:
             shared_pool(self._threads).run([launch.launch for launch in launches])
             return
         if cuda_stream not in self._streams:
             self._streams[cuda_stream] = wp.Stream(self._device, cuda_stream=cuda_stream)
         launches[0].launch(self._streams[cuda_stream])
-
-    def _record(self, share: Any, steps: int, earlier_steps: int) -> Any:
-        return wp.launch(
-            self._kernel,
-            dim=share.shape[0],
-            inputs=[self._model, share, steps, earlier_steps],
-            device=self._device,
-            block_dim=1 if self._on_cpu else compiler.CUDA_BLOCK_DIM,
-            record_cmd=True,
-        )
-
-    def _upload(self, model: Model) -> Any:
-        data = self._data
-        array = functools.partial(wp.array, device=self._device)
-        uploaded = data.Model()
-        uploaded.trees = array(_structured(model.trees, data.Tree), dtype=data.Tree)
-        uploaded.bodies = array(_structured(model.bodies, data.Body), dtype=data.Body)
-        uploaded.dofs = array(_structured(model.dofs, data.Dof), dtype=data.Dof)
-        uploaded.links = array(_structured(model.links, data.Link), dtype=data.Link)
-        uploaded.shapes = array(_structured(model.shapes, data.Shape), dtype=data.Shape)
-        uploaded.initial_state = array(model.initial[: model.layout.row_count(STATE)], dtype=float)
-        uploaded.dt, uploaded.max_contacts = model.dt, model.max_contacts
-        first_rows = data.Rows()
-        for name, rows in model.layout.rows.items():
-            setattr(first_rows, name, rows.start)
-        uploaded.row = first_rows
-        if not self._on_cpu:
-            wp.synchronize_device(self._device)  # the copies went on Warp's stream, and launches go on the caller's
-        return uploaded
-
-
-def _structured(records: list[Record], struct: Any) -> Any:
-    result = np.zeros(len(records), struct.numpy_dtype())
-    for name in struct.vars if records else ():
-        result[name] = [record[name] for record in records]
-    return result

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Owner = Literal["env", "tree", "body", "link", "dof"]
+Owner = Literal["env", "tree", "body", "link", "frame", "dof"]  # frames are the links, and then the sites
 
 
 class Field(NamedTuple):
@@ -56,7 +56,12 @@ DERIVED = {
     "root_ang_vel_local": Field("tree", (3,)),
     "gravity_local": Field("tree", (3,)),
     "body_inverse_weight": Field("body"),
+    "link_inverse_weight": Field("link"),
     "dof_inverse_weight": Field("dof"),
+    "imu_quat": Field("frame", (4,)),
+    "imu_gyro": Field("frame", (3,)),
+    "imu_lin_vel": Field("frame", (3,)),
+    "imu_accelerometer": Field("frame", (3,)),
     "dropped_contacts": Field("env"),
 }
 # Set to 1 to ask the next launch for work on an environment. The kernel clears them.
@@ -65,7 +70,12 @@ REQUESTS = {
     "needs_weights": Field("env"),
     "needs_poses": Field("env"),
 }
-FIELDS = STATE | PARAMETERS | DERIVED | REQUESTS
+# Set to 1, for good, once somebody reads an IMU.
+SUBSCRIPTIONS = {
+    "tree_has_imu": Field("tree"),
+    "frame_has_imu": Field("frame"),
+}
+FIELDS = STATE | PARAMETERS | DERIVED | REQUESTS | SUBSCRIPTIONS
 
 
 @dataclass(frozen=True)

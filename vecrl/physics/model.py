@@ -1,71 +1,55 @@
-"""Flattens a scene's actors into the tables that the kernels loop over, and the first value of every row."""
+"""Flattens a scene into the tables that the kernels loop over, and the first value of every row."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from vecrl.assets.description import Asset, Body, Inertial, Joint, Pose, Shape, Vector, as_vector
-from vecrl.errors import VecrlError
+from vecrl.assets.description import Actuator, Body, Inertial, Joint, Link, Pose, as_vector
+from vecrl.physics.blueprint import Blueprint, Placement
+from vecrl.physics.collision_tables import CollisionTables, roughest
 from vecrl.physics.layout import FIELDS, Layout
+from vecrl.physics.records import Record, softness_record
+from vecrl.physics.terrain_grid import terrain_record
 from vecrl.rotations import quat_multiply
 
 logger = logging.getLogger(__name__)
 
-SPHERE, CAPSULE, BOX, CYLINDER = range(4)
-SHAPE_CODES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYLINDER}
-GROUND_CONTACTS = {"sphere": 1, "capsule": 2, "box": 4, "cylinder": 4}
-# A free root has six dofs along the world's axes, each with no limit, damping or drive.
-FREE_JOINT = [Joint("", "slide", as_vector(axis)) for axis in np.eye(3)]
-FREE_JOINT += [replace(joint, kind="hinge") for joint in FREE_JOINT]
-
-Record = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Placement:
-    """An asset as one actor of a scene."""
-
-    name: str
-    asset: Asset
-    pose: Pose
-    fixed_base: bool
-    gravity: bool
-    collide: bool
-    friction: float
+UNRESISTING = Joint("", "hinge", (0.0, 0.0, 1.0))
 
 
 class Model:
-    """The records here become the structs of `kernels/data.py`, field for field."""
-
-    def __init__(
-        self,
-        actors: Sequence[Placement],
-        dt: float,
-        gravity: Vector,
-        ground_friction: float | None,
-        max_contacts: int | None,
-    ) -> None:
-        self.actors = actors
-        self.dt = dt
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.actors = list(blueprint.actors.values())
+        self.dt, self.rules = blueprint.dt, blueprint.rules
         self.trees: list[Record] = []
         self.bodies: list[Record] = []
         self.dofs: list[Record] = []
         self.links: list[Record] = []
-        self.shapes: list[Record] = []
-        self.possible_contacts = 0
+        self.frames: list[Record] = []
+        self.collision = CollisionTables(blueprint)
+        self._least_time_constant = 2 * self.dt * self.rules.stable_softness
         self._values: dict[str, list[Any]] = defaultdict(list)
-        self._append(ground_friction=ground_friction or 0.0)
-        for actor in actors:
-            self._add_tree(actor, gravity, touches_ground=ground_friction is not None and actor.collide)
+        self._append(ground_friction=self.collision.ground_friction if blueprint.grounds else 0.0)
+        for actor in self.actors:
+            self._add_tree(actor, np.array(blueprint.gravity))
+        # Trees that touch each other are solved together, as one forest.
+        self.forest: Record = {"end_body": len(self.bodies), "end_dof": len(self.dofs), "end_link": len(self.links)}
+        self.collision.find_pairs([*self.trees, self.forest])
 
-        self.max_contacts = min(max_contacts or self.possible_contacts, self.possible_contacts)
-        self.layout = Layout(
-            {"env": 1, "tree": len(actors), "body": len(self.bodies), "link": len(self.links), "dof": len(self.dofs)}
-        )
+        self.floors = [plane.pose for plane in blueprint.planes if plane.pose.rotation[2, 2] > 0.01]
+        floor = max((pose.pos[2] for pose in self.floors), default=None)
+        self.terrain = terrain_record(blueprint.terrain, floor) if blueprint.terrain else None
+
+        self.ball_limits = sum(body["cone_angle"] > 0 for body in self.bodies)
+        possible, usual = (count + self.ball_limits for count in self.collision.count_contacts())
+        self.possible_contacts, self.max_contacts = possible, min(blueprint.max_contacts or usual, possible)
+
+        tables = {"tree": self.trees, "body": self.bodies, "link": self.links, "frame": self.frames, "dof": self.dofs}
+        counts: Any = {"env": 1} | {owner: len(table) for owner, table in tables.items()}
+        self.layout = Layout(counts)
         self.initial = np.zeros(self.layout.row_count(FIELDS), np.float32)
         rows = self.layout.rows
         for name, values in self._values.items():
@@ -75,93 +59,111 @@ class Model:
         for name, value in values.items():
             self._values[name].append(value)
 
-    def _add_tree(self, actor: Placement, gravity: Vector, touches_ground: bool) -> None:
-        first_body, first_dof, first_link = len(self.bodies), len(self.dofs), len(self.links)
-        first_shape = len(self.shapes)
-        inertials = [body.inertial for body in actor.asset.bodies]
+    def _add_tree(self, actor: Placement, gravity: Any) -> None:
+        asset = actor.asset
+        tables = {"body": self.bodies, "dof": self.dofs, "link": self.links, "frame": self.frames}
+        tree: Record = {f"first_{name}": len(table) for name, table in tables.items()}
+        inertials = [body.inertial for body in asset.bodies]
         if not actor.fixed_base and inertials[0].mass == 0:
             inertials[0] = _stand_in_root(actor)
-        for body, inertial in zip(actor.asset.bodies, inertials, strict=True):
-            self._add_body(body, inertial, first_body, first_link, free=body.parent < 0 and not actor.fixed_base)
-        for index, link in enumerate(actor.asset.links):
-            inertial = inertials[link.body] if actor.asset.bodies[link.body].link == index else Inertial()
-            self._append(mass=inertial.mass, com=inertial.com, friction=actor.friction)
-            if touches_ground and not (actor.fixed_base and link.body == 0):
-                if link.collision_meshes:
-                    raise VecrlError(
-                        f"Actor '{actor.name}': link '{link.name}' collides as the mesh {link.collision_meshes[0]}, "
-                        "and meshes are not supported. Use a sphere, capsule, box or cylinder, or no <collision>."
-                    )
-                for shape in link.shapes:
-                    self._add_shape(shape, link.pose @ shape.pose, first_body + link.body, first_link + index)
-            self.links.append({"body": first_body + link.body, "pos": link.pose.pos, "quat": link.pose.quat})
+        falls = actor.gravity and actor.collide and not actor.fixed_base and self.collision.has_ground
+        if falls and not any(link.shapes for link in asset.links):
+            logger.warning("Actor '%s' has no collision shape, so it falls through the ground.", actor.name)
+        for body, inertial in zip(asset.bodies, inertials, strict=True):
+            self._add_body(actor, body, inertial, tree)
+        for index, link in enumerate(asset.links):
+            self._add_link(
+                actor, link, inertials[link.body] if asset.bodies[link.body].link == index else Inertial(), tree
+            )
+        mounts = [(link, Pose()) for link in asset.links] + [
+            (asset.links[site.link], site.pose) for site in asset.sites
+        ]
+        self.frames += [_mounted(tree["first_body"] + link.body, link.pose @ pose) for link, pose in mounts]
 
         strength = np.linalg.norm(gravity)
-        self._append(root_pos=actor.pose.pos, root_quat=actor.pose.quat, gravity=np.multiply(gravity, actor.gravity))
-        self.trees.append(
-            {
-                "first_body": first_body,
-                "end_body": len(self.bodies),
-                "first_dof": first_dof,
-                "first_joint": len(self.dofs) - len(actor.asset.joints),
-                "end_dof": len(self.dofs),
-                "first_link": first_link,
-                "end_link": len(self.links),
-                "first_shape": first_shape,
-                "end_shape": len(self.shapes),
-                "down": np.divide(gravity, strength) if strength else (0.0, 0.0, -1.0),
-            }
-        )
+        self._append(root_pos=actor.pose.pos, root_quat=actor.pose.quat, gravity=gravity * actor.gravity)
+        tree |= {f"end_{name}": len(table) for name, table in tables.items()}
+        tree["first_joint"] = len(self.dofs) - len(asset.dofs)
+        tree["down"] = gravity / strength if strength else (0.0, 0.0, -1.0)
+        self.trees.append(tree)
 
-    def _add_body(self, body: Body, inertial: Inertial, first_body: int, first_link: int, free: bool) -> None:
-        first_dof = len(self.dofs)
-        for joint in FREE_JOINT if free else filter(None, [body.joint]):
-            self._add_dof(joint)
+    def _add_body(self, actor: Placement, body: Body, inertial: Inertial, tree: Record) -> None:
+        first_dof, joint = len(self.dofs), body.joint
+        if joint:
+            for dof in joint.dofs:
+                self._add_dof(dof, [actuator for actuator in actor.asset.actuators if actuator.dof == dof.name])
+        elif not actor.fixed_base:
+            self._add_free_joint(actor.asset.free_joint or UNRESISTING)
         gyration = np.divide(inertial.inertia, inertial.mass or 1.0)
         self._append(gyration=gyration[(0, 1, 2, 1, 0, 0), (0, 1, 2, 2, 2, 1)])
-        axis = body.joint.axis if body.joint else (0.0, 0.0, 0.0)
         self.bodies.append(
             {
-                "parent": first_body + body.parent if body.parent >= 0 else -1,
-                "link": first_link + body.link,
+                "parent": tree["first_body"] + body.parent if body.parent >= 0 else -1,
+                "link": tree["first_link"] + body.link if body.link >= 0 else -1,
+                "link_pos": actor.asset.links[body.link].pose.pos,
                 "first_dof": first_dof,
                 "end_dof": len(self.dofs),
                 "pos": body.pose.pos,
                 "quat": body.pose.quat,
-                "half_turned_quat": quat_multiply(body.pose.quat, (*axis, 0.0)),
+                "half_turned_quat": quat_multiply(body.pose.quat, (*(joint.axis if joint else (0, 0, 0)), 0.0)),
+                "cone_angle": (joint.upper or 0.0) if joint and joint.kind == "ball" else 0.0,
+                "gravity_compensation": body.gravity_compensation,
+                "softness_scale": body.softness_scale,
             }
         )
 
-    def _add_dof(self, joint: Joint) -> None:
-        lower = -np.inf if joint.lower is None else joint.lower
-        upper = np.inf if joint.upper is None else joint.upper
-        start = np.clip(0.0, lower, upper)
-        self.dofs.append({"turns": joint.kind == "hinge", "axis": joint.axis})
+    def _add_free_joint(self, joint: Joint) -> None:
+        """Six dofs along the world's axes."""
+        resistance = {name: getattr(joint, name) for name in ("damping", "friction", "armature")}
+        hinge = replace(UNRESISTING, friction_softness=joint.friction_softness, **resistance)
+        for kind in (replace(hinge, kind="slide"), hinge):
+            for axis in np.eye(3):
+                self._add_dof(replace(kind, axis=as_vector(axis)), [], resists=any(resistance.values()))
+
+    def _add_dof(self, joint: Joint, actuators: list[Actuator], resists: bool = True) -> None:
+        servo = next((actuator for actuator in actuators if actuator.stiffness), None)
+        motor = next((actuator for actuator in actuators if not actuator.stiffness), None)
+        friction = softness_record(joint.friction_softness, self._least_time_constant)
+        self.dofs.append(
+            {
+                "turns": joint.kind != "slide",
+                "axis": joint.axis,
+                "resists": resists,
+                "reference": joint.reference or 0.0,
+                "stiffness": joint.stiffness,
+                "spring_position": joint.spring_position,
+                "target_range": servo.range if servo else (-np.inf, np.inf),
+                "margin": joint.margin,
+                "limit": softness_record(joint.limit_softness, self._least_time_constant),
+                "friction_weight": friction["low"] / (1 - friction["low"]),
+                "friction_damping": friction["damping"],
+            }
+        )
         self._append(
-            dof_pos=start,
-            dof_pos_limits=(lower, upper),
+            dof_pos=joint.start,
+            dof_targets=servo.offset if servo else 0.0,
+            added_force=np.clip(motor.offset, *motor.range) if motor else 0.0,
+            dof_pos_limits=joint.range,
             dof_vel_limits=joint.velocity_limit or np.inf,
-            dof_effort_limits=joint.effort_limit or np.inf,
+            dof_effort_limits=np.inf if joint.effort_limit is None else joint.effort_limit,
+            drive_stiffness=sum(actuator.stiffness for actuator in actuators),
+            drive_damping=sum(actuator.damping for actuator in actuators),
+            armature=joint.armature,
             joint_damping=joint.damping,
             joint_friction=joint.friction,
         )
 
-    def _add_shape(self, shape: Shape, pose: Pose, body: int, link: int) -> None:
-        radius, _, half_length = shape.size
-        reach = {"box": np.linalg.norm(shape.size), "cylinder": np.hypot(radius, half_length)}
-        self.possible_contacts += GROUND_CONTACTS[shape.kind]
-        self.shapes.append(
-            {
-                "kind": SHAPE_CODES[shape.kind],
-                "body": body,
-                "link": link,
-                "pos": pose.pos,
-                "axes": pose.rotation.T,
-                "size": shape.size,
-                # The margin keeps rounding from culling a shape that touches.
-                "reach": 1.001 * reach.get(shape.kind, radius + half_length),
-            }
-        )
+    def _add_link(self, actor: Placement, link: Link, inertial: Inertial, tree: Record) -> None:
+        body = tree["first_body"] + link.body
+        friction = actor.friction * roughest([shape.surface for shape in link.shapes])
+        self._append(mass=inertial.mass, com=inertial.com, friction=friction)
+        self.collision.add_link(actor, link, len(self.trees), body, len(self.links))
+        weighing = {"weighed_apart": bool(link.weighed_at), "weighed_at": link.pose.apply(link.weighed_at or (0, 0, 0))}
+        self.links.append(_mounted(body, link.pose) | weighing)
+
+
+def _mounted(body: int, pose: Pose) -> Record:
+    return {"body": body, "pos": pose.pos, "quat": pose.quat}
 
 
 def _stand_in_root(actor: Placement) -> Inertial:

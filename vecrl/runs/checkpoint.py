@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 
 from vecrl.assets.description import Asset
+from vecrl.assets.world import World
 from vecrl.config.convert import convert, plain
 from vecrl.errors import RunError, VecrlError
 
@@ -33,7 +34,7 @@ class Header:
     task_file: str | None  # for the message that asks for it; None for a built-in task
     settings: dict[str, Any]
     layout: TaskLayout
-    assets: dict[str, Asset]
+    assets: dict[str, Asset | World]
     iteration: int
     env_steps: int
     seconds: float

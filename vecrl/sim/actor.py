@@ -1,20 +1,24 @@
 """One actor across all environments: live views of its state, and the setters that change it."""
 
+import logging
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
 from vecrl import checks
 from vecrl.assets.description import Asset
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, abridged
 from vecrl.physics.layout import FIELDS
-from vecrl.physics.model import Record
+from vecrl.physics.records import Record
+from vecrl.sim.actuators import stage_controls
 from vecrl.sim.selection import Envs, Names, constant, index_tensor, select_names
-from vecrl.sim.sensors import ContactSensor
+from vecrl.sim.sensors import ContactSensor, Imu
 from vecrl.sim.writes import Transaction, Values, Write
 
 if TYPE_CHECKING:
     from vecrl.sim.sim import Sim
+
+logger = logging.getLogger(__name__)
 
 
 class _Read:
@@ -85,11 +89,14 @@ class Actor:
         self._name = name
         self._sim = sim
         self._asset = asset
-        self._dof_names = [joint.name for joint in asset.joints]
+        self._dof_names = [dof.name for dof in asset.dofs]
         self._body_names = [link.name for link in asset.links]
         self._views: dict[str, torch.Tensor] = {}
         self._sensors: dict[str, torch.Tensor] = {}
+        self._imus: dict[int, Imu] = {}
         self._fixed = tree["first_dof"] == tree["first_joint"]
+        self._root_is_jointed = asset.bodies[0].link < 0
+        self._overruled_friction = sim._model.collision.links_with_overruled_friction(tree)
 
         fields = sim._table.fields
         own_rows = {
@@ -97,10 +104,11 @@ class Actor:
             "tree": index,
             "body": slice(tree["first_body"], tree["end_body"]),
             "link": slice(tree["first_link"], tree["end_link"]),
+            "frame": slice(tree["first_frame"], tree["end_frame"]),
             "dof": slice(tree["first_joint"], tree["end_dof"]),
         }
         self._fields = {key: fields[key][:, own_rows[field.owner]] for key, field in FIELDS.items()}
-        for key in ("lin_vel", "ang_vel"):
+        for key in ("lin_vel", "ang_vel", *(("pos", "quat") if self._root_is_jointed else ())):
             self._fields[f"root_{key}"] = self._fields[f"body_{key}"][:, 0]
         self._free_velocity = fields["dof_vel"][:, tree["first_dof"] : tree["first_joint"]]
 
@@ -125,6 +133,11 @@ class Actor:
     def body_names(self) -> list[str]:
         """Every link of the asset, including those that are merged into another."""
         return list(self._body_names)
+
+    @property
+    def actuator_names(self) -> list[str]:
+        """Those of an MJCF file, in its order."""
+        return [actuator.name for actuator in self._asset.actuators]
 
     def find_dofs(self, pattern: str) -> torch.Tensor:
         """Returns int64 indices of the joints whose whole name matches the regular expression."""
@@ -151,6 +164,23 @@ class Actor:
             self._sensors[pattern] = self._sim._guard.guarded(sensor.force, complaint)
         return self._sensors[pattern]
 
+    def imu(self, frame: str) -> Imu:
+        """Returns live readings at a link or an MJCF site. A site wins over a link of the same name."""
+        what = f"{self.name}.imu"
+        places = {name: index for index, name in enumerate([*self._body_names, *(s.name for s in self._asset.sites)])}
+        matches = [list(places)[index] for index in checks.matching(what, frame, list(places))]
+        if len(matches) > 1:
+            raise VecrlError(f"{what}: {frame!r} matches {', '.join(matches)}. Name one frame.")
+        index = places[matches[0]]
+        if index not in self._imus:
+            self._fields["tree_has_imu"].fill_(1)
+            self._fields["frame_has_imu"][:, index] = 1
+            self._sim._commit(self._begin("imu", None), "needs_poses")
+            complaint = f"{what}({frame!r}) was written in place: it is a live view. Write to a .clone() of it."
+            views = (self._fields[f"imu_{name}"][:, index] for name in Imu._fields)
+            self._imus[index] = Imu(*(self._sim._guard.guarded(view, complaint) for view in views))
+        return self._imus[index]
+
     def set_root_state(
         self,
         pos: Values | None = None,
@@ -162,6 +192,8 @@ class Actor:
     ) -> None:
         """All four are in the world's frame. A fixed base can be moved, but its velocity stays zero."""
         call = self._begin("set_root_state", envs)
+        if self._root_is_jointed:
+            raise VecrlError(f"{call.what}: joints hold '{self._body_names[0]}' to the world. Use set_dof_state.")
         call.stage_vector("pos", self._fields["root_pos"], pos)
         for write in call.stage_vector("quat", self._fields["root_quat"], quat):
             if write.value.shape[-1:] != (4,):
@@ -194,6 +226,14 @@ class Actor:
         """Added to the drive until set again. The sum obeys the effort limit."""
         call = self._begin("set_dof_forces", envs)
         self._stage(call, dofs, added_force=("forces", _given(call, forces)))
+        self._sim._commit(call)
+
+    def set_controls(self, controls: Values, *, envs: Envs = None) -> None:
+        """One for each of `actuator_names`, with the file's gear and range. They set dof targets or dof forces."""
+        call = self._begin("set_controls", envs)
+        if not self._asset.actuators:
+            raise VecrlError(f"{call.what}: it has no MJCF actuators. Use set_dof_targets or set_dof_forces.")
+        stage_controls(call, self._asset, self._fields, _given(call, controls))
         self._sim._commit(call)
 
     def set_body_forces(
@@ -244,9 +284,7 @@ class Actor:
         """
         call = self._begin("set_parameters", envs)
         call.spreads_columns = True
-        on_bodies = self._stage_inertial(call, bodies, "mass", mass) + self._stage(
-            call, bodies, friction=("friction", friction)
-        )
+        on_bodies = self._stage_inertial(call, bodies, "mass", mass) + self._stage_friction(call, bodies, friction)
         on_dofs = self._stage(
             call,
             dofs,
@@ -282,9 +320,20 @@ class Actor:
             for write in call.stage(argument, self._fields[field], value, columns, names)
         ]
 
+    def _stage_friction(self, call: Transaction, bodies: Names, value: Values | None) -> list[Write]:
+        writes = self._stage(call, bodies, friction=("friction", value))
+        if idle := sorted(self._overruled_friction.intersection(link for write in writes for link in write.columns)):
+            self._overruled_friction.difference_update(idle)  # said once
+            logger.warning(
+                "%s: the friction of %s has no effect, since the MJCF file's priorities, pairs or condim overrule it.",
+                call.what,
+                abridged(self._body_names[link] for link in idle),
+            )
+        return writes
+
     def _stage_inertial(self, call: Transaction, bodies: Names, field: str, value: Values | None) -> list[Write]:
         """Stages `mass` or `com`, which only the link that carries a merged body has."""
-        carriers = {body.link: body for body in self._asset.bodies}
+        carriers = {body.link: body for body in self._asset.bodies if body.link >= 0}
         writes = self._stage(call, bodies, **{field: (field, value)})
         for write in writes:
             if bodies is None and not isinstance(value, dict) and write.value.ndim < write.target.ndim - 1:

@@ -1,80 +1,220 @@
 """The description of one environment, which a `Sim` repeats."""
 
+import itertools
 import math
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from vecrl import checks
-from vecrl.assets.description import Asset, Pose, Quaternion, Vector, as_vector
-from vecrl.errors import VecrlError
-from vecrl.physics.model import Model, Placement
+from vecrl.assets import terrain
+from vecrl.assets.description import Asset, Pose, Quaternion, Surface, Vector, as_vector
+from vecrl.assets.loading import load_world, locate
+from vecrl.assets.meshes import read_triangles
+from vecrl.assets.world import Ground
+from vecrl.errors import VecrlError, suggest
+from vecrl.physics.blueprint import GROUND, Blueprint, LinkKey, Placement
+from vecrl.physics.model import Model
+from vecrl.rotations import Array
 
 
 class Scene:
-    """A time step, gravity, an optional ground, and named actors.
+    """A time step, gravity, grounds, and named actors.
 
-    `max_contacts` caps the contact points of one environment. By default there is room for all that can occur.
+    `max_contacts` caps the contact points of one environment. The default has room for every shape on the ground, and
+    for a crowd of contacts between bodies.
     """
 
-    __slots__ = ("_actors", "_dt", "_gravity", "_ground_friction", "_max_contacts")
+    __slots__ = ("_blueprint",)
 
     def __init__(self, dt: float = 0.005, gravity: Vector = (0.0, 0.0, -9.81), max_contacts: int | None = None) -> None:
-        self._dt = checks.number("Scene: dt", dt, above=0)
-        self._gravity = as_vector(checks.vector("Scene: gravity", gravity, 3))
-        self._max_contacts = None if max_contacts is None else checks.integer("max_contacts", max_contacts, at_least=1)
-        self._ground_friction: float | None = None
-        self._actors: dict[str, Placement] = {}
+        self._blueprint = Blueprint(
+            checks.number("Scene: dt", dt, above=0),
+            as_vector(checks.vector("Scene: gravity", gravity, 3)),
+            None if max_contacts is None else checks.integer("max_contacts", max_contacts, at_least=1),
+        )
+
+    @classmethod
+    def from_mjcf(
+        cls, path: str | os.PathLike[str], *, dt: float | None = None, max_contacts: int | None = None
+    ) -> "Scene":
+        """Follows the file's options and contact rules. Each tree of bodies is an actor, named after its root."""
+        world = load_world(path)
+        scene = cls(world.dt if dt is None else dt, world.gravity, max_contacts)
+        blueprint = scene._blueprint
+        blueprint.rules = world.rules
+        for ground in world.grounds:
+            if ground.heights:
+                heights = np.array(ground.heights)
+                blueprint.terrain = terrain.from_heights(ground, heights, ground.cell_size, max_slope=math.inf)
+            else:
+                blueprint.planes.append(ground)
+        for asset in world.assets:
+            scene.add_actor(asset.name, asset)
+        blueprint.file_actors, blueprint.file_grounds = set(blueprint.actors), {ground.name for ground in world.grounds}
+        return scene
 
     @property
     def dt(self) -> float:
-        return self._dt
+        return self._blueprint.dt
 
     @property
     def gravity(self) -> Vector:
-        return self._gravity
+        return self._blueprint.gravity
 
     def add_ground(self, friction: float = 1.0) -> None:
         """Fills all space below z = 0. A contact's friction is the product of the ground's and the link's."""
-        if self._ground_friction is not None:
+        if any(plane.pose == Pose() for plane in self._blueprint.planes):
             raise VecrlError("add_ground: the scene has a ground already. Call it once.")
-        self._ground_friction = checks.number("add_ground: friction", friction, at_least=0)
+        self._blueprint.planes.append(Ground("", _surface("add_ground", friction)))
+
+    def add_height_field(
+        self,
+        heights: ArrayLike,
+        cell_size: float,
+        pos: Vector = (0.0, 0.0, 0.0),
+        *,
+        max_slope: float = 0.75,
+        friction: float = 1.0,
+    ) -> None:
+        """Adds solid ground through `heights[i, j]`, with i along x and j along y, centred on `pos`.
+
+        Where neighbours differ by more than `max_slope` times `cell_size`, a vertical step stands half way between.
+        """
+        what = "add_height_field"
+        self._check_no_terrain(what)
+        samples = checks.array(f"{what}: heights", heights)
+        if samples.ndim != 2 or min(samples.shape) < 2:
+            raise VecrlError(f"{what}: heights has shape {samples.shape}. It must be a grid of at least 2 by 2.")
+        size = checks.number(f"{what}: cell_size", cell_size, above=0)
+        slope = max_slope if max_slope == math.inf else checks.number(f"{what}: max_slope", max_slope, at_least=0)
+        ground = Ground("", _surface(what, friction), _pose(what, pos, Pose().quat))
+        self._blueprint.terrain = terrain.from_heights(ground, samples, (size, size), slope)
+
+    def add_ground_mesh(
+        self,
+        mesh: str | os.PathLike[str] | tuple[ArrayLike, ArrayLike],
+        pos: Vector = (0.0, 0.0, 0.0),
+        quat: Quaternion = (0.0, 0.0, 0.0, 1.0),
+        *,
+        scale: float = 1.0,
+        friction: float = 1.0,
+    ) -> None:
+        """Adds the solid ground under a triangle mesh of any shape: a file, or (vertices, faces)."""
+        what = "add_ground_mesh"
+        self._check_no_terrain(what)
+        pose, size = _pose(what, pos, quat), checks.number(f"{what}: scale", scale, above=0)
+        ground = Ground("", _surface(what, friction))
+        if isinstance(mesh, tuple | list):
+            source, triangles = what, _triangles(what, mesh)
+        else:
+            source, triangles = str(mesh), read_triangles(locate(what, mesh))
+        self._blueprint.terrain = terrain.from_mesh(ground, size * triangles @ pose.rotation.T + pose.pos, source)
 
     def add_actor(
         self,
         name: str,
         asset: Asset,
-        pos: Vector = (0.0, 0.0, 0.0),
-        quat: Quaternion = (0.0, 0.0, 0.0, 1.0),
+        pos: Vector | None = None,
+        quat: Quaternion | None = None,
         *,
-        fixed_base: bool = False,
+        fixed_base: bool | None = None,
         gravity: bool = True,
         collide: bool = True,
-        self_collision: bool = False,
+        self_collision: bool | None = None,
         friction: float = 1.0,
     ) -> None:
-        """Puts `asset` in every environment. A reset returns it to `pos` and `quat`, which is (x, y, z, w)."""
+        """Puts `asset` in every environment. A reset returns it to `pos` and `quat`, which is (x, y, z, w).
+
+        What is left out follows an MJCF file. Any other asset is at the origin, free, and has no self-collision.
+        """
         what = f"add_actor({name!r})"
-        if not isinstance(name, str) or not name or name in self._actors:
+        if not isinstance(name, str) or not name or name in self._blueprint.actors:
             raise VecrlError(f"{what}: the name must be text that no other actor has.")
         if not isinstance(asset, Asset):
             raise VecrlError(f"{what}: {asset!r} is not an asset. Pass vecrl.load_asset(path) or vecrl.box(...).")
-        if checks.flag(f"{what}: self_collision", self_collision):
-            raise VecrlError(f"{what}: self-collision is not supported; shapes touch only the ground. Leave it off.")
-        rotation = checks.vector(f"{what}: quat", quat, 4)
-        length = math.hypot(*rotation)
-        if length == 0:
-            raise VecrlError(f"{what}: quat is zero. No rotation is (0, 0, 0, 1).")
-        if not checks.flag(f"{what}: fixed_base", fixed_base) and not any(body.inertial.mass for body in asset.bodies):
+        pose = _pose(what, asset.pose.pos if pos is None else pos, asset.pose.quat if quat is None else quat)
+        fixed = asset.anchored if fixed_base is None else checks.flag(f"{what}: fixed_base", fixed_base)
+        if not fixed and asset.bodies[0].link < 0:
+            raise VecrlError(f"{what}: joints hold '{asset.name}' to the world, so it cannot be free. Omit fixed_base.")
+        if not fixed and not any(body.inertial.mass for body in asset.bodies):
             raise VecrlError(f"{what}: '{asset.name}' has no mass. Give it an <inertial>, or pass fixed_base=True.")
-        self._actors[name] = Placement(
+        if checks.flag(f"{what}: collide", collide) is False and self_collision:
+            raise VecrlError(f"{what}: collide=False turns off self-collision too. Use scene.exclude_contacts.")
+        touches_itself = asset.contact_rules is not None if self_collision is None else self_collision
+        self._blueprint.actors[name] = Placement(
             name,
             asset,
-            Pose.of(checks.vector(f"{what}: pos", pos, 3), [part / length for part in rotation]),
-            fixed_base,
+            pose,
+            fixed,
             checks.flag(f"{what}: gravity", gravity),
-            checks.flag(f"{what}: collide", collide),
+            collide,
+            checks.flag(f"{what}: self_collision", touches_itself),
             checks.number(f"{what}: friction", friction, at_least=0),
         )
 
+    def exclude_contacts(self, actor: str, other: str, *, bodies: str = ".*", other_bodies: str = ".*") -> None:
+        """Lets the matching links of two actors pass through each other. `other` may be `actor`, or "ground"."""
+        own = self._links("exclude_contacts: bodies", actor, bodies)
+        if other == "ground" and other not in self._blueprint.actors:
+            if other_bodies != ".*":
+                raise VecrlError("exclude_contacts: the ground has no links. Leave other_bodies out.")
+            others = [GROUND]
+        else:
+            others = self._links("exclude_contacts: other_bodies", other, other_bodies)
+        self._blueprint.excluded |= set(map(frozenset, itertools.product(own, others)))
+
+    def _links(self, what: str, actor: str, pattern: str) -> list[LinkKey]:
+        actors = self._blueprint.actors
+        if not isinstance(actor, str) or actor not in actors:
+            raise VecrlError(f"exclude_contacts: there is no actor {actor!r} yet. {suggest(actor, actors)}")
+        names = [link.name for link in actors[actor].asset.links]
+        return [(actor, names[index]) for index in checks.matching(what, pattern, names)]
+
+    def _check_no_terrain(self, what: str) -> None:
+        if self._blueprint.terrain:
+            raise VecrlError(f"{what}: the scene has a height field or a ground mesh already. Join them into one.")
+
+    def _give_way_to(self, other: "Scene") -> None:
+        """This scene holds a task's settings, and they must act on the one that the task returned."""
+        if not isinstance(other, Scene):
+            raise VecrlError(f"create_scene returned {other!r}. Return a vecrl.Scene, or nothing.")
+        if self._blueprint.actors or self._blueprint.grounds:
+            raise VecrlError("create_scene filled the scene that it was given, but returned another. Fill that one.")
+        if other.dt != self.dt:
+            raise VecrlError(
+                f"create_scene returned a scene with dt={other.dt:g}, but sim.dt is {self.dt:g}. "
+                f"Set sim.dt={other.dt:g}, or pass dt=scene.dt to follow the setting."
+            )
+        if self.gravity != Scene().gravity:
+            other._blueprint.gravity = self.gravity
+        other._blueprint.max_contacts = self._blueprint.max_contacts or other._blueprint.max_contacts
+
     def _compile(self) -> Model:
-        if not self._actors:
+        if not self._blueprint.actors:
             raise VecrlError("The scene has no actors. Call scene.add_actor(name, asset).")
-        return Model(list(self._actors.values()), self._dt, self._gravity, self._ground_friction, self._max_contacts)
+        return Model(self._blueprint)
+
+
+def _surface(what: str, friction: float) -> Surface:
+    return Surface(friction=checks.number(f"{what}: friction", friction, at_least=0))
+
+
+def _pose(what: str, pos: Vector, quat: Quaternion) -> Pose:
+    rotation = checks.vector(f"{what}: quat", quat, 4)
+    length = math.hypot(*rotation)
+    if length == 0:
+        raise VecrlError(f"{what}: quat is zero. No rotation is (0, 0, 0, 1).")
+    return Pose.of(checks.vector(f"{what}: pos", pos, 3), [part / length for part in rotation])
+
+
+def _triangles(what: str, mesh: Any) -> Array:
+    arrays = [checks.array(f"{what}: mesh[{index}]", part) for index, part in enumerate(mesh[:2])]
+    if len(mesh) != 2 or any(array.ndim != 2 or array.shape[1] != 3 or not len(array) for array in arrays):
+        raise VecrlError(f"{what}: mesh must be a path, or (vertices, faces), each of shape (count, 3).")
+    vertices, faces = arrays
+    if (faces % 1).any() or faces.min() < 0 or faces.max() >= len(vertices):
+        raise VecrlError(f"{what}: faces must be whole numbers from 0 to {len(vertices) - 1}.")
+    return vertices[faces.astype(int)]

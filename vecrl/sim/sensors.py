@@ -1,11 +1,21 @@
-"""Contact sensors: sums of the contact forces on links that are fixed together."""
+"""Contact sensors, which sum the forces on links that are fixed together, and IMUs."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 
 from vecrl.assets.description import Link
 from vecrl.errors import VecrlError
+
+
+class Imu(NamedTuple):
+    """Live views. The vectors are (envs, 3), along the frame's own axes."""
+
+    gyro: torch.Tensor
+    accelerometer: torch.Tensor  # +9.81 upwards at rest, and zero in free fall
+    lin_vel: torch.Tensor
+    quat: torch.Tensor  # (envs, 4), in the world
 
 
 class ContactSensor:
@@ -31,7 +41,7 @@ def _felt_by(what: str, links: Sequence[Link], match: int) -> list[int]:
     for index, link in enumerate(links):  # parents come first, so one pass finds every descendant
         if link.sensed_by in below:
             below.append(index)
-    with_shapes = [index for index in below if links[index].shapes or links[index].collision_meshes]
+    with_shapes = [index for index in below if links[index].shapes]
     if not with_shapes:
         names = ", ".join(link.name for link in links if link.shapes) or "none"
         raise VecrlError(

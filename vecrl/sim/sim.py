@@ -1,6 +1,5 @@
 """The simulator: many copies of a scene, stepped together on one device."""
 
-import logging
 from collections.abc import Callable, Mapping
 
 import torch
@@ -15,9 +14,7 @@ from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.sensors import ContactSensor
 from vecrl.sim.table import Table, ViewGuard
-from vecrl.sim.writes import Transaction
-
-logger = logging.getLogger(__name__)
+from vecrl.sim.writes import Transaction, Values, as_floats
 
 
 class Sim:
@@ -42,9 +39,6 @@ class Sim:
                 for index, actor in enumerate(self._model.actors)
             }
         _check_weights(self._model, self._table.fields["dof_inverse_weight"][0])
-        solid = [actor.name for actor in self._model.actors if actor.collide]
-        if len(solid) > 1:
-            logger.warning("Actors touch only the ground, so these pass through each other: %s.", ", ".join(solid))
 
     @property
     def num_envs(self) -> int:
@@ -57,6 +51,10 @@ class Sim:
     @property
     def dt(self) -> float:
         return self._model.dt
+
+    @property
+    def actor_names(self) -> list[str]:
+        return list(self._actors)
 
     def actor(self, name: str) -> Actor:
         if not isinstance(name, str) or name not in self._actors:
@@ -78,9 +76,22 @@ class Sim:
             dropped.zero_()
             message = (
                 f"An environment had more than max_contacts={self._model.max_contacts} contacts; some were dropped. "
-                f"Raise max_contacts, or leave it unset for all {self._model.possible_contacts} that can occur."
+                f"Raise max_contacts (sim.max_contacts in a task); at most {self._model.possible_contacts} can occur."
             )
             self._device_checks.forbid(overflowed, message, RunError)
+
+    def ground_height(self, points: Values) -> torch.Tensor:
+        """Takes (..., 2) points and gives the top of the ground there; or (..., 3), and the surface under each.
+
+        For a buried point that is the surface above it. Past a terrain's edge it is the plane's, or else the edge's.
+        """
+        what = "sim.ground_height: points"
+        if not (self._model.floors or self._model.terrain):
+            raise VecrlError("sim.ground_height: the scene has no ground. Add one, such as with scene.add_ground().")
+        tensor = as_floats(what, points, self._device)
+        if tensor.shape[-1:] not in ((2,), (3,)):
+            raise VecrlError(f"{what} has shape {tuple(tensor.shape)}. Its last size must be 2 or 3.")
+        return self._table.ground_height(tensor.contiguous())
 
     def reset(self, envs: Envs = None) -> None:
         """Returns every actor to its place in the scene, and clears targets and forces. Parameters stay."""

@@ -31,8 +31,16 @@ class Table:
         self.launch()
 
     def launch(self, steps: int = 0, earlier_steps: int = 0) -> None:
-        stream = torch.cuda.current_stream(self._device).cuda_stream if self._device.type == "cuda" else 0
-        self._engine.launch(steps, earlier_steps, stream)
+        self._engine.launch(steps, earlier_steps, self._stream())
+
+    def ground_height(self, points: torch.Tensor) -> torch.Tensor:
+        heights = points.new_empty(points.shape[:-1])
+        if count := heights.numel():
+            self._engine.find_heights(points.data_ptr(), count, points.shape[-1], heights.data_ptr(), self._stream())
+        return heights
+
+    def _stream(self) -> int:
+        return torch.cuda.current_stream(self._device).cuda_stream if self._device.type == "cuda" else 0
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         return {name: self.fields[name].clone(memory_format=torch.contiguous_format) for name in STATE | PARAMETERS}

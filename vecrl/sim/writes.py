@@ -37,7 +37,18 @@ class Transaction:
     def stage(
         self, argument: str, target: torch.Tensor, value: Values | None, columns: tuple[int, ...], names: Sequence[str]
     ) -> list[Write]:
-        """Prepares `target[envs, columns] = value`. In a {pattern: value}, later patterns win."""
+        """Prepares `target[envs, columns] = value`."""
+        writes = self.parse(argument, target, value, columns, names)
+        self._writes += writes
+        return writes
+
+    def add(self, write: Write) -> None:
+        self._writes.append(write)
+
+    def parse(
+        self, argument: str, target: torch.Tensor, value: Values | None, columns: tuple[int, ...], names: Sequence[str]
+    ) -> list[Write]:
+        """Checks a value without staging it. In a {pattern: value}, later patterns win."""
         what = f"{self.what}: {argument}"
         if value is None:
             return []
@@ -45,12 +56,10 @@ class Transaction:
         if isinstance(value, Mapping):
             chosen = [names[column] for column in columns]
             parts = [(tuple(columns[i] for i in checks.matching(what, key, chosen)), value[key]) for key in value]
-        writes = [
+        return [
             Write(what, target, where, self._shaped(what, part, target, (len(where), *target.shape[2:])))
             for where, part in parts
         ]
-        self._writes += writes
-        return writes
 
     def stage_vector(self, argument: str, target: torch.Tensor, value: Values | None) -> list[Write]:
         """Like `stage`, for a target of shape (envs, width) whose columns have no names."""

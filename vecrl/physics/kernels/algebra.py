@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from .lanes import Real, real
+from .lanes import Real, at_least, if_less, in_lane, lane_sqrt, real, with_lane
 
 
 @wp.struct
@@ -188,3 +188,38 @@ def symmetric_outer(a: Spatial, b: Spatial) -> SpatialMatrix:
     return SpatialMatrix(
         symmetric_outer(a.angular, b.angular), outer3(a.angular, b.linear), symmetric_outer(a.linear, b.linear)
     )
+
+
+@wp.func
+def length3(v: Vec3) -> Real:
+    return lane_sqrt(inner(v, v))
+
+
+@wp.func
+def pick(a: Real, b: Real, yes: Vec3, no: Vec3) -> Vec3:
+    """Per lane: yes if a < b, else no."""
+    return Vec3(if_less(a, b, yes.x, no.x), if_less(a, b, yes.y, no.y), if_less(a, b, yes.z, no.z))
+
+
+@wp.func
+def unit_or(v: Vec3, if_zero: Vec3) -> Vec3:
+    length = length3(v)
+    return pick(real(1e-10), length, v * (1.0 / at_least(length, 1e-10)), if_zero)
+
+
+@wp.func
+def across(normal: Vec3, preferred: Vec3, fallback: Vec3) -> Vec3:
+    """The unit vector across `normal` that is nearest to `preferred`, or to `fallback` if that is too steep."""
+    along = inner(normal, preferred)
+    chosen = pick(along * along, real(0.75), preferred, fallback)
+    return unit_or(chosen - normal * inner(normal, chosen), fallback)
+
+
+@wp.func
+def vector_in_lane(v: Vec3, lane: int) -> wp.vec3:
+    return wp.vec3(in_lane(v.x, lane), in_lane(v.y, lane), in_lane(v.z, lane))
+
+
+@wp.func
+def vector_with_lane(v: Vec3, lane: int, value: wp.vec3) -> Vec3:
+    return Vec3(with_lane(v.x, lane, value[0]), with_lane(v.y, lane, value[1]), with_lane(v.z, lane, value[2]))

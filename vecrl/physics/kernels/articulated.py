@@ -1,15 +1,16 @@
 """Solves with the Newton matrix in linear time, by Featherstone's articulated-body recursion.
 
-A ground contact's Hessian is a 6x6 block on one body, and a joint's is one number on the diagonal. So the Newton
-matrix is the mass matrix of a heavier tree, and neither of the two is ever formed.
+The Hessian of a contact with something fixed is a 6x6 block on one body, and a joint's is one number on the
+diagonal. So the Newton matrix is the mass matrix of a heavier tree, and neither of the two is ever formed.
 """
 
 import warp as wp
 
 from .algebra import add, inner, mul, symmetric_outer, zero6
-from .data import Model, Pivot, Tree, Workspace
+from .data import Pivot, Workspace
 from .joints import add_dof_motion, along_dof, dof_column
 from .spatial import force_from, inertia_from, motion_at
+from .tables import Model, Tree
 
 
 @wp.func
@@ -32,6 +33,22 @@ def eliminate(model: Model, tree: Tree, work: Workspace) -> None:
             load = load + response * residual
         if body.parent >= 0:
             work.articulated[body.parent] = work.articulated[body.parent] + inertia_from(inertia, work.offset[index])
+            work.load[body.parent] = work.load[body.parent] + force_from(load, work.offset[index])
+
+
+@wp.func
+def eliminate_again(model: Model, tree: Tree, work: Workspace) -> None:
+    """The same for the gradient in `conjugate`, with the pivots that `eliminate` left."""
+    for index in range(tree.first_body, tree.end_body):
+        work.load[index] = zero6()
+    for index in range(tree.end_body - 1, tree.first_body - 1, -1):
+        body = model.bodies[index]
+        load = work.load[index]
+        for dof in range(body.end_dof - 1, body.first_dof - 1, -1):
+            residual = work.conjugate[dof].residual + along_dof(model, work, dof, load)
+            work.direction[dof] = -(residual * work.pivot[dof].inverse_inertia)
+            load = load + work.pivot[dof].response * residual
+        if body.parent >= 0:
             work.load[body.parent] = work.load[body.parent] + force_from(load, work.offset[index])
 
 

@@ -15,7 +15,6 @@ import warp as wp
 from .algebra import Symmetric, Vec3, add, inner, mul, scaled_identity, sub, symmetric_outer
 from .data import Contact
 from .lanes import Real, at_least, if_less, if_positive, lane_sqrt, real
-from .softness import IMPEDANCE_RATIO
 
 
 @wp.struct
@@ -34,29 +33,29 @@ class ConeState:
 
 
 @wp.func
-def cone_state(contact: Contact, error: Vec3) -> ConeState:
+def cone_state(contact: Contact, ratio: float, error: Vec3) -> ConeState:
     zero = real(0.0)
     mu = contact.friction
     n = inner(error, contact.normal)
     tangent = error - contact.normal * n
     t = lane_sqrt(inner(tangent, tangent))
-    sliding = if_less(t * IMPEDANCE_RATIO, -(mu * n), zero, real(1.0))
+    sliding = if_less(t * ratio, -(mu * n), zero, real(1.0))
     inverse_t = sliding / at_least(t, 1e-12)
     depth = n - sliding * mu * t
     stiffness = if_less(n, mu * t, if_positive(sliding, contact.sliding_weight, contact.weight), zero)
-    across = stiffness * ((1.0 - sliding) * IMPEDANCE_RATIO - depth * mu * inverse_t)
+    across = stiffness * ((1.0 - sliding) * ratio - depth * mu * inverse_t)
     return ConeState(tangent, inverse_t, depth, stiffness, across)
 
 
 @wp.func
-def cone_gradient(contact: Contact) -> Vec3:
-    state = cone_state(contact, contact.error)
+def cone_gradient(contact: Contact, ratio: float) -> Vec3:
+    state = cone_state(contact, ratio, contact.error)
     return contact.normal * (state.stiffness * state.depth) + state.tangent * state.across
 
 
 @wp.func
-def cone_hessian(contact: Contact) -> Symmetric:
-    state = cone_state(contact, contact.error)
+def cone_hessian(contact: Contact, ratio: float) -> Symmetric:
+    state = cone_state(contact, ratio, contact.error)
     slip = state.tangent * state.inverse_t
     face = contact.normal - slip * contact.friction
     normal_part = symmetric_outer(contact.normal * -state.across, contact.normal)
@@ -65,10 +64,10 @@ def cone_hessian(contact: Contact) -> Symmetric:
 
 
 @wp.func
-def cone_derivatives(contact: Contact, step: Real) -> tuple[Real, Real]:
+def cone_derivatives(contact: Contact, ratio: float, step: Real) -> tuple[Real, Real]:
     """The cost's slope and curvature along `error_step`, after `step` of it."""
     rate = contact.error_step
-    state = cone_state(contact, contact.error + rate * step)
+    state = cone_state(contact, ratio, contact.error + rate * step)
     normal = inner(rate, contact.normal)
     tangent = inner(rate, state.tangent)
     slip = tangent * state.inverse_t

@@ -1,47 +1,56 @@
-"""Stage 4: each joint's armature, damping, drive, dry friction and limit, as terms of the same cost as contacts."""
+"""Stage 4: each joint's armature, damping, spring, drive, dry friction and limit, as terms of the contacts' cost."""
 
 import warp as wp
 
-from .data import JointTerms, Model, Table, Tree, Workspace
-from .lanes import Real, any_positive, clip, if_less, magnitude, real
-from .softness import MIN_IMPEDANCE, reference_damping, soften
-
-DRY_FRICTION_WEIGHT = MIN_IMPEDANCE / (1.0 - MIN_IMPEDANCE)
+from .data import JointTerms, Table, Workspace
+from .lanes import Real, any_positive, clip, if_less, larger, magnitude, real, smaller
+from .softness import soften
+from .tables import Model, Tree
 
 
 @wp.func
 def constrain(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
+    for dof in range(tree.first_dof, tree.end_dof):
+        if model.dofs[dof].resists != 0:
+            work.terms[dof] = joint_terms(model, table, dof)
+
+
+@wp.func
+def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
     row = model.row
-    for dof in range(tree.first_joint, tree.end_dof):
-        position = table[row.dof_pos + dof]
-        speed = table[row.dof_vel + dof]
-        inverse_weight = table[row.dof_inverse_weight + dof]
-        braking = speed * reference_damping(model.dt)
-        terms = JointTerms()
+    joint = model.dofs[dof]
+    position = table[row.dof_pos + dof]
+    speed = table[row.dof_vel + dof]
+    inverse_weight = table[row.dof_inverse_weight + dof]
+    terms = JointTerms()
 
-        # Both kinds of damping act on the speed at the end of the step, speed + dt a.
-        damping = table[row.joint_damping + dof]
-        terms.inertia = table[row.armature + dof] + damping * model.dt
-        terms.damping_force = damping * speed
+    # Inside the solve, damping acts on the speed at the end of the step, speed + dt a.
+    damping = table[row.joint_damping + dof]
+    terms.inertia = table[row.armature + dof] + damping * model.joint_damping.in_solve
+    terms.passive_force = damping * speed + (position - joint.spring_position) * joint.stiffness
 
-        spring = table[row.drive_stiffness + dof] * (table[row.dof_targets + dof] - position)
-        terms.drive_force = spring - table[row.drive_damping + dof] * speed + table[row.added_force + dof]
-        terms.drive_slope = table[row.drive_damping + dof] * model.dt
-        terms.effort_limit = table[row.dof_effort_limits + dof]
+    target = smaller(larger(table[row.dof_targets + dof], real(joint.target_range[0])), real(joint.target_range[1]))
+    spring = table[row.drive_stiffness + dof] * (target - position)
+    terms.drive_force = spring - table[row.drive_damping + dof] * speed + table[row.added_force + dof]
+    terms.drive_slope = table[row.drive_damping + dof] * model.drive_damping.in_solve
+    terms.effort_limit = table[row.dof_effort_limits + dof]
 
-        terms.friction_slope = DRY_FRICTION_WEIGHT / inverse_weight
-        terms.friction_force = terms.friction_slope * braking
-        terms.friction_limit = table[row.joint_friction + dof]
+    terms.friction_limit = table[row.joint_friction + dof]
+    terms.any_friction = any_positive(terms.friction_limit)
+    if terms.any_friction:
+        terms.friction_slope = joint.friction_weight / inverse_weight
+        terms.friction_force = terms.friction_slope * speed * joint.friction_damping
 
-        above_lower = position - table[row.dof_pos_limits + 2 * dof]
-        below_upper = table[row.dof_pos_limits + 2 * dof + 1] - position
-        weight, push = soften(if_less(above_lower, below_upper, above_lower, below_upper), inverse_weight, model.dt)
+    above_lower = position - table[row.dof_pos_limits + 2 * dof]
+    below_upper = table[row.dof_pos_limits + 2 * dof + 1] - position
+    gap = smaller(above_lower, below_upper) - joint.margin
+    terms.any_limit = any_positive(-gap)
+    if terms.any_limit:
+        weight, push = soften(joint.limit, gap, inverse_weight)
         terms.limit_side = if_less(above_lower, below_upper, real(1.0), real(-1.0))
-        terms.limit_reference = terms.limit_side * push - braking
+        terms.limit_reference = terms.limit_side * push - speed * joint.limit.damping
         terms.limit_weight = weight
-        terms.any_friction = any_positive(terms.friction_limit)
-        terms.any_limit = any_positive(weight)
-        work.terms[dof] = terms
+    return terms
 
 
 @wp.func
@@ -54,7 +63,7 @@ def joint_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real
     """The force with which a joint resists this acceleration, and that force's slope."""
     zero = real(0.0)
     drive = drive_force(terms, acceleration)
-    force = terms.inertia * acceleration + terms.damping_force - drive
+    force = terms.inertia * acceleration + terms.passive_force - drive
     slope = terms.inertia + if_less(magnitude(drive), terms.effort_limit, terms.drive_slope, zero)
     if terms.any_friction:
         friction = clip(terms.friction_force + terms.friction_slope * acceleration, terms.friction_limit)

@@ -1,81 +1,13 @@
-"""What the stages pass to each other: the shared model, a block's column of the table, and its scratch space."""
+"""What belongs to one block of environments: its column of the table, and its scratch space."""
 
 import warp as wp
-
-from vecrl.physics.layout import FIELDS
 
 from .algebra import Mat3, Spatial, SpatialMatrix, Vec3
 from .lanes import Real
 from .quaternions import Quat
 from .spatial import RigidInertia
 
-# The first row of each field of the table.
-Rows = wp.struct(type("Rows", (), {"__annotations__": dict.fromkeys(FIELDS, int), "__module__": __name__}))
 Table = wp.array[Real]
-
-
-@wp.struct
-class Tree:
-    """One actor, as ranges in the model's other tables."""
-
-    first_body: int
-    end_body: int
-    first_dof: int
-    first_joint: int  # the first dof after a free root's six
-    end_dof: int
-    first_link: int
-    end_link: int
-    first_shape: int
-    end_shape: int
-    down: wp.vec3
-
-
-@wp.struct
-class Body:
-    parent: int
-    link: int
-    first_dof: int
-    end_dof: int
-    pos: wp.vec3  # in the parent's frame
-    quat: wp.vec4
-    half_turned_quat: wp.vec4  # `quat` with the joint at pi
-
-
-@wp.struct
-class Dof:
-    turns: int  # or else it slides
-    axis: wp.vec3
-
-
-@wp.struct
-class Link:
-    body: int
-    pos: wp.vec3
-    quat: wp.vec4
-
-
-@wp.struct
-class Shape:
-    kind: int
-    body: int
-    link: int
-    pos: wp.vec3  # in the body's frame
-    axes: wp.mat33  # as rows
-    size: wp.vec3
-    reach: float  # the radius of a sphere around it
-
-
-@wp.struct
-class Model:
-    trees: wp.array[Tree]
-    bodies: wp.array[Body]
-    dofs: wp.array[Dof]
-    links: wp.array[Link]
-    shapes: wp.array[Shape]
-    initial_state: wp.array[float]
-    row: Rows
-    dt: float
-    max_contacts: int
 
 
 @wp.struct
@@ -87,26 +19,45 @@ class Frame:
 
 
 @wp.struct
+class Touch:
+    """Where the first shape of a pair comes nearest to the second."""
+
+    point: Vec3  # on the first shape, from its body's origin
+    normal: Vec3  # the way that the first is pushed
+    gap: Real
+
+
+@wp.struct
 class Contact:
     """A point at which some lane touches. In the other lanes its weight is zero."""
 
     body: int
-    link: int
+    other: int  # the body that is pushed the opposite way, or -1 if that cannot move
+    link: int  # these two feel the force, unless they are -1
+    other_link: int
     point: Vec3  # from the body's origin
     normal: Vec3
     friction: Real
     weight: Real
     sliding_weight: Real
-    error: Vec3  # the point's acceleration, less the one that the contact asks for
+    error: Vec3  # the point's relative acceleration, less the one that the contact asks for
     error_step: Vec3  # how `error` changes along the search direction
+
+
+@wp.struct
+class Span:
+    """A part of the list of contacts."""
+
+    first: int
+    end: int
 
 
 @wp.struct
 class JointTerms:
     """The forces on one joint, as functions of its acceleration a."""
 
-    inertia: Real  # armature and damping resist with inertia a + damping_force
-    damping_force: Real
+    inertia: Real  # armature, damping and the spring resist with inertia a + passive_force
+    passive_force: Real
     drive_force: Real  # the drive gives clip(drive_force - drive_slope a, effort_limit)
     drive_slope: Real
     effort_limit: Real
@@ -129,6 +80,28 @@ class Pivot:
 
 
 @wp.struct
+class Conjugate:
+    """One dof's share of the vectors of the conjugate gradient method."""
+
+    solution: Real
+    residual: Real
+    search: Real
+    tree_image: Real  # the search vector times the trees' part of the Newton matrix
+    image: Real  # and times all of it
+
+
+@wp.struct
+class Lists:
+    """Scratch space whose length depends on what can touch."""
+
+    contacts: wp.array[Contact]
+    tangents: wp.array[Vec3]  # of each contact, if cones are pyramids
+    touches: wp.array[Touch]
+    corners: wp.array[wp.vec4]
+    conjugate: wp.array[Conjugate]
+
+
+@wp.struct
 class Workspace:
     """Local arrays of the kernel. Nothing in them outlives a physics step."""
 
@@ -148,8 +121,14 @@ class Workspace:
     gradient: wp.array[Real]
     curvature: wp.array[Real]  # what the joint adds to the Newton matrix's diagonal
     direction: wp.array[Real]
-    # In the order of the model's shapes.
+    # Per tree.
+    spans: wp.array[Span]
+    # As in `Lists`.
     contacts: wp.array[Contact]
+    tangents: wp.array[Vec3]
+    touches: wp.array[Touch]
+    corners: wp.array[wp.vec4]
+    conjugate: wp.array[Conjugate]
 
 
 @wp.func

@@ -5,31 +5,37 @@ import warp as wp
 from .algebra import (
     Spatial,
     Symmetric,
+    Vec3,
     add,
     columns,
     cross3,
     inner,
     mul,
     scaled_identity,
+    splat,
     sub,
     symmetric_outer,
     transposed,
     upper_triangle,
     zero3,
 )
-from .data import Model, Table, Tree, Workspace, read3
+from .data import Table, Workspace, read3
 from .lanes import any_positive, real
 from .spatial import RigidInertia, force_from, momentum, motion_at
+from .tables import Model, Tree
 
 
 @wp.func
 def inertia(model: Model, tree: Tree, index: int, table: Table, work: Workspace) -> None:
+    gravity = read3(table, model.row.gravity + 3 * index)
     for body in range(tree.first_body, tree.end_body):
-        # Gravity enters as an upward acceleration of the root.
-        acceleration = Spatial(zero3(), read3(table, model.row.gravity + 3 * index) * -1.0)
+        acceleration = Spatial(zero3(), gravity * -1.0)  # gravity enters as an upward acceleration of the root
         if body > tree.first_body:
             acceleration = coasting_acceleration(model, table, work, body)
         work.motion[body] = acceleration
+        compensation = model.bodies[body].gravity_compensation
+        if compensation != 0.0:
+            acceleration = Spatial(acceleration.angular, acceleration.linear + gravity * compensation)
         rigid = body_inertia(model, table, work, body)
         spin = work.frame[body].velocity.angular
         gyroscopic = Spatial(cross3(spin, rigid.rotational * spin), cross3(spin, cross3(spin, rigid.moment)))
@@ -42,9 +48,11 @@ def inertia(model: Model, tree: Tree, index: int, table: Table, work: Workspace)
 @wp.func
 def body_inertia(model: Model, table: Table, work: Workspace, body: int) -> RigidInertia:
     link = model.bodies[body].link
+    if link < 0:
+        return RigidInertia(real(0.0), zero3(), scaled_identity(real(0.0)))
     rotation = work.frame[body].rotation
     mass = table[model.row.mass + link]
-    com = rotation * read3(table, model.row.com + 3 * link)
+    com = centre_of_mass(model, table, work, body)
     row = model.row.gyration + 6 * body
     local = Symmetric(read3(table, row) * mass, read3(table, row + 3) * mass)
     about_com = upper_triangle(rotation * columns(local) * transposed(rotation))
@@ -54,13 +62,22 @@ def body_inertia(model: Model, table: Table, work: Workspace, body: int) -> Rigi
 
 
 @wp.func
+def centre_of_mass(model: Model, table: Table, work: Workspace, index: int) -> Vec3:
+    body = model.bodies[index]
+    return work.frame[index].rotation * (splat(body.link_pos) + read3(table, model.row.com + 3 * body.link))
+
+
+@wp.func
 def coasting_acceleration(model: Model, table: Table, work: Workspace, body: int) -> Spatial:
     parent = model.bodies[body].parent
     dof = model.bodies[body].first_dof
     spin = work.frame[parent].velocity.angular
     carried = motion_at(work.motion[parent], work.offset[body])
     linear = carried.linear + cross3(spin, cross3(spin, work.offset[body]))
-    swept = cross3(spin, work.axis[dof]) * table[model.row.dof_vel + dof]
+    own = work.axis[dof] * table[model.row.dof_vel + dof]
+    for later in range(dof + 1, model.bodies[body].end_dof):
+        own = own + work.axis[later] * table[model.row.dof_vel + later]
+    swept = cross3(spin, own)
     if model.dofs[dof].turns != 0:
         return Spatial(carried.angular + swept, linear)
     return Spatial(carried.angular, linear + swept * 2.0)
@@ -72,7 +89,7 @@ def subtract_external_forces(model: Model, tree: Tree, table: Table, work: Works
         link = model.links[index]
         body = link.body
         rotation = work.frame[body].rotation
-        # One of the two is zero: only a body's own link has a centre of mass, and only the others are offset.
+        # Only a body's own link has a centre of mass, and that link has the body's axes.
         point = rotation * link.pos + rotation * read3(table, model.row.com + 3 * index)
         torque = read3(table, model.row.external_torque + 3 * index)
         wrench = force_from(Spatial(torque, read3(table, model.row.external_force + 3 * index)), point)

@@ -3,22 +3,61 @@
 import warp as wp
 
 from .algebra import add, mul, sub, zero3
-from .cone import cone_gradient
+from .articulated import eliminate, spread
 from .constrain import drive_force
-from .data import Model, Table, Tree, Workspace, read3, read_quat, write
-from .lanes import real
-from .quaternions import turned
+from .contact_cost import contact_gradient
+from .data import Table, Workspace, read3, read_quat, write
+from .kinematics import has_ball_joint
+from .lanes import if_less, magnitude, real
+from .quaternions import compose, from_rotation_vector, to_rotation_vector, turned
+from .spatial import as_matrix
+from .tables import Model, Tree
 
 
 @wp.func
-def integrate(model: Model, tree: Tree, index: int, table: Table, work: Workspace) -> None:
+def integrate(model: Model, table: Table, work: Workspace) -> None:
     row = model.row
-    for dof in range(tree.first_dof, tree.end_dof):
-        speed = table[row.dof_vel + dof] + work.acceleration[dof] * model.dt
+    for dof in range(model.forest.end_dof):
         write(table, row.warm_start + dof, work.acceleration[dof])
-        write(table, row.dof_vel + dof, speed)
-        if dof >= tree.first_joint:
-            write(table, row.dof_pos + dof, table[row.dof_pos + dof] + speed * model.dt)
+    if model.joint_damping.after_solve > 0.0:
+        damp_after_solve(model, table, work)
+    for dof in range(model.forest.end_dof):
+        write(table, row.dof_vel + dof, table[row.dof_vel + dof] + work.acceleration[dof] * model.dt)
+    for index in range(model.trees.shape[0]):
+        move(model, model.trees[index], index, table)
+
+
+@wp.func
+def damp_after_solve(model: Model, table: Table, work: Workspace) -> None:
+    """MuJoCo's way: replaces the acceleration a by the a' for which (M + dt D) a' = M a."""
+    for body in range(model.forest.end_body):
+        work.articulated[body] = as_matrix(work.inertia[body])
+    for dof in range(model.forest.end_dof):
+        added = table[model.row.joint_damping + dof] * model.joint_damping.after_solve
+        if model.dofs[dof].resists != 0:
+            drive = table[model.row.drive_damping + dof] * model.drive_damping.after_solve
+            added = added + if_less(
+                magnitude(work.terms[dof].drive_force), work.terms[dof].effort_limit, drive, real(0.0)
+            )
+        work.curvature[dof] = table[model.row.armature + dof] + added
+        work.gradient[dof] = added * work.acceleration[dof]
+    eliminate(model, model.forest, work)
+    spread(model, model.forest, work, True)
+    for dof in range(model.forest.end_dof):
+        work.acceleration[dof] = work.acceleration[dof] + work.direction[dof]
+
+
+@wp.func
+def move(model: Model, tree: Tree, index: int, table: Table) -> None:
+    row = model.row
+    for body in range(tree.first_body + 1, tree.end_body):
+        position = row.dof_pos + model.bodies[body].first_dof
+        speed = row.dof_vel + model.bodies[body].first_dof
+        if has_ball_joint(model, body):
+            turn = from_rotation_vector(read3(table, speed) * model.dt)
+            write(table, position, to_rotation_vector(compose(from_rotation_vector(read3(table, position)), turn)))
+        else:
+            write(table, position, table[position] + table[speed] * model.dt)
     if tree.first_joint > tree.first_dof:
         pos = row.root_pos + 3 * index
         quat = row.root_quat + 4 * index
@@ -28,21 +67,26 @@ def integrate(model: Model, tree: Tree, index: int, table: Table, work: Workspac
 
 
 @wp.func
-def average_forces(model: Model, tree: Tree, table: Table, work: Workspace, contacts: int, earlier_steps: int) -> None:
+def average_forces(model: Model, table: Table, work: Workspace, contacts: int, earlier_steps: int) -> None:
     """Running means give the same bits whether a control step is one launch or several."""
     share = 1.0 / float(earlier_steps + 1)
-    for dof in range(tree.first_joint, tree.end_dof):
-        mean = real(0.0)
-        if earlier_steps > 0:
-            mean = table[model.row.dof_force + dof]
-        force = drive_force(work.terms[dof], work.acceleration[dof])
-        write(table, model.row.dof_force + dof, mean + (force - mean) * share)
-    for link in range(tree.first_link, tree.end_link):
+    for dof in range(model.forest.end_dof):
+        if model.dofs[dof].resists != 0:
+            mean = real(0.0)
+            if earlier_steps > 0:
+                mean = table[model.row.dof_force + dof]
+            force = drive_force(work.terms[dof], work.acceleration[dof])
+            write(table, model.row.dof_force + dof, mean + (force - mean) * share)
+    for link in range(model.forest.end_link):
         kept = zero3()
         if earlier_steps > 0:
             kept = read3(table, model.row.contact_force + 3 * link) * (1.0 - share)
         write(table, model.row.contact_force + 3 * link, kept)
     for slot in range(contacts):
-        contact = work.contacts[slot]
-        row = model.row.contact_force + 3 * contact.link
-        write(table, row, read3(table, row) - cone_gradient(contact) * share)
+        pull = contact_gradient(model, work, slot) * share
+        if work.contacts[slot].link >= 0:
+            row = model.row.contact_force + 3 * work.contacts[slot].link
+            write(table, row, read3(table, row) - pull)
+        if work.contacts[slot].other_link >= 0:
+            row = model.row.contact_force + 3 * work.contacts[slot].other_link
+            write(table, row, read3(table, row) + pull)

@@ -3,8 +3,9 @@
 import warp as wp
 
 from .algebra import Spatial, SpatialMatrix, add, inner, mul, transposed
-from .data import Model, Workspace
+from .data import Workspace
 from .lanes import Real
+from .tables import Model
 
 
 @wp.func

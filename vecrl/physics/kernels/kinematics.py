@@ -2,12 +2,13 @@
 
 import warp as wp
 
-from .algebra import Spatial, add, mul, splat, zero6
-from .data import Frame, Model, Table, Tree, Workspace, read3, read_quat
+from .algebra import Spatial, Vec3, add, mul, splat, zero3, zero6
+from .data import Frame, Table, Workspace, read3, read_quat
 from .joints import add_dof_motion
-from .lanes import Real
-from .quaternions import Quat, compose, half_angle_sin_cos, splat_quat, to_matrix
+from .lanes import Real, real
+from .quaternions import Quat, compose, from_rotation_vector, half_angle_sin_cos, splat_quat, to_matrix
 from .spatial import motion_at
+from .tables import Model, Tree
 
 
 @wp.func
@@ -20,8 +21,30 @@ def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspa
     root = Frame(read3(table, model.row.root_pos + 3 * index), quat, to_matrix(quat), velocity)
     place_root(model, tree, work, root)
     for body in range(tree.first_body + 1, tree.end_body):
+        position = model.row.dof_pos + model.bodies[body].first_dof
+        speed = model.row.dof_vel + model.bodies[body].first_dof
+        if has_ball_joint(model, body):
+            place_on_ball(model, work, body, read3(table, position), read3(table, speed))
+        else:
+            place_on_axis(model, work, body, table[position], table[speed])
+
+
+@wp.func
+def reference_kinematics(model: Model, tree: Tree, work: Workspace) -> None:
+    """The tree at rest, as its file draws it."""
+    upright = splat_quat(wp.vec4(0.0, 0.0, 0.0, 1.0))
+    place_root(model, tree, work, Frame(zero3(), upright, to_matrix(upright), zero6()))
+    for body in range(tree.first_body + 1, tree.end_body):
         dof = model.bodies[body].first_dof
-        place_body(model, work, body, table[model.row.dof_pos + dof], table[model.row.dof_vel + dof])
+        if has_ball_joint(model, body):
+            place_on_ball(model, work, body, zero3(), zero3())
+        else:
+            place_on_axis(model, work, body, real(model.dofs[dof].reference), real(0.0))
+
+
+@wp.func
+def has_ball_joint(model: Model, body: int) -> bool:
+    return model.bodies[body].end_dof - model.bodies[body].first_dof == 3
 
 
 @wp.func
@@ -32,7 +55,7 @@ def place_root(model: Model, tree: Tree, work: Workspace, frame: Frame) -> None:
 
 
 @wp.func
-def place_body(model: Model, work: Workspace, index: int, position: Real, speed: Real) -> None:
+def place_on_axis(model: Model, work: Workspace, index: int, position: Real, speed: Real) -> None:
     body = model.bodies[index]
     dof = model.dofs[body.first_dof]
     parent = work.frame[body.parent]
@@ -50,4 +73,21 @@ def place_body(model: Model, work: Workspace, index: int, position: Real, speed:
     work.axis[body.first_dof] = axis
     work.offset[index] = offset
     velocity = add_dof_motion(model, work, body.first_dof, motion_at(parent.velocity, offset), speed)
+    work.frame[index] = Frame(parent.pos + offset, quat, rotation, velocity)
+
+
+@wp.func
+def place_on_ball(model: Model, work: Workspace, index: int, rotation_vector: Vec3, spin: Vec3) -> None:
+    """The three dofs turn about the body's own axes."""
+    body = model.bodies[index]
+    parent = work.frame[body.parent]
+    quat = compose(compose(parent.quat, splat_quat(body.quat)), from_rotation_vector(rotation_vector))
+    rotation = to_matrix(quat)
+    offset = parent.rotation * body.pos
+    work.axis[body.first_dof] = rotation.x
+    work.axis[body.first_dof + 1] = rotation.y
+    work.axis[body.first_dof + 2] = rotation.z
+    work.offset[index] = offset
+    carried = motion_at(parent.velocity, offset)
+    velocity = Spatial(carried.angular + rotation * spin, carried.linear)
     work.frame[index] = Frame(parent.pos + offset, quat, rotation, velocity)

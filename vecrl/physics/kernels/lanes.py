@@ -21,11 +21,15 @@ typedef float Floats __attribute__((ext_vector_type({WIDTH}), aligned({4 * WIDTH
 #define alignof(type) 4
 #define LANES_ANY(mask) (__builtin_reduce_or(mask) != 0)
 #define LANES_SQRT __builtin_elementwise_sqrt
+#define LANES_GET(x, index) (x)[index]
+#define LANES_SET(x, index, value) (Floats{{{", ".join(map(str, range(WIDTH)))}}} == float(index) ? Floats(value) : (x))
 """
 _SCALAR = """
 typedef float Floats;
 #define LANES_ANY(mask) (mask)
 #define LANES_SQRT sqrtf
+#define LANES_GET(x, index) (x)
+#define LANES_SET(x, index, value) (value)
 """
 _OPERATIONS = """
 #define LANES_FUNCTION CUDA_CALLABLE inline
@@ -35,6 +39,8 @@ LANES_FUNCTION Real neg(Real x) { return {-x.lanes}; }
 LANES_FUNCTION Real lane_sqrt(Real x) { return {LANES_SQRT(x.lanes)}; }
 LANES_FUNCTION Real if_less(Real a, Real b, Real yes, Real no) { return {a.lanes < b.lanes ? yes.lanes : no.lanes}; }
 LANES_FUNCTION bool any_less(Real a, Real b) { return LANES_ANY(a.lanes < b.lanes); }
+LANES_FUNCTION float in_lane(Real x, int lane) { return LANES_GET(x.lanes, lane); }
+LANES_FUNCTION Real with_lane(Real x, int lane, float value) { return {LANES_SET(x.lanes, lane, value)}; }
 #define LANES_OPERATOR(name, op) \\
     LANES_FUNCTION Real name(Real a, Real b) { return {a.lanes op b.lanes}; } \\
     LANES_FUNCTION Real name(Real a, float b) { return {a.lanes op b}; } \\
@@ -69,6 +75,8 @@ real = _builtin("real", Real, x=float)
 lane_sqrt = _builtin("lane_sqrt", Real, x=Real)
 if_less = _builtin("if_less", Real, a=Real, b=Real, yes=Real, no=Real)  # per lane: yes if a < b, else no
 any_less = _builtin("any_less", bool, a=Real, b=Real)  # whether a < b in some lane
+in_lane = _builtin("in_lane", float, x=Real, lane=int)
+with_lane = _builtin("with_lane", Real, x=Real, lane=int, value=float)
 
 
 @wp.func
@@ -95,3 +103,24 @@ def clip(x: Real, bound: Real) -> Real:
 @wp.func
 def magnitude(x: Real) -> Real:
     return if_less(x, -x, -x, x)
+
+
+@wp.func
+def larger(a: Real, b: Real) -> Real:
+    return if_less(a, b, b, a)
+
+
+@wp.func
+def smaller(a: Real, b: Real) -> Real:
+    return if_less(b, a, b, a)
+
+
+@wp.func
+def is_less(a: Real, b: Real) -> Real:
+    """1 where a < b, and 0 elsewhere."""
+    return if_less(a, b, real(1.0), real(0.0))
+
+
+@wp.func
+def sign_of(x: Real) -> Real:
+    return if_less(x, real(0.0), real(-1.0), real(1.0))

@@ -3,10 +3,11 @@
 import warp as wp
 
 from .algebra import inner
-from .cone import cone_derivatives
 from .constrain import joint_derivatives
-from .data import Tree, Workspace
+from .contact_cost import contact_derivatives
+from .data import Span, Workspace
 from .lanes import Real, any_positive, if_less, if_positive, magnitude, real
+from .tables import Model, Tree
 
 MAX_EVALUATIONS = 20
 SLOPE_REDUCTION = 0.1
@@ -14,7 +15,7 @@ UNBOUNDED = 1e30
 
 
 @wp.func
-def line_search(tree: Tree, work: Workspace, contacts: int, descent: Real, live: Real) -> Real:
+def line_search(model: Model, tree: Tree, work: Workspace, contacts: Span, descent: Real, live: Real) -> Real:
     """Returns a step at which the cost's slope is a small part of `descent`, or zero in lanes that are not live.
 
     The cost is convex, so this is Newton's method on its slope, kept inside a bracket.
@@ -32,7 +33,7 @@ def line_search(tree: Tree, work: Workspace, contacts: int, descent: Real, live:
     last_move = real(UNBOUNDED)
     searching = live * 1.0
     for _ in range(MAX_EVALUATIONS):
-        slope, curvature = constraint_derivatives(tree, work, contacts, step)
+        slope, curvature = constraint_derivatives(model, tree, work, contacts, step)
         slope = slope + smooth_slope + smooth_curvature * step
         searching = if_less(descent * SLOPE_REDUCTION, magnitude(slope), searching, zero)
         if not any_positive(searching):
@@ -50,16 +51,17 @@ def line_search(tree: Tree, work: Workspace, contacts: int, descent: Real, live:
 
 
 @wp.func
-def constraint_derivatives(tree: Tree, work: Workspace, contacts: int, step: Real) -> tuple[Real, Real]:
+def constraint_derivatives(model: Model, tree: Tree, work: Workspace, contacts: Span, step: Real) -> tuple[Real, Real]:
     slope = real(0.0)
     curvature = real(0.0)
-    for dof in range(tree.first_joint, tree.end_dof):
-        direction = work.direction[dof]
-        force, stiffness = joint_derivatives(work.terms[dof], work.acceleration[dof] + direction * step)
-        slope = slope + force * direction
-        curvature = curvature + stiffness * direction * direction
-    for slot in range(contacts):
-        contact_slope, contact_curvature = cone_derivatives(work.contacts[slot], step)
+    for dof in range(tree.first_dof, tree.end_dof):
+        if model.dofs[dof].resists != 0:
+            direction = work.direction[dof]
+            force, stiffness = joint_derivatives(work.terms[dof], work.acceleration[dof] + direction * step)
+            slope = slope + force * direction
+            curvature = curvature + stiffness * direction * direction
+    for slot in range(contacts.first, contacts.end):
+        contact_slope, contact_curvature = contact_derivatives(model, work, slot, step)
         slope = slope + contact_slope
         curvature = curvature + contact_curvature
     return slope, curvature

@@ -4,8 +4,8 @@ import math
 
 import warp as wp
 
-from .algebra import Mat3, Vec3, add, cross3, inner, mul, splat
-from .lanes import Real, at_least, lane_sqrt, real
+from .algebra import Mat3, Vec3, add, cross3, inner, length3, mul, splat
+from .lanes import Real, at_least, lane_sqrt, magnitude, real, sign_of
 
 # Adding and subtracting 1.5 * 2^23 rounds a float32 to the nearest whole number.
 ROUNDER = 12582912.0
@@ -55,10 +55,29 @@ def to_matrix(q: Quat) -> Mat3:
 
 
 @wp.func
+def from_rotation_vector(v: Vec3) -> Quat:
+    angle = at_least(length3(v), 1e-15)
+    sine, cosine = half_angle_sin_cos(angle)
+    return Quat(v * (sine / angle), cosine)
+
+
+@wp.func
+def to_rotation_vector(q: Quat) -> Vec3:
+    """The shorter way round. Halving the angle three times leaves a tangent small enough for a short series."""
+    sine_squared = inner(q.vector, q.vector)
+    tangent_per_sine = 1.0 / (magnitude(q.w) + lane_sqrt(sine_squared + q.w * q.w))
+    for _ in range(2):
+        tangent_per_sine = tangent_per_sine / (
+            1.0 + lane_sqrt(1.0 + sine_squared * tangent_per_sine * tangent_per_sine)
+        )
+    s = sine_squared * tangent_per_sine * tangent_per_sine
+    series = 1.0 + s * (-1.0 / 3.0 + s * (1.0 / 5.0 + s * (-1.0 / 7.0 + s * (1.0 / 9.0))))
+    return q.vector * (16.0 * sign_of(q.w) * tangent_per_sine * series)
+
+
+@wp.func
 def turned(q: Quat, rotation_vector: Vec3) -> Quat:
     """Turns q about a vector in the world's frame, by that vector's length, and normalises it."""
-    angle = at_least(lane_sqrt(inner(rotation_vector, rotation_vector)), 1e-15)
-    sine, cosine = half_angle_sin_cos(angle)
-    result = compose(Quat(rotation_vector * (sine / angle), cosine), q)
+    result = compose(from_rotation_vector(rotation_vector), q)
     scale = 1.0 / lane_sqrt(inner(result.vector, result.vector) + result.w * result.w)
     return Quat(result.vector * scale, result.w * scale)

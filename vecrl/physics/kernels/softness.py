@@ -1,35 +1,41 @@
-"""How a soft constraint yields. The constants are MuJoCo's default `solref` and `solimp`."""
+"""How a soft constraint yields."""
 
 import warp as wp
 
-from .lanes import Real, if_less, real
+from .lanes import Real, if_less, lane_sqrt, real
+from .tables import Softness
 
-TIME_CONSTANT = 0.02
-MIN_IMPEDANCE = 0.9
-MAX_IMPEDANCE = 0.95
-IMPEDANCE_WIDTH = 0.001
-IMPEDANCE_RATIO = 10.0  # of friction to the normal direction
+FRACTION_BITS = 16
 
 
 @wp.func
-def time_constant(dt: float) -> float:
-    """A constraint that is faster than two steps would be unstable."""
-    return wp.max(TIME_CONSTANT, 2.0 * dt)
-
-
-@wp.func
-def reference_damping(dt: float) -> float:
-    return 2.0 / (MAX_IMPEDANCE * time_constant(dt))
-
-
-@wp.func
-def soften(gap: Real, inverse_weight: Real, dt: float) -> tuple[Real, Real]:
+def soften(softness: Softness, gap: Real, inverse_weight: Real) -> tuple[Real, Real]:
     """For a gap that must not be negative: its weight in the cost, and the acceleration that would close it."""
-    x = gap * (-1.0 / IMPEDANCE_WIDTH)
-    rest = if_less(x, real(1.0), 1.0 - x, real(0.0))
-    ramp = if_less(x, real(0.5), 2.0 * x * x, 1.0 - 2.0 * rest * rest)
-    impedance = MIN_IMPEDANCE + (MAX_IMPEDANCE - MIN_IMPEDANCE) * ramp
-    period = MAX_IMPEDANCE * time_constant(dt)
     zero = real(0.0)
+    x = gap * -softness.inverse_width
+    midpoint = real(softness.midpoint)
+    curve = raised(if_less(x, midpoint, x, if_less(x, real(1.0), 1.0 - x, zero)), softness.power)
+    ramp = if_less(x, midpoint, softness.before_midpoint * curve, 1.0 - softness.after_midpoint * curve)
+    impedance = softness.low + softness.rise * ramp
     weight = if_less(gap, zero, impedance / ((1.0 - impedance) * inverse_weight), zero)
-    return weight, if_less(gap, zero, impedance * gap * (-1.0 / (period * period)), zero)
+    return weight, if_less(gap, zero, impedance * gap * -softness.stiffness, zero)
+
+
+@wp.func
+def raised(x: Real, power: float) -> Real:
+    """For a power of at least 1. Each bit of its fraction is one more square root."""
+    result = x * 1.0
+    whole = int(power)
+    for _ in range(whole - 1):
+        result = result * x
+    fraction = power - float(whole)
+    root = x * 1.0
+    for _ in range(FRACTION_BITS):
+        if fraction == 0.0:
+            break
+        root = lane_sqrt(root)
+        fraction = fraction * 2.0
+        if fraction >= 1.0:
+            result = result * root
+            fraction = fraction - 1.0
+    return result

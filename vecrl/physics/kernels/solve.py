@@ -4,13 +4,15 @@ import warp as wp
 
 from .algebra import add, inner, mul
 from .articulated import eliminate, spread
-from .cone import cone_gradient, cone_hessian
 from .constrain import joint_derivatives
-from .data import Model, Table, Tree, Workspace
+from .contact_cost import add_contact_load, contact_gradient, contact_hessian, relative_motion
+from .coupling import couple, coupled_lanes
+from .data import Span, Table, Workspace
 from .joints import along_dof
 from .lanes import Real, any_positive, if_less, real
 from .line_search import line_search
-from .spatial import as_matrix, force_from, inertia_from, momentum, motion_at
+from .spatial import as_matrix, force_from, inertia_from, momentum
+from .tables import Model, Tree
 
 MAX_ITERATIONS = 50
 # On squared accelerations weighted by mass, relative to those of gravity and of the forces at work.
@@ -19,43 +21,68 @@ GRAVITY_SQUARED = 9.81**2
 
 
 @wp.func
-def solve(model: Model, tree: Tree, table: Table, work: Workspace, contacts: int) -> None:
-    zero = real(0.0)
-    for dof in range(tree.first_dof, tree.end_dof):
-        work.acceleration[dof] = zero
-        work.direction[dof] = table[model.row.warm_start + dof]
-    spread(model, tree, work, False)
-    measure_direction(tree, work, contacts)
-    advance(tree, work, contacts, real(1.0))
+def solve(model: Model, table: Table, work: Workspace, between_trees: Span) -> None:
+    """Each tree is solved alone, except in lanes where trees touch. So one that is far away changes no bit."""
+    everything = Span(0, between_trees.end)
+    start_warm(model, table, work, everything)
+    joined = coupled_lanes(work, between_trees)
+    for index in range(model.trees.shape[0] + 1):
+        tree = model.forest
+        contacts = everything
+        lanes = joined
+        if index < model.trees.shape[0]:
+            tree = model.trees[index]
+            contacts = work.spans[index]
+            lanes = 1.0 - joined
+        if tree.end_dof > tree.first_dof and any_positive(lanes):
+            minimise(model, tree, table, work, contacts, lanes)
 
+
+@wp.func
+def start_warm(model: Model, table: Table, work: Workspace, contacts: Span) -> None:
+    for dof in range(model.forest.end_dof):
+        work.acceleration[dof] = real(0.0)
+        work.direction[dof] = table[model.row.warm_start + dof]
+    spread(model, model.forest, work, False)
+    measure_direction(model.forest, work, contacts)
+    advance(model.forest, work, contacts, real(1.0))
+
+
+@wp.func
+def minimise(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> None:
     # A lane that has converged takes steps of zero, so how long its neighbours need changes nothing.
     # Each test is written so that NaN counts as converged.
-    live = real(1.0)
+    zero = real(0.0)
+    live = lanes * 1.0
+    coupled = coupled_lanes(work, contacts)
     for iteration in range(MAX_ITERATIONS):
         size, scale = gradient(model, tree, table, work, contacts)
         if iteration > 0:  # one step is always taken, or a force below the tolerance would never act
             live = if_less(scale * TOLERANCE, size, live, zero)
             if not any_positive(live):
                 break
-        descent = newton_direction(model, tree, work, contacts)
+        newton_direction(model, tree, work, contacts)
+        if any_positive(live * coupled):
+            couple(model, tree, work, contacts, live * coupled, scale * (0.1 * TOLERANCE))
+        descent = real(0.0)
+        for dof in range(tree.first_dof, tree.end_dof):
+            descent = descent - work.gradient[dof] * work.direction[dof]
         measure_direction(tree, work, contacts)
-        advance(tree, work, contacts, line_search(tree, work, contacts, descent, live))
+        advance(tree, work, contacts, line_search(model, tree, work, contacts, descent, live))
         live = if_less(scale * TOLERANCE, descent, live, zero)
         if not any_positive(live):
             break
 
 
 @wp.func
-def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: int) -> tuple[Real, Real]:
+def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span) -> tuple[Real, Real]:
     """Fills `gradient` and `curvature`. Returns the gradient's squared size, and the scale to judge that by."""
     size = real(0.0)
     scale = real(0.0)
     for index in range(tree.first_body, tree.end_body):
         work.load[index] = work.force[index]
-    for slot in range(contacts):
-        contact = work.contacts[slot]
-        pull = cone_gradient(contact)
-        work.load[contact.body] = work.load[contact.body] + force_from(pull, contact.point)
+    for slot in range(contacts.first, contacts.end):
+        add_contact_load(work, slot, contact_gradient(model, work, slot))
     for index in range(tree.end_body - 1, tree.first_body - 1, -1):
         body = model.bodies[index]
         load = work.load[index]
@@ -67,7 +94,7 @@ def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
         for dof in range(body.first_dof, body.end_dof):
             resistance = real(0.0)
             curvature = real(0.0)
-            if dof >= tree.first_joint:
+            if model.dofs[dof].resists != 0:
                 resistance, curvature = joint_derivatives(work.terms[dof], work.acceleration[dof])
             total = along_dof(model, work, dof, load) + resistance
             work.gradient[dof] = total
@@ -79,38 +106,33 @@ def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
 
 
 @wp.func
-def newton_direction(model: Model, tree: Tree, work: Workspace, contacts: int) -> Real:
-    """Fills `direction` and `motion`. Returns how steeply the cost falls that way."""
+def newton_direction(model: Model, tree: Tree, work: Workspace, contacts: Span) -> None:
+    """Fills `direction` and `motion`, leaving out the Hessians of contacts between two moving bodies."""
     for body in range(tree.first_body, tree.end_body):
         work.articulated[body] = as_matrix(work.inertia[body])
-    for slot in range(contacts):
-        contact = work.contacts[slot]
-        hessian = cone_hessian(contact)
-        work.articulated[contact.body] = work.articulated[contact.body] + inertia_from(hessian, contact.point)
+    for slot in range(contacts.first, contacts.end):
+        if work.contacts[slot].other < 0:
+            touching = work.contacts[slot].body
+            hessian = inertia_from(contact_hessian(model, work, slot), work.contacts[slot].point)
+            work.articulated[touching] = work.articulated[touching] + hessian
     eliminate(model, tree, work)
     spread(model, tree, work, True)
-    descent = real(0.0)
-    for dof in range(tree.first_dof, tree.end_dof):
-        descent = descent - work.gradient[dof] * work.direction[dof]
-    return descent
 
 
 @wp.func
-def measure_direction(tree: Tree, work: Workspace, contacts: int) -> None:
+def measure_direction(tree: Tree, work: Workspace, contacts: Span) -> None:
     """How each body's force (kept in `load`) and each contact's error change along the direction."""
     for body in range(tree.first_body, tree.end_body):
         work.load[body] = momentum(work.inertia[body], work.motion[body])
-    for slot in range(contacts):
-        contact = work.contacts[slot]
-        work.contacts[slot].error_step = motion_at(work.motion[contact.body], contact.point).linear
+    for slot in range(contacts.first, contacts.end):
+        work.contacts[slot].error_step = relative_motion(work, slot)
 
 
 @wp.func
-def advance(tree: Tree, work: Workspace, contacts: int, step: Real) -> None:
+def advance(tree: Tree, work: Workspace, contacts: Span, step: Real) -> None:
     for dof in range(tree.first_dof, tree.end_dof):
         work.acceleration[dof] = work.acceleration[dof] + work.direction[dof] * step
     for body in range(tree.first_body, tree.end_body):
         work.force[body] = work.force[body] + work.load[body] * step
-    for slot in range(contacts):
-        contact = work.contacts[slot]
-        work.contacts[slot].error = contact.error + contact.error_step * step
+    for slot in range(contacts.first, contacts.end):
+        work.contacts[slot].error = work.contacts[slot].error + work.contacts[slot].error_step * step

@@ -4,10 +4,15 @@ from typing import Any
 
 import warp as wp
 
+from vecrl.physics.records import PLANE
+
 from .algebra import Spatial, SpatialMatrix, Vec3
-from .collide import collide
+from .collide.bodies import collide_bodies
+from .collide.contacts import Tally, keep_touches, limit_ball_joints
+from .collide.plane import touch_plane
+from .collide.terrain import touch_terrain
 from .constrain import constrain
-from .data import Contact, Frame, JointTerms, Model, Pivot, Table, Workspace
+from .data import Conjugate, Contact, Frame, JointTerms, Lists, Pivot, Span, Table, Touch, Workspace
 from .inertia import inertia
 from .integrate import average_forces, integrate
 from .kinematics import kinematics
@@ -15,29 +20,12 @@ from .lanes import Real, any_positive, at_least, if_positive, real
 from .publish import publish
 from .solve import solve
 from .spatial import RigidInertia
+from .tables import Model, Tree
 from .weigh import weigh
 
 
 @wp.func
-def physics_step(model: Model, table: Table, work: Workspace, earlier_steps: int) -> None:
-    touching = real(0.0)
-    for index in range(model.trees.shape[0]):
-        tree = model.trees[index]
-        if tree.end_dof > tree.first_dof:
-            kinematics(model, tree, index, table, work)
-            inertia(model, tree, index, table, work)
-            tally = collide(model, tree, table, work, touching)
-            constrain(model, tree, table, work)
-            solve(model, tree, table, work, tally.slots)
-            integrate(model, tree, index, table, work)
-            average_forces(model, tree, table, work, tally.slots, earlier_steps)
-            touching = tally.touching
-    dropped = at_least(touching - float(model.max_contacts), 0.0)
-    table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
-
-
-@wp.func
-def run_block(model: Model, table: Table, work: Workspace, steps: int, earlier_steps: int) -> None:
+def serve_requests(model: Model, table: Table, work: Workspace) -> None:
     resetting = table[model.row.needs_reset]
     if any_positive(resetting):
         for row in range(model.initial_state.shape[0]):
@@ -45,21 +33,58 @@ def run_block(model: Model, table: Table, work: Workspace, steps: int, earlier_s
     if any_positive(table[model.row.needs_weights]):
         for index in range(model.trees.shape[0]):
             weigh(model, model.trees[index], table, work)
-    for step in range(steps):
-        physics_step(model, table, work, earlier_steps + step)
-    for index in range(model.trees.shape[0]):
-        kinematics(model, model.trees[index], index, table, work)
-        publish(model, model.trees[index], index, table, work)
     table[model.row.needs_reset] = real(0.0)
     table[model.row.needs_weights] = real(0.0)
     table[model.row.needs_poses] = real(0.0)
 
 
-def make_kernel(module: Any, bodies: int, dofs: int, contacts: int) -> Any:
-    """Only the sizes of the local arrays are compiled in: one kernel serves every scene that fits them."""
+def make_kernel(module: Any, variant: Any) -> Any:
+    """Only a `compiler.Variant` is compiled in: one kernel serves every scene that fits it."""
+    bodies, dofs, has_terrain, has_body_pairs = variant.bodies, variant.dofs, variant.terrain, variant.body_pairs
+    has_local_lists = variant.local_lists is not None
+    contacts, tangents, touches, corners, conjugate = variant.local_lists or [1] * 5
 
     @wp.func
-    def run_with_workspace(model: Model, table: Table, steps: int, earlier_steps: int) -> None:
+    def collide(model: Model, tree: Tree, table: Table, work: Workspace, before: Tally) -> Tally:
+        tally = Tally(before.slots, before.touching)
+        for index in range(tree.first_ground_pair, tree.end_ground_pair):
+            pair = model.pairs[index]
+            ground = pair.second
+            count = 0
+            if model.shapes[ground].kind == PLANE:
+                count = touch_plane(model, work, pair)
+            elif wp.static(has_terrain):
+                count = touch_terrain(model, work, pair)
+            tally = keep_touches(model, table, work, pair, count, tally)
+        if wp.static(has_body_pairs):
+            tally = collide_bodies(model, tree, table, work, tally)
+        return tally
+
+    @wp.func
+    def physics_step(model: Model, table: Table, work: Workspace, earlier_steps: int) -> None:
+        trees = model.trees.shape[0]
+        for index in range(trees):
+            inertia(model, model.trees[index], index, table, work)
+        # Each tree's own contacts, and last those between trees.
+        tally = Tally(0, real(0.0))
+        for index in range(trees + 1):
+            first = tally.slots
+            tree = model.forest
+            if index < trees:
+                tree = model.trees[index]
+                if model.ball_limits > 0:
+                    tally = limit_ball_joints(model, tree, table, work, tally)
+            tally = collide(model, tree, table, work, tally)
+            work.spans[index] = Span(first, tally.slots)
+        constrain(model, model.forest, table, work)
+        solve(model, table, work, work.spans[trees])
+        average_forces(model, table, work, tally.slots, earlier_steps)
+        integrate(model, table, work)
+        dropped = at_least(tally.touching - float(model.max_contacts), 0.0)
+        table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
+
+    @wp.func
+    def run_block(model: Model, table: Table, lists: Lists, steps: int, earlier_steps: int) -> None:
         work = Workspace(
             frame=wp.zeros(shape=bodies, dtype=Frame),
             offset=wp.zeros(shape=bodies, dtype=Vec3),
@@ -75,15 +100,37 @@ def make_kernel(module: Any, bodies: int, dofs: int, contacts: int) -> Any:
             gradient=wp.zeros(shape=dofs, dtype=Real),
             curvature=wp.zeros(shape=dofs, dtype=Real),
             direction=wp.zeros(shape=dofs, dtype=Real),
-            contacts=wp.zeros(shape=contacts, dtype=Contact),
+            spans=wp.zeros(shape=wp.static(bodies + 1), dtype=Span),
+            contacts=lists.contacts,
+            tangents=lists.tangents,
+            touches=lists.touches,
+            corners=lists.corners,
+            conjugate=lists.conjugate,
         )
-        run_block(model, table, work, steps, earlier_steps)
+        serve_requests(model, table, work)
+        for step in range(steps + 1):
+            for index in range(model.trees.shape[0]):
+                kinematics(model, model.trees[index], index, table, work)
+            if step < steps:
+                physics_step(model, table, work, earlier_steps + step)
+        for index in range(model.trees.shape[0]):
+            publish(model, model.trees[index], index, table, work)
 
     @wp.kernel(module=module)
-    def step_blocks(model: Model, blocks: wp.array2d[Real], steps: int, earlier_steps: int) -> None:
+    def step_blocks(model: Model, blocks: wp.array2d[Real], lists: Lists, steps: int, earlier_steps: int) -> None:
         table = blocks[wp.tid()]
         requests = table[model.row.needs_reset] + table[model.row.needs_weights] + table[model.row.needs_poses]
         if steps > 0 or any_positive(requests):
-            run_with_workspace(model, table, steps, earlier_steps)
+            if wp.static(has_local_lists):
+                local = Lists(
+                    contacts=wp.zeros(shape=contacts, dtype=Contact),
+                    tangents=wp.zeros(shape=tangents, dtype=Vec3),
+                    touches=wp.zeros(shape=touches, dtype=Touch),
+                    corners=wp.zeros(shape=corners, dtype=wp.vec4),
+                    conjugate=wp.zeros(shape=conjugate, dtype=Conjugate),
+                )
+                run_block(model, table, local, steps, earlier_steps)
+            else:
+                run_block(model, table, lists, steps, earlier_steps)
 
     return step_blocks

@@ -1,4 +1,4 @@
-"""Inverse weights: how readily each body and dof accelerates with every joint at zero.
+"""Inverse weights: how readily each body and dof accelerates with every joint at its reference.
 
 They scale the softness of constraints, so that a heavy robot sinks no deeper than a light one. They follow each
 environment's own masses and armature.
@@ -9,6 +9,7 @@ import warp as wp
 from .algebra import (
     Mat3,
     SpatialMatrix,
+    Vec3,
     add,
     inner,
     mul,
@@ -19,23 +20,20 @@ from .algebra import (
     zero6,
 )
 from .articulated import eliminate
-from .data import Frame, Model, Table, Tree, Workspace, read3
-from .inertia import body_inertia
+from .data import Table, Workspace
+from .inertia import body_inertia, centre_of_mass
 from .joints import add_dof_motion
-from .kinematics import place_body, place_root
+from .kinematics import reference_kinematics
 from .lanes import Real, if_less, real
-from .quaternions import splat_quat, to_matrix
 from .spatial import as_matrix, inertia_from
+from .tables import Model, Tree
 
 
 @wp.func
 def weigh(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
     zero = real(0.0)
-    upright = splat_quat(wp.vec4(0.0, 0.0, 0.0, 1.0))
-    place_root(model, tree, work, Frame(zero3(), upright, to_matrix(upright), zero6()))
+    reference_kinematics(model, tree, work)
     for index in range(tree.first_body, tree.end_body):
-        if index > tree.first_body:
-            place_body(model, work, index, zero, zero)
         work.articulated[index] = as_matrix(body_inertia(model, table, work, index))
     for dof in range(tree.first_dof, tree.end_dof):
         work.curvature[dof] = table[model.row.armature + dof]
@@ -56,9 +54,22 @@ def weigh(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
             table[model.row.dof_inverse_weight + dof] = own
             mobility = mobility + symmetric_outer(axis, carried) + symmetric_outer(carried + axis * own, axis)
         work.articulated[index] = mobility
-        com = work.frame[index].rotation * read3(table, model.row.com + 3 * body.link)
-        at_com = dual(inertia_from(dual(mobility), com * -1.0))
-        table[model.row.body_inverse_weight + index] = body_inverse_weight(at_com)
+        for dof in range(body.first_dof, body.end_dof - 2, 3):  # a ball or a free joint has no preferred axis
+            row = model.row.dof_inverse_weight + dof
+            mean = (table[row] + table[row + 1] + table[row + 2]) / 3.0
+            for same in range(row, row + 3):
+                table[same] = mean
+        if body.link >= 0:
+            com = centre_of_mass(model, table, work, index)
+            table[model.row.body_inverse_weight + index] = inverse_weight_at(mobility, com) * body.softness_scale
+
+    for index in range(tree.first_link, tree.end_link):
+        link = model.links[index]
+        carrier = link.body
+        weight = table[model.row.body_inverse_weight + carrier]
+        if link.weighed_apart != 0:
+            weight = inverse_weight_at(work.articulated[carrier], work.frame[carrier].rotation * link.weighed_at)
+        table[model.row.link_inverse_weight + index] = weight
 
 
 @wp.func
@@ -68,7 +79,8 @@ def dual(m: SpatialMatrix) -> SpatialMatrix:
 
 
 @wp.func
-def body_inverse_weight(mobility: SpatialMatrix) -> Real:
+def inverse_weight_at(at_origin: SpatialMatrix, point: Vec3) -> Real:
+    mobility = dual(inertia_from(dual(at_origin), point * -1.0))
     linear = mobility.linear.diagonal
     angular = mobility.angular.diagonal
     moving = (linear.x + linear.y + linear.z) / 3.0

@@ -1,0 +1,187 @@
+"""What MJCF files turn into, and what is said about them. Their motion is tested under tests/physics/."""
+
+import json
+import logging
+import sys
+
+import pytest
+import torch
+
+import vecrl
+from benchmarks.mjcf_twin import gymnasium_model
+from tests.helpers import G, simulate, write_mjcf
+from vecrl.assets.description import Asset
+from vecrl.assets.loading import load_world
+from vecrl.assets.world import World
+from vecrl.config.convert import convert, plain
+
+FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'
+ARM = """<body name="upper" pos="0 0 1"><joint name="a"/><geom name="g" size=".1" pos=".3 0 0"/><site name="s"/>
+    <body name="lower" pos=".3 0 0"><joint name="b"/><geom name="h" size=".1" pos=".3 0 0"/></body></body>"""
+TENDON = '<tendon><fixed name="t" {}><joint joint="a" coef="1"/></fixed></tendon>'
+
+
+def start(path, num_envs=1):
+    return vecrl.Sim(vecrl.Scene.from_mjcf(path), num_envs, "cpu")
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ('<equality><joint name="tie" joint1="a" joint2="b"/></equality>', "equality constraints.*'tie'"),
+        (TENDON.format('range="0 1"'), "tendon's limited.*'t'"),
+        (TENDON.format('stiffness="1"'), "tendon's stiffness"),
+        (TENDON.format("") + '<actuator><motor name="m" tendon="t"/></actuator>', "transmission.*'m'"),
+        ('<actuator><position name="m" joint="a" timeconst=".1"/></actuator>', "activation dynamics.*'m'"),
+        ('<actuator><damper name="m" joint="a" ctrlrange="0 1"/></actuator>', "gain that is not fixed"),
+        ('<actuator><motor joint="a"/><motor name="m" joint="a"/></actuator>', "'m': another actuator"),
+        ('<actuator><position name="m" joint="a" forcerange="0 1"/></actuator>', "'m': its forcerange"),
+        ('<option viscosity=".1"/>', "fluid"),
+        ('<option><flag override="enable"/></option>', "flag override"),
+        ('<option><flag actuation="disable"/></option>', "flag actuation"),
+        ('<option solmix="series"/>', "solmix"),
+        ('<default><geom adhesion="1"/></default>', "adhesion.*'g'"),
+        ('<default><joint damping="1 2"/></default>', "polynomial damping.*'a'"),
+        ('<contact><pair geom1="g" geom2="floor" friction="1 .5"/></contact>', "differs by direction"),
+        ('<default><joint typo="1"/></default>', "MuJoCo cannot compile.*typo"),
+    ],
+)
+def test_what_is_not_simulated_is_refused_by_name(tmp_path, rest, message):
+    with pytest.raises(vecrl.VecrlError, match=rf"scene\.xml.*{message}"):
+        vecrl.Scene.from_mjcf(write_mjcf(tmp_path, FLOOR + ARM, rest))
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [
+        ('<option integrator="RK4" solver="PGS"/>', "Euler integrator for RK4; Newton's method for PGS"),
+        ('<option integrator="implicit" noslip_iterations="3"/>', "for implicit; soft friction for noslip"),
+        ('<option iterations="1"/>', "iterations=1"),
+        ('<default><geom condim="6"/></default>', "torsional and rolling friction (geom 'floor', 'g', 'h')"),
+    ],
+)
+def test_stand_ins_are_reported_in_one_line(tmp_path, caplog, rest, message):
+    vecrl.Scene.from_mjcf(write_mjcf(tmp_path, FLOOR + ARM, rest))
+    (line,) = caplog.messages
+    assert message in line
+
+
+def test_what_changes_no_motion_needs_no_word(tmp_path, caplog):
+    rest = (
+        TENDON.format("") + '<equality><joint joint1="a" active="false"/></equality><sensor><gyro site="s"/></sensor>'
+    )
+    vecrl.Scene.from_mjcf(write_mjcf(tmp_path, FLOOR + ARM, rest))
+    assert caplog.messages == []
+
+
+def test_an_ellipsoid_rests_on_its_hull(tmp_path, caplog):
+    egg = '<body name="egg" pos="0 0 .06"><freejoint/><geom type="ellipsoid" size=".2 .1 .05"/></body>'
+    sim = start(write_mjcf(tmp_path, FLOOR + egg))
+    sim.step(1000)
+    assert sim.actor("egg").root_pos[0, 2] == pytest.approx(0.05, abs=3e-3)
+    assert "ellipsoid" in caplog.text
+
+
+def test_a_missing_mesh_is_a_warning_only_if_it_is_just_seen(tmp_path, caplog):
+    rest = '<asset><mesh file="gone.stl"/><texture type="2d" file="gone.png"/></asset>'
+    body = """<body><inertial pos="0 0 0" mass="2" diaginertia="1 1 1"/><freejoint/>
+        <geom type="mesh" mesh="gone" {}/></body>"""
+    asset = vecrl.load_asset(write_mjcf(tmp_path, body.format('contype="0" conaffinity="0"'), rest))
+    assert asset.bodies[0].inertial.mass == 2
+    assert "gone.stl, gone.png" in caplog.text
+    with pytest.raises(vecrl.VecrlError, match=r"gone\.stl"):
+        vecrl.load_asset(write_mjcf(tmp_path, body.format(""), rest))
+
+
+def test_each_tree_is_an_actor_and_the_worlds_shapes_are_one_more(tmp_path):
+    others = '<geom type="box" size="1 1 .2"/><body pos="0 0 .4"><freejoint/><geom size=".1"/></body>'
+    paddle = '<body name="paddle" mocap="true" pos="3 0 0"><geom type="box" size=".2 .2 .1"/></body>'
+    path = write_mjcf(tmp_path, others + paddle)
+    sim = start(path, 2)
+    assert sim.actor_names == ["world", "body1", "paddle"]
+    sim.actor("paddle").set_root_state(pos=(0, 0, 0.19), envs=[1])
+    sim.step(500)
+    assert sim.actor("body1").root_pos[:, 2].tolist() == pytest.approx([0.3, 0.39], abs=1e-3)
+
+
+def test_load_asset_takes_the_one_robot_and_says_what_it_leaves(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "vecrl")
+    sim, ant = simulate(gymnasium_model("ant"))
+    assert "without the file's <option> and floor" in caplog.text
+    assert ant.root_pos[0].tolist() == [0, 0, 0.75]
+    sim.step(600)
+    sim.step(4)
+    assert ant.contact_force[0, :, 2].sum() == pytest.approx(ant.mass.sum().item() * G, rel=0.01)
+    with pytest.raises(vecrl.VecrlError, match=r"upper, body3.*from_mjcf"):
+        vecrl.load_asset(write_mjcf(tmp_path, ARM + '<body><freejoint/><geom size="1"/></body>'))
+
+
+def test_two_copies_of_a_file_collide_although_its_masks_keep_one_from_itself():
+    scene, ant = vecrl.Scene(), vecrl.load_asset(gymnasium_model("ant"))
+    scene.add_actor("lower", ant, pos=(0, 0, 0), fixed_base=True)
+    scene.add_actor("upper", ant, pos=(0, 0, 0.6))
+    sim = vecrl.Sim(scene, 1, "cpu")
+    sim.step(60)
+    assert sim.actor("upper").root_pos[0, 2] > 0.45
+
+
+def test_the_root_of_a_planar_robot_is_its_first_body():
+    sim, hopper = simulate(gymnasium_model("hopper"), pos=(2, 0, 1.5))
+    hopper.set_dof_state(pos={"rootx": 1.0, "rooty": 0.5}, vel={"rootz": -3.0})
+    assert hopper.root_pos[0].tolist() == pytest.approx([3, 0, 1.5])
+    assert hopper.root_lin_vel[0].tolist() == [0, 0, -3]
+    assert hopper.gravity_local[0, 0] == pytest.approx(torch.tensor(0.5).sin())
+    with pytest.raises(vecrl.VecrlError, match="set_dof_state"):
+        hopper.set_root_state(pos=(0, 0, 1))
+    with pytest.raises(vecrl.VecrlError, match="cannot be free"):
+        simulate(gymnasium_model("hopper"), fixed_base=False)
+    sim.reset()
+    assert hopper.dof_pos[0, :3].tolist() == [0, 1.25, 0]
+
+
+def test_controls_follow_the_files_order_gear_and_range(tmp_path):
+    rest = """<actuator><motor name="second" joint="b" gear="3" ctrlrange="-1 2"/>
+        <position name="first" joint="a" kp="10" ctrlrange="-.5 .5"/></actuator>"""
+    sim = start(write_mjcf(tmp_path, ARM, rest), 3)
+    arm = sim.actor("upper")
+    assert arm.actuator_names == ["second", "first"]
+    arm.set_controls([[5, 0.2], [-5, -4]], envs=[2, 0])
+    arm.set_controls({"second": 0.5}, envs=torch.tensor([False, True, False]))
+    arm.set_dof_targets(9.0, dofs="a", envs=[1])
+    sim.step()
+    assert arm.dof_force.tolist() == [[-5, -3], [5, 1.5], [2, 6]]
+    with pytest.raises(vecrl.VecrlError, match=r"shape \(3, 3\)"):
+        arm.set_controls(torch.zeros(3, 3))
+    with pytest.raises(vecrl.VecrlError, match="no MJCF actuators"):
+        simulate(vecrl.sphere(1, 1))[1].set_controls(0)
+
+
+def test_a_ball_joint_reads_as_a_rotation_vector(tmp_path):
+    sim = start(write_mjcf(tmp_path, '<body name="top"><joint name="j" type="ball"/><geom size=".1"/></body>'))
+    top = sim.actor("top")
+    assert top.dof_names == ["j_x", "j_y", "j_z"]
+    top.set_dof_state(vel=(1.2, 0, 1.6))
+    sim.step(1000)  # 4 rad one way is 2.28 the other
+    assert top.dof_pos[0].tolist() == pytest.approx([(4 - 2 * torch.pi) * part for part in (0.6, 0, 0.8)], abs=1e-3)
+
+
+def test_friction_that_the_file_overrules_is_reported_once(tmp_path, caplog):
+    ball = '<body name="ball"><freejoint/><geom size=".1"/></body>'
+    actor = start(write_mjcf(tmp_path, FLOOR.replace("/>", ' priority="1"/>') + ball)).actor("ball")
+    actor.set_parameters(friction=0.2)
+    actor.set_parameters(friction=0.3)
+    (line,) = caplog.messages
+    assert "friction of ball has no effect" in line
+
+
+@pytest.mark.parametrize("name", ["humanoid", "half_cheetah"])
+def test_a_checkpoint_can_hold_all_of_a_file(name):
+    for loaded in (load_world(gymnasium_model(name)), vecrl.load_asset(gymnasium_model(name))):
+        assert convert(Asset | World, json.loads(json.dumps(plain(loaded), allow_nan=False)), "") == loaded
+
+
+def test_without_mujoco_the_error_says_how_to_install_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mujoco", None)
+    monkeypatch.delitem(sys.modules, "vecrl.assets.mjcf.reader", raising=False)
+    with pytest.raises(vecrl.VecrlError, match="pip install"):
+        vecrl.load_asset(write_mjcf(tmp_path, ARM))

@@ -1,0 +1,55 @@
+"""Finds and reads mesh files."""
+
+import os
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+
+from vecrl.errors import VecrlError
+from vecrl.files import missing_file
+from vecrl.rotations import Array
+
+FORMATS = (".stl", ".obj", ".dae", ".ply")
+
+
+def places_to_look(reference: str, robot_file: Path) -> list[Path]:
+    """Where a file that `robot_file` refers to may be, the likeliest first. ROS need not be installed."""
+    folder = Path(os.path.normpath(robot_file.absolute().parent))
+    scheme, _, rest = reference.replace("\\", "/").rpartition("://")
+    if scheme not in ("package", "model"):
+        name = unquote(rest) if scheme else rest
+        return list(dict.fromkeys([folder / name, folder.parent / name]))
+    rest = rest.lstrip("/")
+    package, _, inside = rest.partition("/")
+    above = [folder, *folder.parents, *robot_file.resolve().parents]
+    installed = [Path(root) for root in os.environ.get("ROS_PACKAGE_PATH", "").split(os.pathsep) if root]
+    places = [root / inside for root in above if root.name == package]
+    places += [root / rest for root in [*above[:4], *installed]]
+    places += [root / inside for root in above[:3]]  # a copied package often has another name
+    return list(dict.fromkeys(places))
+
+
+def read_triangles(path: Path) -> Array:
+    """Returns (triangles, 3 corners, 3). A DAE's unit and node transforms apply; its up axis does not, as in ROS."""
+    if path.suffix.lower() not in FORMATS:
+        raise VecrlError(f"{path} is not a mesh format that vecrl reads. Convert it to one of {', '.join(FORMATS)}.")
+    if not path.is_file():
+        raise missing_file(path)
+    import trimesh  # it takes a second, and most robots have no collision mesh
+
+    parts = []
+    try:
+        scene = trimesh.load_scene(path, process=False, skip_materials=True)
+        for node in scene.graph.nodes_geometry:
+            transform, name = scene.graph[node]
+            mesh = scene.geometry[name]
+            if isinstance(mesh, trimesh.Trimesh):
+                unit = trimesh.units.unit_conversion(mesh.units, "meters") if path.suffix.lower() == ".dae" else 1
+                parts.append(unit * trimesh.transform_points(mesh.vertices, transform)[mesh.faces])
+    except Exception as error:  # each format's reader fails in its own ways
+        raise VecrlError(f"{path} cannot be read as a mesh ({error}). Export it again.") from None
+    triangles = np.concatenate([np.empty((0, 3, 3)), *parts])
+    if not len(triangles) or not np.isfinite(triangles).all():
+        raise VecrlError(f"{path} holds no triangles, or some that are not finite. Export it again.")
+    return triangles

@@ -1,0 +1,94 @@
+"""Geoms as shapes and grounds, and the rules for which of them touch."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from mujoco import mjtGeom
+
+from vecrl.assets.description import ContactRules, Pose, Shape, Softness, Surface, as_vector
+from vecrl.assets.hulls import MAX_HULL_VERTICES, convex_hull
+from vecrl.assets.mjcf.compiling import name_of
+from vecrl.assets.mjcf.support import disabled
+from vecrl.assets.world import Ground
+from vecrl.rotations import Array
+
+GROUND_TYPES = (int(mjtGeom.mjGEOM_PLANE), int(mjtGeom.mjGEOM_HFIELD))
+
+
+def pose_of(pos: Array, quat: Array) -> Pose:
+    """MuJoCo's quaternions have w first."""
+    return Pose.of(pos, np.roll(quat, -1))
+
+
+def softness_of(solref: Array, solimp: Array) -> Softness:
+    return Softness(tuple(solref.tolist()), tuple(solimp.tolist()))
+
+
+def shape_of(model: Any, geom: int) -> Shape:
+    kind, size = mjtGeom(model.geom_type[geom]), model.geom_size[geom]
+    pose = pose_of(model.geom_pos[geom], model.geom_quat[geom])
+    if kind == mjtGeom.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        shape = convex_hull(model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float), pose)
+    elif kind == mjtGeom.mjGEOM_ELLIPSOID:
+        shape = convex_hull(_points_on_a_sphere() * size, pose)
+    elif kind == mjtGeom.mjGEOM_BOX:
+        shape = Shape("box", as_vector(size), pose)
+    elif kind == mjtGeom.mjGEOM_SPHERE:
+        shape = Shape("sphere", as_vector([size[0], size[0], 0]), pose)
+    else:
+        shape = Shape("capsule" if kind == mjtGeom.mjGEOM_CAPSULE else "cylinder", as_vector(size[[0, 0, 1]]), pose)
+    return replace(shape, surface=_surface(model, geom), name=name_of(model, "geom", geom))
+
+
+def ground_of(model: Any, geom: int) -> Ground:
+    pose, body = pose_of(model.geom_pos[geom], model.geom_quat[geom]), model.geom_bodyid[geom]
+    while body:
+        pose, body = pose_of(model.body_pos[body], model.body_quat[body]) @ pose, model.body_parentid[body]
+    ground = Ground(name_of(model, "geom", geom), _surface(model, geom), pose)
+    if model.geom_type[geom] == mjtGeom.mjGEOM_PLANE:
+        return ground
+    field = model.hfield(model.geom_dataid[geom])
+    heights = field.data.T * field.size[2]  # its rows run along y
+    x, y = (2 * field.size[:2] / np.subtract(heights.shape, 1)).tolist()
+    return replace(ground, heights=tuple(map(tuple, heights.tolist())), cell_size=(x, y))
+
+
+def contact_rules(model: Any) -> ContactRules:
+    excluded = [divmod(int(signature), 1 << 16) for signature in model.exclude_signature]
+    pairs = [
+        (
+            name_of(model, "geom", model.pair_geom1[pair]),
+            name_of(model, "geom", model.pair_geom2[pair]),
+            Surface(
+                float(model.pair_friction[pair, 0]),
+                bool(model.pair_dim[pair] == 1),
+                float(model.pair_margin[pair]),
+                softness_of(model.pair_solref[pair], model.pair_solimp[pair]),
+            ),
+        )
+        for pair in range(model.npair)
+    ]
+    links = tuple((name_of(model, "body", first), name_of(model, "body", second)) for first, second in excluded)
+    return ContactRules(links, tuple(pairs), filter_parents=not disabled(model, "FILTERPARENT"))
+
+
+def _surface(model: Any, geom: int) -> Surface:
+    return Surface(
+        friction=float(model.geom_friction[geom, 0]),
+        frictionless=bool(model.geom_condim[geom] == 1),
+        margin=float(model.geom_margin[geom]),
+        softness=softness_of(model.geom_solref[geom], model.geom_solimp[geom]),
+        priority=int(model.geom_priority[geom]),
+        contype=int(model.geom_contype[geom]),
+        conaffinity=int(model.geom_conaffinity[geom]),
+    )
+
+
+def _points_on_a_sphere() -> Array:
+    """The ends of the axes, and a Fibonacci spiral."""
+    count = MAX_HULL_VERTICES - 6
+    z, angle = np.linspace(-0.95, 0.95, count), np.arange(count) * np.pi * (3 - 5**0.5)
+    spiral = np.stack([np.sqrt(1 - z**2) * np.cos(angle), np.sqrt(1 - z**2) * np.sin(angle), z], 1)
+    return np.concatenate([np.eye(3), -np.eye(3), spiral])

@@ -1,0 +1,148 @@
+"""The `inspect` command."""
+
+import argparse
+import collections
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from vecrl.assets.description import Asset, Joint, Shape
+from vecrl.assets.geometry import overlapping_links
+from vecrl.assets.loading import is_mjcf, load_asset, load_world
+from vecrl.config.convert import convert
+from vecrl.errors import VecrlError
+
+
+def run(arguments: argparse.Namespace) -> int:
+    path = arguments.file.expanduser()
+    pose = {pattern: convert(float, value, pattern) for pattern, value in arguments.overrides.items()}
+    with _collected_notes() as notes:
+        if is_mjcf(path):
+            world = load_world(path)
+            assets, rules = world.assets, world.rules
+            grounds = ", ".join(ground.name for ground in world.grounds) or "none"
+            print(f"Step {1000 * world.dt:g} ms, {rules.cone} cone, impratio {rules.impedance_ratio:g}.")
+            print(f"Grounds: {grounds}.\n")
+        else:
+            assets = (load_asset(path),)
+        robots = [asset for asset in assets if asset.joints]
+        if pose and len(robots) != 1:
+            raise VecrlError(f"A pose is for a file with one robot, and {path} has {len(robots)}. Leave it out.")
+        for asset in assets:
+            print("\n".join([_summary(asset), "", *_aligned(list(_rows(asset))), *_extras(asset), ""]), flush=True)
+        verdicts = [line for asset in robots for line in _verdicts(asset, pose)]
+    print(
+        "Repaired, replaced or left out:", *([f"  {note}" for note in dict.fromkeys(notes)] or ["  nothing"]), sep="\n"
+    )
+    print("", *verdicts, sep="\n")
+    return 0
+
+
+@contextmanager
+def _collected_notes() -> Iterator[list[str]]:
+    notes: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            notes.append(record.getMessage())
+
+    logger, handler = logging.getLogger("vecrl"), Collector()
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        yield notes
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+
+
+def _summary(asset: Asset) -> str:
+    mass = sum(body.inertial.mass for body in asset.bodies)
+    shapes = sum(len(link.shapes) for link in asset.links)
+    base = "fixed or jointed to the world" if asset.anchored else "free"
+    counts = f"{len(asset.dofs)} dofs, {len(asset.links)} links, {shapes} shapes"
+    return f"{asset.name}: {mass:.3f} kg, {counts}; its base is {base}"
+
+
+def _rows(asset: Asset) -> Iterator[Sequence[str]]:
+    """A row for each link, or for each of its joints. The mass is that of the link with all that is merged into it."""
+    yield "link", "kg", "joint", "kind", "range", "effort", "speed", "shapes"
+    depths: dict[int, int] = {-1: -1}
+    for index, link in enumerate(asset.links):
+        body = asset.bodies[link.body]
+        joints: list[Joint] = []
+        mass, depth = "", depths.get(link.body, 0) + 1
+        if body.link == index:
+            mass, above = f"{body.inertial.mass:.3f}", link.body
+            while above == link.body or (above >= 0 and asset.bodies[above].link < 0):
+                joints[:0] = filter(None, [asset.bodies[above].joint])
+                above = asset.bodies[above].parent
+            depth = depths[link.body] = depths[above] + 1
+        cells = [_joint_cells(joint) for joint in joints] or [("", "" if mass else "fixed", "", "", "")]
+        shapes = collections.Counter(map(_shape_name, link.shapes))
+        yield (
+            "  " * depth + link.name,
+            mass,
+            *cells[0],
+            ", ".join(f"{n} x {s}" if n > 1 else s for s, n in shapes.items()),
+        )
+        yield from (("", "", *more, "") for more in cells[1:])
+
+
+def _joint_cells(joint: Joint) -> tuple[str, ...]:
+    lower, upper = joint.range
+    span = "unlimited" if math.isinf(upper) else f"{0 if joint.kind == 'ball' else lower:.4g} to {upper:.4g}"
+    limits = ("none" if limit is None else f"{limit:g}" for limit in (joint.effort_limit, joint.velocity_limit))
+    return joint.name, joint.kind, span, *limits
+
+
+def _shape_name(shape: Shape) -> str:
+    radius, _, half_length = shape.size
+    extents = "/".join(f"{2 * half:.3g}" for half in shape.size)
+    sizes = {"sphere": f"r {radius:.3g}", "box": extents, "hull": f"{extents}, {len(shape.vertices)} vertices"}
+    return f"{shape.kind}({sizes.get(shape.kind, f'r {radius:.3g}, length {2 * half_length:.3g}')})"
+
+
+def _aligned(rows: list[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def _extras(asset: Asset) -> Iterator[str]:
+    for title, named in (("Actuators", asset.actuators), ("Sites", asset.sites)):
+        if named:
+            yield f"\n{title}: {', '.join(item.name for item in named)}"
+    if len(asset.bodies) > 1:
+        effect = "the file's rules say whether they collide" if asset.contact_rules else "they never collide"
+        yield f"\nLinks that overlap at rest ({effect}):"
+        pairs = [f"  {asset.links[a].name} and {asset.links[b].name}" for a, b in overlapping_links(asset)]
+        yield from pairs or ["  none"]
+
+
+def _verdicts(asset: Asset, given: dict[str, float]) -> Iterator[str]:
+    from vecrl.locomotion.stance import joint_positions  # this loads torch and Warp, so the tables come first
+    from vecrl.locomotion.trial import TRIAL_SECONDS, try_standing
+
+    if asset.anchored and asset.bodies[0].link >= 0:
+        yield f"{asset.name} is fixed to the world, so it need not stand."
+        return
+    middle = [float(np.mean(dof.range)) if np.isfinite(dof.range).all() else dof.start for dof in asset.dofs]
+    poses = {f"keyframe '{name}'": list(positions) for name, positions in asset.keyframes}
+    poses |= {"its start pose": joint_positions(asset, {}), "the middle of its ranges": middle}
+    if given:
+        poses = {"the given pose": joint_positions(asset, given)}
+    yield f"{asset.name} on flat ground for {TRIAL_SECONDS:g} s, with stiff drives within its effort limits:"
+    try:
+        outcomes = try_standing(asset, list(poses.values()))
+    except VecrlError as error:
+        yield f"  it cannot stand. {error}"
+        return
+    for name, outcome in zip(poses, outcomes, strict=True):
+        resting = ", ".join(outcome.links) or "nothing"
+        state = f"{outcome.height:.3f} m high, tilted {outcome.tilt:.0f} degrees, on {resting}"
+        yield f"  in {name} it {'stands' if outcome.stands else 'does not stand'}: {state}"
+    if not any(outcome.stands for outcome in outcomes):
+        yield f"  Try a pose of your own: vecrl inspect FILE '{asset.dofs[-1].name}=0.5' 'PATTERN=ANGLE' ..."

@@ -1,0 +1,43 @@
+"""Everything that a scene says, checked but not yet turned into tables."""
+
+from dataclasses import dataclass, field
+
+from vecrl.assets.description import Asset, Pose, Vector
+from vecrl.assets.terrain import Terrain
+from vecrl.assets.world import Ground, Rules
+
+LinkKey = tuple[str, str]  # an actor's name, and a link's
+GROUND: LinkKey = ("", "")
+
+
+@dataclass(frozen=True)
+class Placement:
+    """An asset as one actor of a scene."""
+
+    name: str
+    asset: Asset
+    pose: Pose
+    fixed_base: bool
+    gravity: bool
+    collide: bool
+    self_collision: bool
+    friction: float
+
+
+@dataclass
+class Blueprint:
+    dt: float
+    gravity: Vector
+    max_contacts: int | None
+    rules: Rules = field(default_factory=Rules)
+    planes: list[Ground] = field(default_factory=list)
+    terrain: Terrain | None = None
+    actors: dict[str, Placement] = field(default_factory=dict)
+    excluded: set[frozenset[LinkKey]] = field(default_factory=set)
+    # What came from the scene's MJCF file. That file's contact rules hold among these, and not for later additions.
+    file_actors: set[str] = field(default_factory=set)
+    file_grounds: set[str] = field(default_factory=set)
+
+    @property
+    def grounds(self) -> list[Ground | Terrain]:
+        return [*self.planes, *([self.terrain] if self.terrain else [])]

@@ -1,0 +1,129 @@
+"""Shapes against each other: ever tighter bounds over all lanes, then a closed form or a search in each lane."""
+
+import warp as wp
+
+from vecrl.physics.records import CAPSULE, FIRST_SAMPLE, FLAT_TOUCHES, HULL, SPHERE
+
+from .. import WIDTH
+from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, sub, unit_or, vector_in_lane, zero3
+from ..data import Table, Workspace
+from ..lanes import Real, any_less, in_lane, larger, real, sign_of
+from ..tables import Bound, Model, Pair, Shape, Tree
+from .contacts import Tally, keep_touches
+from .manifold import corner_at, find_manifold
+from .rounded import Segment, nearest_on_segments, touch_rounded, touch_sphere
+from .samples import put_touch, reduce_samples
+from .separation import Solid
+from .shapes import axes_of, extent
+
+DIRECTIONS = 16
+
+
+@wp.func
+def collide_bodies(model: Model, tree: Tree, table: Table, work: Workspace, before: Tally) -> Tally:
+    tally = Tally(before.slots, before.touching)
+    for index in range(tree.first_body_pair, tree.end_body_pair):
+        both = model.body_pairs[index]
+        if are_near(work, both.first, both.first_bound, both.second, both.second_bound, both.margin):
+            for pair_index in range(both.first_pair, both.end_pair):
+                pair = model.pairs[pair_index]
+                first = model.shapes[pair.first]
+                second = model.shapes[pair.second]
+                if are_near(work, first.body, first.bound, second.body, second.bound, both.margin):
+                    tally = keep_touches(model, table, work, pair, touch_shapes(model, work, pair), tally)
+    return tally
+
+
+@wp.func
+def segment_of(work: Workspace, body: int, bound: Bound, origin: int) -> Segment:
+    """From the origin of another body, or of the same."""
+    rotation = work.frame[body].rotation
+    return Segment(work.frame[body].pos - work.frame[origin].pos + rotation * bound.pos, rotation * bound.half)
+
+
+@wp.func
+def are_near(work: Workspace, first: int, first_bound: Bound, second: int, second_bound: Bound, margin: float) -> bool:
+    a = segment_of(work, first, first_bound, first)
+    b = segment_of(work, second, second_bound, first)
+    reach = first_bound.reach + second_bound.reach + margin
+    if not any_less(inner(a.centre - b.centre, a.centre - b.centre), real(reach * reach)):
+        return False
+    on_a, on_b = nearest_on_segments(a, b, 1.0)
+    radii = first_bound.radius + second_bound.radius + margin
+    # Segments that count as parallel may still converge a little.
+    radii += 1e-3 * reach
+    return any_less(inner(on_a - on_b, on_a - on_b), real(radii * radii))
+
+
+@wp.func
+def touch_shapes(model: Model, work: Workspace, pair: Pair) -> int:
+    first = model.shapes[pair.first]
+    second = model.shapes[pair.second]
+    body = first.body
+    other = second.body
+    a = segment_of(work, body, first.bound, body)
+    b = segment_of(work, other, second.bound, body)
+    if second.kind <= CAPSULE:
+        return touch_rounded(work, a, b, first.size[0], second.size[0])
+
+    centre = work.frame[body].rotation * first.pos
+    other_centre = work.frame[other].pos - work.frame[body].pos + work.frame[other].rotation * second.pos
+    other_axes = axes_of(second, work.frame[other].rotation)
+    if first.kind == SPHERE and second.kind != HULL:
+        return touch_sphere(work, centre, first.size[0], second, other_centre, other_axes)
+
+    # The best of a few directions either proves a lane apart, or starts its search. For boxes it is the answer.
+    axes = axes_of(first, work.frame[body].rotation)
+    on_a, on_b = nearest_on_segments(a, b, 1.0)
+    guess = zero3()
+    gap = real(-1e30)
+    for index in range(DIRECTIONS):
+        direction = direction_to_try(index, on_a - on_b, axes, other_axes)
+        along = inner(direction, centre - other_centre)
+        room = along * sign_of(along) - extent(first, axes, direction) - extent(second, other_axes, direction)
+        # A face wins a tie, and a tie within rounding.
+        guess = pick(gap + 1e-6 * second.reach, room, direction * sign_of(along), guess)
+        gap = larger(gap, room)
+        if not any_less(gap, real(pair.margin)):
+            return 0
+
+    end = int(FIRST_SAMPLE)
+    for lane in range(WIDTH):
+        if in_lane(gap, lane) < pair.margin and in_lane(gap, lane) > -1e30:
+            own = solid_of(first, wp.vec3(0.0), axes, lane)
+            met = solid_of(second, vector_in_lane(other_centre - centre, lane), other_axes, lane)
+            found = find_manifold(model.vertices, work.corners, own, met, vector_in_lane(guess, lane), pair.margin)
+            for index in range(found.count):
+                point = vector_in_lane(centre, lane) + corner_at(work.corners, found.first + index)
+                point_gap = work.corners[found.first + index][3]
+                end = put_touch(work, FIRST_SAMPLE + index, end, lane, point, found.normal, point_gap)
+    return reduce_samples(work, end, axes, first.reach, pair.margin, FLAT_TOUCHES, 0)
+
+
+@wp.func
+def direction_to_try(index: int, between: Vec3, axes: Mat3, other_axes: Mat3) -> Vec3:
+    """Each shape's axes, the line between their bounds, and the normals of one edge of each."""
+    if index < 3:
+        return column(other_axes, index)
+    if index == 3:
+        return unit_or(between, axes.z)
+    if index < 7:
+        return column(axes, index - 4)
+    return unit_or(cross3(column(axes, (index - 7) // 3), column(other_axes, (index - 7) % 3)), axes.z)
+
+
+@wp.func
+def column(axes: Mat3, index: int) -> Vec3:
+    if index == 0:
+        return axes.x
+    if index == 1:
+        return axes.y
+    return axes.z
+
+
+@wp.func
+def solid_of(shape: Shape, pos: wp.vec3, axes: Mat3, lane: int) -> Solid:
+    x = vector_in_lane(axes.x, lane)
+    y = vector_in_lane(axes.y, lane)
+    z = vector_in_lane(axes.z, lane)
+    return Solid(shape.kind, pos, x, y, z, shape.size, shape.reach, shape.first_vertex, shape.end_vertex)

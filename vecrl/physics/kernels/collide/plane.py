@@ -1,0 +1,40 @@
+"""A shape against a plane."""
+
+import warp as wp
+
+from vecrl.physics.records import FIRST_SAMPLE, FLAT_TOUCHES, HULL
+
+from ..algebra import add, inner, mul, splat, sub, transposed
+from ..data import Touch, Workspace
+from ..lanes import any_less, real
+from ..tables import Model, Pair
+from .samples import reduce_samples
+from .shapes import axes_of, find_lowest_points
+
+
+@wp.func
+def touch_plane(model: Model, work: Workspace, pair: Pair) -> int:
+    shape = model.shapes[pair.first]
+    plane = model.shapes[pair.second]
+    body = shape.body
+    up = splat(plane.axes[2])
+    centre = work.frame[body].rotation * shape.pos
+    height = inner(work.frame[body].pos - splat(plane.pos), up) + inner(centre, up)
+    if not any_less(height, real(shape.reach + pair.margin)):
+        return 0
+
+    axes = axes_of(shape, work.frame[body].rotation)
+    if shape.kind == HULL:
+        local_up = transposed(axes) * up
+        end = int(FIRST_SAMPLE)
+        for index in range(shape.first_vertex, shape.end_vertex):
+            gap = height + inner(local_up, splat(model.vertices[index]))
+            if any_less(gap, real(pair.margin)):
+                work.touches[end] = Touch(centre + axes * model.vertices[index], up, gap)
+                end += 1
+        return reduce_samples(work, end, axes, shape.reach, pair.margin, FLAT_TOUCHES, 0)
+    count = find_lowest_points(shape, axes, up, work, 0)
+    for index in range(count):
+        offset = work.touches[index].point
+        work.touches[index] = Touch(centre + offset, up, height + inner(offset, up))
+    return count

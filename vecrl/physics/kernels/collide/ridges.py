@@ -1,0 +1,137 @@
+"""A terrain's convex edges against one lane's shape: a shin on the nose of a stair, or a box on a bump."""
+
+import warp as wp
+
+from vecrl.physics.records import BOX, RIDGE_SAMPLES
+
+from ..algebra import vector_in_lane
+from ..data import Workspace
+from ..tables import Model, Ridge, Terrain
+from .manifold import corner_at, find_manifold
+from .samples import put_touch
+from .separation import Separation, Solid, deepest_corner, rounding, separate
+from .terrain_queries import cells_around, in_cells, nearest_surface, no_hit
+from .triangle import nearest_on_edge
+
+PROBE = 0.01  # m
+OUTWARD_PREFERENCE = 3.0  # the way out over a ridge is taken unless another is this many times shorter
+OUTWARDS = 0.995  # a cosine
+
+
+@wp.func
+def sample_ridges(
+    model: Model,
+    work: Workspace,
+    solid: Solid,
+    origin: wp.vec3,
+    extents: wp.vec3,
+    margin: float,
+    lane: int,
+    first: int,
+    end_before: int,
+) -> int:
+    """Puts this lane's samples at `first` on. Returns the end of all lanes' samples."""
+    terrain = model.terrain
+    centre = in_cells(terrain, origin + solid.pos)
+    box = extents * terrain.scale
+    cells = cells_around(terrain, centre, box[0], box[1])
+    end = int(end_before)
+    count = int(0)
+    for i in range(cells.first[0], cells.last[0] + 1):
+        for j in range(cells.first[1], cells.last[1] + 1):
+            cell = i * terrain.size[1] + j
+            for entry in range(terrain.ridge_starts[cell], terrain.ridge_starts[cell + 1]):
+                ridge_index = terrain.ridge_ids[entry]
+                ridge = terrain.ridges[ridge_index]
+                low = wp.min(ridge.start, ridge.end)
+                # A ridge that lies in several of these cells is taken in the first.
+                is_first = i == wp.max(cells.first[0], int(low[0])) and j == wp.max(cells.first[1], int(low[1]))
+                clear = wp.max(low - centre, centre - wp.max(ridge.start, ridge.end)) - box
+                if not is_first or wp.max(clear) > 0.0:
+                    continue
+                fin = fin_under(terrain, ridge, centre, solid)
+                apart = separate_from_fin(model.vertices, solid, fin, margin)
+                if not apart.gap < rounding(solid) + margin:
+                    continue
+                found = find_manifold(model.vertices, work.corners, solid, fin, apart.normal, margin)
+                for index in range(found.first, found.first + found.count):
+                    point = corner_at(work.corners, index)
+                    gap = work.corners[index][3]
+                    on_fin = centre + (point - found.normal * gap - solid.pos) * terrain.scale
+                    share, astray_squared = nearest_on_edge(ridge.start - on_fin, ridge.end - on_fin)
+                    on_ridge = ridge.start + (ridge.end - ridge.start) * share
+                    is_on_ridge = wp.sqrt(astray_squared) < 0.02 * solid.reach * terrain.scale
+                    if is_on_ridge and faces_outwards(terrain, on_ridge, found.normal):
+                        slot = slot_for(work, solid, point, lane, first, count)
+                        if slot >= 0:
+                            end = put_touch(work, slot, end, lane, point, found.normal, gap)
+                            count = wp.max(count, slot + 1 - first)
+    return end
+
+
+@wp.func
+def fin_under(terrain: Terrain, ridge: Ridge, centre: wp.vec3, solid: Solid) -> Solid:
+    """A flat box that hangs from the ridge into the ground, so that a thin shape cannot slip through to behind it."""
+    edge = ridge.end - ridge.start
+    length = wp.length(edge)
+    along = edge / length
+    # Only the stretch beside the shape matters, and a short one rounds less.
+    beside = wp.dot(centre - ridge.start, along)
+    start = wp.clamp(beside - 2.0 * solid.reach * terrain.scale, 0.0, length)
+    end = wp.clamp(beside + 2.0 * solid.reach * terrain.scale, 0.0, length)
+    middle = (ridge.start - centre + along * (0.5 * (start + end))) / terrain.scale
+    size = wp.vec3(0.5 * (end - start) / terrain.scale, 0.0, solid.reach)
+    pos = solid.pos + middle - ridge.outward * solid.reach
+    return Solid(BOX, pos, along, wp.cross(ridge.outward, along), ridge.outward, size, wp.length(size), 0, 0)
+
+
+@wp.func
+def separate_from_fin(vertices: wp.array[wp.vec3], solid: Solid, fin: Solid, margin: float) -> Separation:
+    """Searches from the ridge's outward direction, and then from the best of the shape's axes and the ridge's own."""
+    radius = rounding(solid)
+    guess = wp.copy(fin.z)
+    best = Separation(guess, 0.0, guess)
+    for attempt in range(2):
+        found = separate(vertices, solid, fin, guess, radius + margin)
+        if attempt == 0 or (found.gap - radius) * OUTWARD_PREFERENCE > best.gap - radius:
+            best = found
+        if attempt > 0 or not best.gap < -0.01 * solid.reach:
+            break
+        widest = float(-1e30)
+        for index in range(4):
+            axis = wp.where(index < 2, wp.where(index == 0, fin.x, solid.x), wp.where(index == 2, solid.y, solid.z))
+            axis = axis * wp.sign(wp.dot(axis, solid.pos - fin.pos - fin.z * fin.size[2]))
+            gap = wp.dot(axis, deepest_corner(vertices, solid, fin, axis).difference)
+            if gap > widest:
+                widest = gap
+                guess = axis
+    return best
+
+
+@wp.func
+def faces_outwards(terrain: Terrain, point: wp.vec3, normal: wp.vec3) -> bool:
+    """Whether the ground can push that way there: then it is the nearest point to one a little way out.
+
+    This drops the ends of a ridge that goes on, and ridges that lie flush with other ground.
+    """
+    out = PROBE * terrain.scale
+    nearest = nearest_surface(terrain, point + normal * out, out, no_hit(), no_hit())
+    return nearest.distance > OUTWARDS * out
+
+
+@wp.func
+def slot_for(work: Workspace, solid: Solid, point: wp.vec3, lane: int, first: int, count: int) -> int:
+    """The next free slot, or -1 for a point that is listed. In a full list, a point may oust an inner neighbour."""
+    neighbour = int(first)
+    least = float(1e30)
+    for slot in range(first, first + count):
+        distance = wp.length(vector_in_lane(work.touches[slot].point, lane) - point)
+        if distance < least:
+            least = distance
+            neighbour = slot
+    if least < 0.02 * solid.reach:
+        return -1
+    if count < RIDGE_SAMPLES:
+        return first + count
+    inner = wp.length(vector_in_lane(work.touches[neighbour].point, lane) - solid.pos) < wp.length(point - solid.pos)
+    return wp.where(inner, neighbour, -1)

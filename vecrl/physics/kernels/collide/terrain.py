@@ -1,0 +1,176 @@
+"""A shape against a terrain: the shape's own points against its solid, and its ridges against the shape.
+
+The points are those that meet a plane, so a flat terrain gives a plane's contacts.
+"""
+
+import warp as wp
+
+from vecrl.physics.records import (
+    BOX,
+    CAPSULE,
+    CYLINDER,
+    FIRST_SAMPLE,
+    HULL,
+    SPHERE,
+    TOUCHES_PER_POINT,
+    UNEVEN_TOUCHES,
+)
+
+from .. import WIDTH
+from ..algebra import Mat3, Vec3, add, inner, mul, splat, sub, vector_in_lane
+from ..data import Workspace
+from ..lanes import Real, any_less, if_less, in_lane, real, with_lane
+from ..tables import Model, Pair, Shape, Terrain
+from .bodies import solid_of
+from .ridges import sample_ridges
+from .samples import FAR, put_touch, reduce_samples
+from .shapes import axes_of, extent, find_lowest_points
+from .terrain_queries import cell_along, depth_inside, in_cells, is_hit, nearest_surface, no_hit, way_out
+
+CYLINDER_DIRECTIONS = 2  # a wheel meets a floor and a wall
+
+
+@wp.struct
+class Placed:
+    """A shape in the world."""
+
+    origin: Vec3  # its body's
+    centre: Vec3  # from there
+    axes: Mat3
+    ceiling: Real  # no terrain near it is higher; far below in a lane that cannot touch
+
+
+@wp.func
+def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
+    shape = model.shapes[pair.first]
+    body = shape.body
+    origin = work.frame[body].pos
+    centre = work.frame[body].rotation * shape.pos
+    ceiling = ceiling_near(model.terrain, origin + centre, shape.reach + pair.margin) + pair.margin
+    if not any_less(origin.z + centre.z - shape.reach, ceiling):
+        return 0
+    axes = axes_of(shape, work.frame[body].rotation)
+    along_z = extent(shape, axes, splat(wp.vec3(0.0, 0.0, 1.0)))
+    ceiling = if_less(origin.z + centre.z - along_z, ceiling, ceiling, real(-FAR))
+    if not any_less(real(-FAR), ceiling):
+        return 0
+
+    placed = Placed(origin, centre, axes, ceiling)
+    end = int(0)
+    if shape.kind == CYLINDER:
+        end = touch_with_rims(model.terrain, work, shape, placed, pair.margin)
+    else:
+        end = touch_with_corners(model, work, shape, placed, pair.margin)
+    if shape.kind == SPHERE:
+        return end
+
+    count = wp.where(shape.kind == HULL, 0, end)
+    first_on_ridge = wp.where(shape.kind == HULL, end, FIRST_SAMPLE)
+    end = first_on_ridge
+    along_x = extent(shape, axes, splat(wp.vec3(1.0, 0.0, 0.0)))
+    extents = Vec3(along_x, extent(shape, axes, splat(wp.vec3(0.0, 1.0, 0.0))), along_z)
+    for lane in range(WIDTH):
+        if in_lane(ceiling, lane) > -FAR:
+            solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
+            box = vector_in_lane(extents, lane) + wp.vec3(pair.margin)
+            end = sample_ridges(
+                model, work, solid, vector_in_lane(origin, lane), box, pair.margin, lane, first_on_ridge, end
+            )
+    return reduce_samples(work, end, axes, shape.reach, pair.margin, UNEVEN_TOUCHES, count)
+
+
+@wp.func
+def ceiling_near(terrain: Terrain, point: Vec3, reach: float) -> Real:
+    level = int(0)
+    while float(1 << level) < 2.0 * reach * terrain.scale and level + 1 < terrain.ceiling_starts.shape[0]:
+        level += 1
+    columns = ((terrain.size[1] - 1) >> level) + 1
+    x = (point.x - (terrain.origin[0] + reach)) * terrain.scale
+    y = (point.y - (terrain.origin[1] + reach)) * terrain.scale
+    ceiling = real(0.0)
+    for lane in range(WIDTH):
+        i = cell_along(in_lane(x, lane), terrain.size[0]) >> level
+        j = cell_along(in_lane(y, lane), terrain.size[1]) >> level
+        ceiling = with_lane(ceiling, lane, terrain.ceilings[terrain.ceiling_starts[level] + i * columns + j])
+    return ceiling / terrain.scale
+
+
+@wp.func
+def touch_with_corners(model: Model, work: Workspace, shape: Shape, placed: Placed, margin: float) -> int:
+    """A sphere's centre, a capsule's ends or a box's corners give touches, and a hull's vertices give samples."""
+    end = wp.where(shape.kind == HULL, FIRST_SAMPLE, 0)
+    corners = wp.where(shape.kind == HULL, shape.end_vertex - shape.first_vertex, 8)
+    radius = 0.0
+    most = 1
+    if shape.kind <= CAPSULE:
+        corners = wp.where(shape.kind == SPHERE, 1, 2)
+        radius = shape.size[0]
+        most = TOUCHES_PER_POINT
+    for index in range(corners):
+        corner = wp.vec3(0.0, 0.0, shape.size[2] * float(2 * (index & 1) - 1))
+        if shape.kind == BOX:
+            corner = wp.vec3(
+                shape.size[0] * float((index & 2) - 1), shape.size[1] * float((index >> 2) * 2 - 1), corner[2]
+            )
+        elif shape.kind == HULL:
+            corner = model.vertices[shape.first_vertex + index]
+        end = probe(model.terrain, work, placed, placed.centre + placed.axes * corner, radius, margin, most, end)
+    return end
+
+
+@wp.func
+def touch_with_rims(terrain: Terrain, work: Workspace, shape: Shape, placed: Placed, margin: float) -> int:
+    """Which points of a cylinder are lowest depends on the surface, so the surfaces around it are found first."""
+    around = Placed(placed.origin, placed.centre, placed.axes, placed.ceiling)
+    found = probe(terrain, work, around, placed.centre, shape.reach, margin, CYLINDER_DIRECTIONS, FIRST_SAMPLE)
+    points = FIRST_SAMPLE + CYLINDER_DIRECTIONS
+    end = int(0)
+    for surface in range(FIRST_SAMPLE, found):
+        up = work.touches[surface].normal
+        around.ceiling = if_less(work.touches[surface].gap, real(margin), placed.ceiling, real(-FAR))
+        for index in range(points, points + find_lowest_points(shape, placed.axes, up, work, points)):
+            slot = end
+            end = probe(terrain, work, around, placed.centre + work.touches[index].point, 0.0, margin, 1, slot)
+            if end > slot and found > FIRST_SAMPLE + 1:
+                # A point that two surfaces both chose counts for the one that it touches.
+                normal = work.touches[slot].normal
+                rival = 2 * FIRST_SAMPLE + 1 - surface
+                rivalry = if_less(
+                    work.touches[rival].gap, real(margin), inner(normal, work.touches[rival].normal), real(-2.0)
+                )
+                work.touches[slot].gap = if_less(inner(normal, up), rivalry, real(FAR), work.touches[slot].gap)
+    return end
+
+
+@wp.func
+def probe(
+    terrain: Terrain, work: Workspace, placed: Placed, point: Vec3, radius: float, margin: float, most: int, slot: int
+) -> int:
+    """Puts the touches of a ball, which may be a mere point, at `slot` on. Returns the slot after the last."""
+    world = placed.origin + point
+    clearance = world.z - radius - placed.ceiling
+    end = int(slot)
+    if not any_less(clearance, real(0.0)):
+        return end
+    reach = (radius + margin) * terrain.scale
+    for lane in range(WIDTH):
+        if in_lane(clearance, lane) < 0.0:
+            at = in_cells(terrain, vector_in_lane(world, lane))
+            depth = depth_inside(terrain, at)
+            last = no_hit()
+            before_last = no_hit()
+            for index in range(wp.where(depth > 0.0, 1, most)):
+                hit = no_hit()
+                if depth > 0.0:
+                    hit = way_out(terrain, at, depth)
+                elif reach > 0.0:
+                    hit = nearest_surface(terrain, at, reach, last, before_last)
+                if not is_hit(hit):
+                    break
+                on_ball = vector_in_lane(point, lane) - hit.normal * radius
+                end = put_touch(
+                    work, slot + index, end, lane, on_ball, hit.normal, hit.distance / terrain.scale - radius
+                )
+                before_last = last
+                last = hit
+    return end

@@ -1,0 +1,207 @@
+"""What a terrain is like at one point. Points and lengths are in the grid's cells."""
+
+import warp as wp
+
+from ..tables import Face, Terrain
+from .triangle import blend, nearest_on_triangle
+
+FLUSH = 1e-4  # m: surfaces this close count as one
+ROUNDING = 1e-4  # cells: a point this close to a face may count as on either side of it
+MAX_LAYERS = 8  # of solids that lie on each other
+WIDEST_SEARCH = 16.0  # cells
+
+
+@wp.struct
+class Hit:
+    normal: wp.vec3  # zero if there is none
+    distance: float  # negative inside
+
+
+@wp.struct
+class Cells:
+    first: wp.vec2i
+    last: wp.vec2i
+
+
+@wp.func
+def in_cells(terrain: Terrain, point: wp.vec3) -> wp.vec3:
+    return (point - terrain.origin) * terrain.scale
+
+
+@wp.func
+def cell_along(x: float, count: int) -> int:
+    """Always within the grid, whose outermost cells are empty: also for NaN."""
+    if x >= float(count):
+        return count - 1
+    if x > 0.0:
+        return int(x)
+    return 0
+
+
+@wp.func
+def cells_around(terrain: Terrain, point: wp.vec3, reach_x: float, reach_y: float) -> Cells:
+    first = wp.vec2i(cell_along(point[0] - reach_x, terrain.size[0]), cell_along(point[1] - reach_y, terrain.size[1]))
+    last = wp.vec2i(cell_along(point[0] + reach_x, terrain.size[0]), cell_along(point[1] + reach_y, terrain.size[1]))
+    return Cells(first, last)
+
+
+@wp.func
+def cell_under(terrain: Terrain, point: wp.vec3) -> int:
+    return cell_along(point[0], terrain.size[0]) * terrain.size[1] + cell_along(point[1], terrain.size[1])
+
+
+@wp.func
+def face_of(terrain: Terrain, entry: int, point: wp.vec3) -> Face:
+    """With `point` as its origin."""
+    index = terrain.face_ids[entry]
+    face = terrain.faces[index]
+    return Face(face.a - point, face.b - point, face.c - point, face.normal)
+
+
+@wp.func
+def side_of_edge(start: wp.vec3, end: wp.vec3) -> tuple[float, float]:
+    """Twice the area between an edge and the origin, seen from above, and its sign.
+
+    An origin that is on the edge counts as a hair further along x, and then y. The triangle across the edge gets
+    exactly the opposite answer, so a point is over one of the two and never both.
+    """
+    area = start[0] * end[1] - start[1] * end[0]
+    if area != 0.0:
+        return area, wp.sign(area)
+    if start[1] != end[1]:
+        return area, wp.sign(start[1] - end[1])
+    return area, wp.sign(end[0] - start[0])
+
+
+@wp.func
+def crossing(face: Face) -> tuple[int, float]:
+    """Whether the z axis leaves the solid through this face (1), enters it (-1) or misses (0), and at what height."""
+    at_a, side_a = side_of_edge(face.b, face.c)
+    at_b, side_b = side_of_edge(face.c, face.a)
+    at_c, side_c = side_of_edge(face.a, face.b)
+    whole = at_a + at_b + at_c
+    if side_a != side_b or side_a != side_c or whole == 0.0:
+        return 0, 0.0
+    return int(side_a), face.a[2] + (at_b * (face.b[2] - face.a[2]) + at_c * (face.c[2] - face.a[2])) / whole
+
+
+@wp.func
+def depth_inside(terrain: Terrain, point: wp.vec3) -> float:
+    """How far straight up it is to the open air. A point is inside if more faces above it face up than down."""
+    cell = cell_under(terrain, point)
+    risen = float(0.0)
+    if point[2] < terrain.tops[cell] and point[2] >= terrain.bottom:
+        floor = float(0.0)
+        for _ in range(MAX_LAYERS):
+            layers = int(0)
+            crossings = int(0)
+            next_top = float(1e30)
+            for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
+                way, height = crossing(face_of(terrain, entry, point))
+                if way != 0 and height > floor:
+                    layers += way
+                    crossings += 1
+                    if way > 0:
+                        next_top = wp.min(next_top, height)
+            if layers > 0:
+                risen = next_top
+                floor = risen + FLUSH * terrain.scale
+            if layers <= 0 or crossings == 1:
+                break
+    return risen
+
+
+@wp.func
+def nearest_point(face: Face, side: float) -> Hit:
+    """The direction from the origin to the face, and the distance. `side` is 1 behind the face and -1 before it."""
+    weights, within = nearest_on_triangle(face.a, face.b, face.c)
+    behind = wp.dot(face.normal, face.a)
+    nearest = blend(weights, face.a, face.b, face.c)
+    distance = wp.length(nearest)
+    # Over an edge, to within rounding, the face's own normal is the more exact.
+    if within or distance < wp.abs(behind) * 1.000001 + 1e-7:
+        return Hit(face.normal * side, wp.abs(behind))
+    return Hit(nearest / distance, distance)
+
+
+@wp.func
+def way_out(terrain: Terrain, point: wp.vec3, depth: float) -> Hit:
+    """For a point that is inside: the nearest point of a face that no other solid covers."""
+    best = Hit(wp.vec3(0.0, 0.0, 1.0), depth * 1.0001 + 1e-6)
+    reach = wp.min(best.distance, 0.25)
+    while True:
+        cells = cells_around(terrain, point, reach, reach)
+        for i in range(cells.first[0], cells.last[0] + 1):
+            row = i * terrain.size[1]
+            for entry in range(terrain.face_starts[row + cells.first[1]], terrain.face_starts[row + cells.last[1] + 1]):
+                face = face_of(terrain, entry, point)
+                behind = wp.dot(face.normal, face.a)
+                if behind > -ROUNDING and behind < best.distance:
+                    hit = nearest_point(face, 1.0)
+                    if hit.distance < best.distance:
+                        hit = uncovered(terrain, point, hit, face.normal)
+                        best = wp.where(hit.distance < best.distance, hit, best)
+        if not (reach < best.distance and reach < WIDEST_SEARCH):
+            break
+        reach = wp.min(best.distance, 4.0 * reach)
+    return Hit(best.normal, -best.distance)
+
+
+@wp.func
+def uncovered(terrain: Terrain, point: wp.vec3, hit: Hit, face_normal: wp.vec3) -> Hit:
+    """Where a wall goes on below a floor, the way out through it is lifted to that floor."""
+    step = hit.normal * hit.distance
+    beyond = (hit.normal + face_normal) * (FLUSH * terrain.scale)
+    covered = depth_inside(terrain, point + step + beyond)
+    if covered == 0.0:
+        return hit
+    lifted = step + wp.vec3(0.0, 0.0, covered + beyond[2])
+    return Hit(wp.normalize(lifted), wp.length(lifted))
+
+
+@wp.func
+def nearest_surface(terrain: Terrain, point: wp.vec3, reach: float, known: Hit, also_known: Hit) -> Hit:
+    """For a point that is outside: the nearest surface that rises above the planes of those already known.
+
+    So a flat ground gives one hit however many triangles meet there, and a floor and a wall give two.
+    """
+    best = Hit(wp.vec3(0.0), reach)
+    cells = cells_around(terrain, point, reach, reach)
+    for i in range(cells.first[0], cells.last[0] + 1):
+        for cell in range(i * terrain.size[1] + cells.first[1], i * terrain.size[1] + cells.last[1] + 1):
+            if point[2] - best.distance < terrain.tops[cell]:
+                for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
+                    face = face_of(terrain, entry, point)
+                    ahead = -wp.dot(face.normal, face.a)
+                    if (
+                        ahead > -ROUNDING
+                        and ahead < best.distance
+                        and not is_in_plane(terrain, face.normal, ahead, known)
+                    ):
+                        hit = nearest_point(face, -1.0)
+                        step = hit.normal * hit.distance
+                        is_new = rises_above(terrain, step, known) and rises_above(terrain, step, also_known)
+                        if hit.distance < best.distance and is_new:
+                            best = Hit(-hit.normal, hit.distance)
+    return best
+
+
+@wp.func
+def is_in_plane(terrain: Terrain, normal: wp.vec3, distance: float, known: Hit) -> bool:
+    return normal == known.normal and distance > known.distance - FLUSH * terrain.scale
+
+
+@wp.func
+def rises_above(terrain: Terrain, step: wp.vec3, known: Hit) -> bool:
+    return wp.dot(known.normal, step) + known.distance > FLUSH * terrain.scale
+
+
+@wp.func
+def no_hit() -> Hit:
+    """Everything rises above it."""
+    return Hit(wp.vec3(0.0), 1e30)
+
+
+@wp.func
+def is_hit(hit: Hit) -> bool:
+    return wp.length_sq(hit.normal) > 0.0

@@ -1,0 +1,61 @@
+"""A contact as the solver sees it: its cost under the scene's cone, and how it moves and loads its two bodies."""
+
+import warp as wp
+
+from .algebra import Symmetric, Vec3, add, mul, sub
+from .cone import cone_derivatives, cone_gradient, cone_hessian
+from .data import Contact, Workspace
+from .lanes import Real
+from .pyramid import pyramid_derivatives, pyramid_gradient, pyramid_hessian
+from .spatial import force_from, motion_at
+from .tables import Model
+
+
+@wp.func
+def contact_gradient(model: Model, work: Workspace, slot: int) -> Vec3:
+    """Minus the force on the contact's first body."""
+    if model.pyramidal != 0:
+        return pyramid_gradient(work.contacts[slot], work.tangents[slot])
+    return cone_gradient(work.contacts[slot], model.impedance_ratio)
+
+
+@wp.func
+def contact_hessian(model: Model, work: Workspace, slot: int) -> Symmetric:
+    if model.pyramidal != 0:
+        return pyramid_hessian(work.contacts[slot], work.tangents[slot])
+    return cone_hessian(work.contacts[slot], model.impedance_ratio)
+
+
+@wp.func
+def contact_derivatives(model: Model, work: Workspace, slot: int, step: Real) -> tuple[Real, Real]:
+    """The cost's slope and curvature along `error_step`, after `step` of it."""
+    if model.pyramidal != 0:
+        return pyramid_derivatives(work.contacts[slot], work.tangents[slot], step)
+    return cone_derivatives(work.contacts[slot], model.impedance_ratio, step)
+
+
+@wp.func
+def point_on_other(work: Workspace, body: int, other: int, point: Vec3) -> Vec3:
+    return point + (work.frame[body].pos - work.frame[other].pos)
+
+
+@wp.func
+def relative_motion(work: Workspace, slot: int) -> Vec3:
+    """How `motion` moves the contact's point on its first body, less the same on the other."""
+    body = work.contacts[slot].body
+    other = work.contacts[slot].other
+    point = work.contacts[slot].point
+    motion = motion_at(work.motion[body], point).linear
+    if other >= 0:
+        motion = motion - motion_at(work.motion[other], point_on_other(work, body, other, point)).linear
+    return motion
+
+
+@wp.func
+def add_contact_load(work: Workspace, slot: int, force: Vec3) -> None:
+    body = work.contacts[slot].body
+    other = work.contacts[slot].other
+    point = work.contacts[slot].point
+    work.load[body] = work.load[body] + force_from(force, point)
+    if other >= 0:
+        work.load[other] = work.load[other] + force_from(force * -1.0, point_on_other(work, body, other, point))

@@ -1,0 +1,199 @@
+"""The model, which all environments share. `vecrl.physics.model` fills these structs, field for field."""
+
+import warp as wp
+
+from vecrl.physics.layout import FIELDS
+
+# The first row of each field of the table.
+Rows = wp.struct(type("Rows", (), {"__annotations__": dict.fromkeys(FIELDS, int), "__module__": __name__}))
+
+
+@wp.struct
+class Tree:
+    """One actor, or all of them together, as ranges in the other tables."""
+
+    first_body: int
+    end_body: int
+    first_dof: int
+    first_joint: int  # the first dof after a free root's six
+    end_dof: int
+    first_link: int
+    end_link: int
+    first_frame: int
+    end_frame: int
+    first_ground_pair: int
+    end_ground_pair: int
+    first_body_pair: int
+    end_body_pair: int
+    down: wp.vec3
+
+
+@wp.struct
+class Softness:
+    stiffness: float
+    damping: float
+    # The impedance rises from `low` over a width, in two power curves that meet at the midpoint.
+    low: float
+    rise: float
+    inverse_width: float
+    midpoint: float
+    power: float
+    before_midpoint: float
+    after_midpoint: float
+
+
+@wp.struct
+class Body:
+    parent: int
+    link: int  # which holds its mass; -1 if it has none
+    link_pos: wp.vec3
+    first_dof: int  # it has one, or a ball joint's three, or a free root's six
+    end_dof: int
+    pos: wp.vec3  # in the parent's frame
+    quat: wp.vec4
+    half_turned_quat: wp.vec4  # `quat` with the joint at pi
+    cone_angle: float  # the limit of a ball joint, or zero
+    gravity_compensation: float
+    softness_scale: float
+
+
+@wp.struct
+class Dof:
+    turns: int  # or else it slides
+    axis: wp.vec3
+    resists: int  # whether it has joint terms; a free root's seldom do
+    reference: float
+    stiffness: float
+    spring_position: float
+    target_range: wp.vec2
+    margin: float
+    limit: Softness
+    friction_weight: float
+    friction_damping: float
+
+
+@wp.struct
+class Link:
+    """A link or a site, on its body."""
+
+    body: int
+    pos: wp.vec3
+    quat: wp.vec4
+    weighed_apart: int  # at the next point, and not at the body's centre of mass
+    weighed_at: wp.vec3
+
+
+@wp.struct
+class Bound:
+    """A capsule in a body's frame."""
+
+    pos: wp.vec3
+    half: wp.vec3  # from its centre to one end
+    radius: float
+    reach: float
+
+
+@wp.struct
+class Shape:
+    kind: int
+    body: int  # -1 for a ground
+    link: int
+    moves: int
+    pos: wp.vec3  # in the body's frame
+    axes: wp.mat33  # as rows
+    size: wp.vec3
+    reach: float  # the radius of a sphere around it
+    bound: Bound
+    first_vertex: int
+    end_vertex: int
+
+
+@wp.struct
+class Pair:
+    first: int  # shapes
+    second: int
+    margin: float
+    softness: Softness
+    frictionless: int
+    mixing: int
+    friction_shares: wp.vec2  # of each link's friction
+    least_friction: float
+
+
+@wp.struct
+class BodyPair:
+    first: int
+    second: int
+    first_bound: Bound
+    second_bound: Bound
+    margin: float
+    first_pair: int
+    end_pair: int
+
+
+@wp.struct
+class Face:
+    a: wp.vec3
+    b: wp.vec3
+    c: wp.vec3
+    normal: wp.vec3
+
+
+@wp.struct
+class Ridge:
+    start: wp.vec3
+    end: wp.vec3
+    outward: wp.vec3
+
+
+@wp.struct
+class Terrain:
+    """Lengths are in cells from `origin`. Cell (i, j) has the entries from starts[i size[1] + j] to the next start."""
+
+    origin: wp.vec3
+    scale: float  # cells per metre
+    size: wp.vec2i
+    footprint: wp.vec2  # where the surface ends; it starts at (1, 1)
+    bottom: float
+    lowest: float  # of the surface, in metres
+    faces: wp.array[Face]
+    face_starts: wp.array[int]
+    face_ids: wp.array[int]
+    ridges: wp.array[Ridge]
+    ridge_starts: wp.array[int]
+    ridge_ids: wp.array[int]
+    tops: wp.array[float]
+    ceilings: wp.array[float]
+    ceiling_starts: wp.array[int]
+
+
+@wp.struct
+class DampingSteps:
+    """Each is dt or zero."""
+
+    in_solve: float
+    after_solve: float
+
+
+@wp.struct
+class Model:
+    trees: wp.array[Tree]
+    forest: Tree
+    bodies: wp.array[Body]
+    dofs: wp.array[Dof]
+    links: wp.array[Link]
+    frames: wp.array[Link]
+    shapes: wp.array[Shape]
+    vertices: wp.array[wp.vec3]
+    pairs: wp.array[Pair]
+    body_pairs: wp.array[BodyPair]
+    terrain: Terrain
+    initial_state: wp.array[float]
+    row: Rows
+    dt: float
+    max_contacts: int
+    ball_limits: int
+    pyramidal: int
+    impedance_ratio: float
+    joint_damping: DampingSteps
+    drive_damping: DampingSteps

@@ -1,0 +1,104 @@
+"""Which shapes can touch, and what surface they make together."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from vecrl.assets.description import Softness, Surface
+from vecrl.assets.geometry import overlapping_links, parent_body
+from vecrl.physics.blueprint import Blueprint, LinkKey, Placement
+from vecrl.physics.records import LARGER, MIXING_CODES, PRODUCT, Record, softness_record
+
+
+@dataclass(frozen=True)
+class Collider:
+    """A shape of an actor, or a ground."""
+
+    index: int  # in the model's shapes
+    key: LinkKey
+    name: str
+    surface: Surface
+    friction_share: float  # of its link's friction, which is that of the link's roughest shape
+    in_file: bool  # of the scene
+    actor: Placement | None = None
+    body: int = -1  # in its actor
+
+    @property
+    def moves(self) -> bool:
+        return self.actor is not None and (self.body > 0 or not self.actor.fixed_base)
+
+
+class PairFinder:
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._rules = blueprint.rules
+        self._least_time_constant = 2 * blueprint.dt * blueprint.rules.stable_softness
+        self._excluded = set(blueprint.excluded)
+        for actor in blueprint.actors.values():
+            if actor.self_collision and not actor.asset.contact_rules:
+                keys = [(actor.name, link.name) for link in actor.asset.links]
+                self._excluded |= {frozenset((keys[a], keys[b])) for a, b in overlapping_links(actor.asset)}
+
+    def pair(self, first: Collider, second: Collider) -> Record | None:
+        """Returns None if the two never touch. `first` is not a ground."""
+        assert first.actor
+        same_actor = first.actor is second.actor
+        if not (first.moves or second.moves) or frozenset((first.key, second.key)) in self._excluded:
+            return None
+        if same_actor and (first.body == second.body or not first.actor.self_collision):
+            return None
+        rules = first.actor.asset.contact_rules if same_actor or (first.in_file and second.in_file) else None
+        if rules is None:
+            return None if _parent_of(first, second) else self._mixed(first, second)
+
+        for *names, surface in rules.shape_pairs:
+            if {first.name, second.name} == set(names):
+                return self._record(first, second, surface, LARGER, (0.0, 0.0))
+        a, b = first.surface, second.surface
+        attracted = a.contype & b.conaffinity or b.contype & a.conaffinity
+        links = (first.key[1], second.key[1] or "world")
+        parent = _parent_of(first, second) if rules.filter_parents else None
+        # MuJoCo lets a body hit a parent that is welded to the world.
+        related = parent is not None and (parent.body > 0 or not first.actor.asset.anchored)
+        if not attracted or related or links in rules.excluded_links or links[::-1] in rules.excluded_links:
+            return None
+        return self._mixed(first, second)
+
+    def _mixed(self, first: Collider, second: Collider) -> Record:
+        a, b = first.surface, second.surface
+        mixing, shares = MIXING_CODES[self._rules.friction_mixing], (first.friction_share, second.friction_share)
+        if a.priority == b.priority:
+            surface = Surface(frictionless=a.frictionless and b.frictionless, softness=_mean(a.softness, b.softness))
+        else:
+            surface = a if a.priority > b.priority else b
+            if mixing != PRODUCT:
+                mixing, shares = LARGER, (shares[0] * (surface is a), shares[1] * (surface is b))
+        return self._record(first, second, replace(surface, friction=0.0, margin=a.margin + b.margin), mixing, shares)
+
+    def _record(
+        self, first: Collider, second: Collider, surface: Surface, mixing: int, shares: tuple[float, float]
+    ) -> Record:
+        return {
+            "first": first.index,
+            "second": second.index,
+            "margin": surface.margin,
+            "softness": softness_record(surface.softness, self._least_time_constant),
+            "frictionless": surface.frictionless,
+            "mixing": mixing,
+            "friction_shares": shares,
+            "least_friction": surface.friction,
+        }
+
+
+def _parent_of(first: Collider, second: Collider) -> Collider | None:
+    """The one of the two whose body is the other's parent, if either is."""
+    for parent, child in ((first, second), (second, first)):
+        if child.actor and child.actor is parent.actor and parent_body(child.actor.asset, child.body) == parent.body:
+            return parent
+    return None
+
+
+def _mean(a: Softness, b: Softness) -> Softness:
+    solrefs = np.array([a.solref, b.solref])
+    solref: Any = solrefs.mean(0) if solrefs[:, 0].min() > 0 else solrefs.min(0)
+    return Softness(tuple(solref), tuple(np.mean([a.solimp, b.solimp], 0)))
