@@ -19,7 +19,7 @@ FALLEN_TILT = math.radians(60)
 class Quadruped(vecrl.VecTask):
     @dataclass
     class Config:
-        robot: str | None = None  # a URDF file; unset is the built-in robot
+        robot: str | None = None  # a URDF or an MJCF file; unset is the built-in robot
         feet: str = "(?i).*foot"  # a pattern of link names
         default_pose: dict[str, float] = field(default_factory=lambda: {".*thigh.*": 0.95, ".*calf.*": -1.8})
         stiffness: float = 35.0  # N m / rad

@@ -18,6 +18,12 @@ def test_the_simulator_page_runs(monkeypatch):
     assert names["feet"][:, :, 2].sum(1).tolist() == pytest.approx([15.18 * 9.81] * 64, rel=0.05)
 
 
+def test_the_grounds_page_runs():
+    names = {}
+    exec("\n".join(samples("grounds.md", "python")), names)
+    assert names["scan"][0].tolist() == pytest.approx([0.25, 0.1, -0.05], abs=1e-3)
+
+
 def test_the_task_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (task, child, usage), settings = samples("tasks.md", "python"), samples("tasks.md", "yaml")

@@ -234,6 +234,22 @@ def test_a_corner_that_is_exactly_in_a_wall_is_not_thrown_over_it():
     assert box.root_lin_vel.abs().max() < 1e-3
 
 
+@pytest.mark.parametrize("ground", FLAT)
+def test_no_contact_is_dropped_when_a_limp_robot_lies_on_its_side(ground, quadruped):
+    """An overflow would raise. Half buried, every shape touches."""
+    sim, robot = on(
+        FLAT[ground], vecrl.load_asset(quadruped), 2, pos=(0, 0, 0.2), quat=ON_ITS_SIDE, self_collision=True
+    )
+    robot.set_parameters(armature=0.01, joint_damping=0.1)
+    robot.set_root_state(pos=(0, 0, -0.25), envs=[1])
+    sim.step(2)
+    sim.reset([1])
+    sim.step(800)
+    sim.step(10)
+    assert robot.contact_force[0].any(1).sum() >= 4
+    assert robot.contact_force[0, :, 2].sum() == pytest.approx(robot.mass[0].sum().item() * G, rel=0.01)
+
+
 def test_a_box_rests_on_bumps_that_its_corners_miss():
     heights = np.zeros((21, 21))
     heights[[8, 8, 12, 12], [8, 12, 8, 12]] = 0.05
