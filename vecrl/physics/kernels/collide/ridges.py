@@ -89,8 +89,13 @@ def fin_under(terrain: Terrain, ridge: Ridge, centre: wp.vec3, solid: Solid) -> 
 def separate_from_fin(vertices: wp.array[wp.vec3], solid: Solid, fin: Solid, margin: float) -> Separation:
     """Searches from the ridge's outward direction, and then from the best of the shape's axes and the ridge's own."""
     radius = rounding(solid)
-    guess = wp.copy(fin.z)
-    best = Separation(guess, 0.0, guess)
+    # Most ridges near a limb are ruled out by the direction across both.
+    guess = wp.normalize(wp.cross(wp.where(solid.size[0] > solid.size[2], solid.x, solid.z), fin.x))
+    guess = guess * wp.sign(wp.dot(guess, fin.z))
+    best = Separation(guess, wp.dot(guess, deepest_corner(vertices, solid, fin, guess).difference), guess)
+    if best.gap > radius + margin:
+        return best
+    guess = fin.z
     for attempt in range(2):
         found = separate(vertices, solid, fin, guess, radius + margin)
         if attempt == 0 or (found.gap - radius) * OUTWARD_PREFERENCE > best.gap - radius:

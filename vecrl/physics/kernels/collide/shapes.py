@@ -4,7 +4,7 @@ import warp as wp
 
 from vecrl.physics.records import BOX, CAPSULE, CYLINDER, SPHERE
 
-from ..algebra import Mat3, Vec3, add, cross3, inner, length3, mul, sub, unit_or
+from ..algebra import Mat3, Vec3, add, cross3, inner, length3, mul, splat, sub, unit_or
 from ..data import Workspace
 from ..lanes import Real, magnitude, sign_of
 from ..tables import Shape
@@ -27,6 +27,14 @@ def extent(shape: Shape, axes: Mat3, direction: Vec3) -> Real:
         return along_z + length3(cross3(axes.z, direction)) * shape.size[0]
     along_x = magnitude(inner(axes.x, direction)) * shape.size[0]
     return along_x + magnitude(inner(axes.y, direction)) * shape.size[1] + along_z
+
+
+@wp.func
+def extents_of(shape: Shape, axes: Mat3) -> Vec3:
+    """Along the world's axes."""
+    x = extent(shape, axes, splat(wp.vec3(1.0, 0.0, 0.0)))
+    y = extent(shape, axes, splat(wp.vec3(0.0, 1.0, 0.0)))
+    return Vec3(x, y, extent(shape, axes, splat(wp.vec3(0.0, 0.0, 1.0))))
 
 
 @wp.func

@@ -17,15 +17,16 @@ from vecrl.physics.records import (
 )
 
 from .. import WIDTH
-from ..algebra import Mat3, Vec3, add, inner, mul, splat, sub, vector_in_lane
+from ..algebra import Mat3, Vec3, add, inner, mul, sub, vector_in_lane
 from ..data import Workspace
 from ..lanes import Real, any_less, if_less, in_lane, real, with_lane
 from ..tables import Model, Pair, Shape, Terrain
 from .bodies import solid_of
 from .ridges import sample_ridges
 from .samples import FAR, put_touch, reduce_samples
-from .shapes import axes_of, extent, find_lowest_points
-from .terrain_queries import cell_along, depth_inside, in_cells, is_hit, nearest_surface, no_hit, way_out
+from .shapes import axes_of, extents_of, find_lowest_points
+from .terrain_bounds import ceiling_near, may_touch
+from .terrain_queries import depth_inside, in_cells, is_hit, nearest_surface, no_hit, way_out
 
 CYLINDER_DIRECTIONS = 2  # a wheel meets a floor and a wall
 
@@ -50,8 +51,15 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     if not any_less(origin.z + centre.z - shape.reach, ceiling):
         return 0
     axes = axes_of(shape, work.frame[body].rotation)
-    along_z = extent(shape, axes, splat(wp.vec3(0.0, 0.0, 1.0)))
-    ceiling = if_less(origin.z + centre.z - along_z, ceiling, ceiling, real(-FAR))
+    extents = extents_of(shape, axes)
+    ceiling = if_less(origin.z + centre.z - extents.z, ceiling, ceiling, real(-FAR))
+    if shape.kind != SPHERE:  # for a sphere, this would cost as much as it saves
+        for lane in range(WIDTH):
+            if in_lane(ceiling, lane) > -FAR:
+                solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
+                at = in_cells(model.terrain, vector_in_lane(origin + centre, lane))
+                if not may_touch(model.terrain, model.vertices, solid, at, vector_in_lane(extents, lane), pair.margin):
+                    ceiling = with_lane(ceiling, lane, -FAR)
     if not any_less(real(-FAR), ceiling):
         return 0
 
@@ -67,8 +75,6 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     count = wp.where(shape.kind == HULL, 0, end)
     first_on_ridge = wp.where(shape.kind == HULL, end, FIRST_SAMPLE)
     end = first_on_ridge
-    along_x = extent(shape, axes, splat(wp.vec3(1.0, 0.0, 0.0)))
-    extents = Vec3(along_x, extent(shape, axes, splat(wp.vec3(0.0, 1.0, 0.0))), along_z)
     for lane in range(WIDTH):
         if in_lane(ceiling, lane) > -FAR:
             solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
@@ -77,22 +83,6 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
                 model, work, solid, vector_in_lane(origin, lane), box, pair.margin, lane, first_on_ridge, end
             )
     return reduce_samples(work, end, axes, shape.reach, pair.margin, UNEVEN_TOUCHES, count)
-
-
-@wp.func
-def ceiling_near(terrain: Terrain, point: Vec3, reach: float) -> Real:
-    level = int(0)
-    while float(1 << level) < 2.0 * reach * terrain.scale and level + 1 < terrain.ceiling_starts.shape[0]:
-        level += 1
-    columns = ((terrain.size[1] - 1) >> level) + 1
-    x = (point.x - (terrain.origin[0] + reach)) * terrain.scale
-    y = (point.y - (terrain.origin[1] + reach)) * terrain.scale
-    ceiling = real(0.0)
-    for lane in range(WIDTH):
-        i = cell_along(in_lane(x, lane), terrain.size[0]) >> level
-        j = cell_along(in_lane(y, lane), terrain.size[1]) >> level
-        ceiling = with_lane(ceiling, lane, terrain.ceilings[terrain.ceiling_starts[level] + i * columns + j])
-    return ceiling / terrain.scale
 
 
 @wp.func

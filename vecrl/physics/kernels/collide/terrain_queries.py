@@ -59,6 +59,14 @@ def face_of(terrain: Terrain, entry: int, point: wp.vec3) -> Face:
 
 
 @wp.func
+def meets_box(face: Face, half_extents: wp.vec3) -> bool:
+    """Whether the box around the face meets one about the origin."""
+    low = wp.min(wp.min(face.a, face.b), face.c)
+    high = wp.max(wp.max(face.a, face.b), face.c)
+    return wp.max(wp.max(low, -high) - half_extents) <= 0.0
+
+
+@wp.func
 def side_of_edge(start: wp.vec3, end: wp.vec3) -> tuple[float, float]:
     """Twice the area between an edge and the origin, seen from above, and its sign.
 
@@ -173,11 +181,8 @@ def nearest_surface(terrain: Terrain, point: wp.vec3, reach: float, known: Hit, 
                 for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
                     face = face_of(terrain, entry, point)
                     ahead = -wp.dot(face.normal, face.a)
-                    if (
-                        ahead > -ROUNDING
-                        and ahead < best.distance
-                        and not is_in_plane(terrain, face.normal, ahead, known)
-                    ):
+                    is_near = ahead > -ROUNDING and ahead < best.distance and meets_box(face, wp.vec3(best.distance))
+                    if is_near and not is_in_plane(terrain, face.normal, ahead, known):
                         hit = nearest_point(face, -1.0)
                         step = hit.normal * hit.distance
                         is_new = rises_above(terrain, step, known) and rises_above(terrain, step, also_known)
