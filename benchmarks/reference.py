@@ -26,7 +26,7 @@ LOOSE = ("ball", "capsule", "box", "cylinder", "rock", "flail")
 
 def scene_of(rules: Rules) -> vecrl.Scene:
     scene = vecrl.Scene(dt=standing.DT)
-    scene._blueprint.rules = rules
+    blueprint = scene._blueprint
     x, y = np.indices((14, 14))
     scene.add_ground(friction=0.9)
     scene.add_height_field(0.09 * ((x // 3 + y // 4) % 2) + 0.01 * (x * y % 3) - 0.015, 0.1)
@@ -38,6 +38,7 @@ def scene_of(rules: Rules) -> vecrl.Scene:
     shapes = (vecrl.sphere(0.08, 0.5), rod, vecrl.box((0.2, 0.15, 0.1), 1), vecrl.cylinder(0.08, 0.1, 1))
     for name, asset in zip(LOOSE, (*shapes, _rock(), _flail(rod)), strict=True):
         scene.add_actor(name, asset)
+    blueprint.rules, blueprint.file_actors, blueprint.file_grounds = rules, set(blueprint.actors), {""}
     return scene
 
 

@@ -14,6 +14,7 @@ from vecrl.locomotion import Gait, VelocityCommand, standing_height
 
 BUILT_IN_ROBOT = Path(__file__).parent / "assets/quadruped.urdf"
 FALLEN_TILT = math.radians(60)
+FALLEN_HEIGHT = 0.3  # of the standing height, for a trunk with no shape to touch the ground with
 
 
 class Quadruped(vecrl.VecTask):
@@ -37,6 +38,9 @@ class Quadruped(vecrl.VecTask):
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = vecrl.load_asset(self.cfg.robot or BUILT_IN_ROBOT)
+        if asset.anchored:
+            raise vecrl.VecrlError(f"'{asset.name}' is held to the world. Give its root body a <freejoint/>.")
+        self.trunk_is_solid = any(link.shapes for link in asset.links if link.body == 0)
         try:
             self.height = standing_height(asset, self.cfg.default_pose)
         except vecrl.VecrlError as error:
@@ -52,7 +56,7 @@ class Quadruped(vecrl.VecTask):
         robot.set_parameters(armature=cfg.armature)
         robot.set_dof_state(pos=cfg.default_pose)
         self.default_pose = robot.dof_pos[0].clone()
-        self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0]))
+        self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0])) if self.trunk_is_solid else None
         try:
             feet = robot.find_bodies(cfg.feet)
         except vecrl.VecrlError as error:
@@ -83,10 +87,11 @@ class Quadruped(vecrl.VecTask):
         self.command.update()
 
     def compute_terminations(self) -> dict[str, torch.Tensor]:
-        return {
-            "trunk_contact": self.trunk_force[:, 0, 2] > 0,
-            "tilted": self.robot.gravity_local[:, 2] > -math.cos(FALLEN_TILT),
-        }
+        if self.trunk_force is None:
+            down = self.robot.root_pos[:, 2] < FALLEN_HEIGHT * self.height
+        else:
+            down = self.trunk_force[:, 0, 2] > 0
+        return {"trunk_contact": down, "tilted": self.robot.gravity_local[:, 2] > -math.cos(FALLEN_TILT)}
 
     def compute_rewards(self) -> dict[str, torch.Tensor]:
         robot, gait = self.robot, self.gait

@@ -7,14 +7,18 @@ from pathlib import Path
 from vecrl.errors import VecrlError, suggest
 
 
-def read_text(path: Path, encoding_hint: str | None = None) -> str:
-    """`encoding_hint` is a regular expression whose first group finds an encoding declared at the file's start."""
+def read_bytes(path: Path) -> bytes:
     try:
-        data = path.read_bytes()
+        return path.read_bytes()
     except FileNotFoundError:
         raise missing_file(path) from None
     except OSError as error:
         raise VecrlError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
+
+
+def read_text(path: Path, encoding_hint: str | None = None) -> str:
+    """`encoding_hint` is a regular expression whose first group finds an encoding declared at the file's start."""
+    data = read_bytes(path)
     encodings = ["utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"]
     if encoding_hint and (declared := re.match(encoding_hint, data[:200].decode("latin-1"))):
         encodings.append(declared[1])

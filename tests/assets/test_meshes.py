@@ -1,4 +1,5 @@
 import os
+import re
 
 import mujoco
 import numpy as np
@@ -33,6 +34,20 @@ def test_each_format_is_scaled_and_mirrored(tmp_path, name):
     BRICK.export(tmp_path / name)
     expected = np.array([[0, -0.3, 0], [0.2, 0, 0.1]])
     assert bounds_of(robot_with(tmp_path, name, 'scale="2 -1 0.5"')) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.stl", BRICK.export(file_type="stl") + b"\r\n"),
+        ("a.stl", BRICK.export(file_type="stl_ascii").replace("solid", "solid pi\xe8ce").encode("latin-1")),
+        ("a.obj", BRICK.export(file_type="obj", header=None).strip().replace(" ", "\t").encode("utf-8-sig")),
+    ],
+    ids=["trailing bytes", "accents", "tabs and a BOM"],
+)
+def test_an_untidy_file_reads_the_same(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    assert bounds_of(robot_with(tmp_path, name)) == pytest.approx(BRICK.bounds, abs=1e-6)
 
 
 def test_a_dae_has_its_unit_and_the_transforms_of_its_nodes(tmp_path):
@@ -73,7 +88,7 @@ def test_a_mesh_that_cannot_be_read_is_named(tmp_path, name, content):
         vecrl.load_asset(robot_with(tmp_path, name))
 
 
-def test_a_detailed_concave_mesh_becomes_a_hull_within_the_budget(tmp_path):
+def test_a_detailed_concave_mesh_becomes_a_hull_within_the_budget(tmp_path, caplog):
     ring = trimesh.creation.torus(0.3, 0.1, major_sections=60, minor_sections=30)
     ring.export(tmp_path / "ring.stl")
     vertices = vertices_of(vecrl.load_asset(robot_with(tmp_path, "ring.stl")))
@@ -81,6 +96,8 @@ def test_a_detailed_concave_mesh_becomes_a_hull_within_the_budget(tmp_path):
     shortfall = (ring.vertices @ directions.T).max(0) - (vertices @ directions.T).max(0)
     assert len(vertices) == MAX_HULL_VERTICES
     assert -1e-6 < shortfall.min() <= shortfall.max() < 0.03 * 0.8
+    stated = float(re.search(r"up to ([\d.]+) mm", caplog.text)[1]) / 1000
+    assert stated == pytest.approx(shortfall.max(), rel=0.3)
 
 
 def test_a_flat_mesh_lies_on_the_ground(tmp_path):

@@ -1,11 +1,11 @@
 """What MJCF files turn into, and what is said about them. Their motion is tested under tests/physics/."""
 
 import json
-import logging
 import sys
 
 import pytest
 import torch
+import trimesh
 
 import vecrl
 from benchmarks.mjcf_twin import gymnasium_model
@@ -42,7 +42,8 @@ def start(path, num_envs=1):
         ('<option solmix="series"/>', "solmix"),
         ('<default><geom adhesion="1"/></default>', "adhesion.*'g'"),
         ('<default><joint damping="1 2"/></default>', "polynomial damping.*'a'"),
-        ('<contact><pair geom1="g" geom2="floor" friction="1 .5"/></contact>', "differs by direction"),
+        ('<contact><pair geom1="g" geom2="floor" friction="1 .5"/></contact>', "first two numbers differ"),
+        ('<contact><pair geom1="g" geom2="floor"/><pair geom1="floor" geom2="g"/></contact>', "second pair"),
         ('<default><joint typo="1"/></default>', "MuJoCo cannot compile.*typo"),
     ],
 )
@@ -83,13 +84,15 @@ def test_an_ellipsoid_rests_on_its_hull(tmp_path, caplog):
 
 
 def test_a_missing_mesh_is_a_warning_only_if_it_is_just_seen(tmp_path, caplog):
-    rest = '<asset><mesh file="gone.stl"/><texture type="2d" file="gone.png"/></asset>'
+    rest = '<asset><mesh file="gone.stl"/><texture type="2d" file="gone.png"/>'
+    rest += '<texture name="sky" fileup="up.png"/><mesh name="scenery" file="pointer.stl"/></asset>'
+    (tmp_path / "pointer.stl").write_text("version https://git-lfs")
     body = """<body><inertial pos="0 0 0" mass="2" diaginertia="1 1 1"/><freejoint/>
-        <geom type="mesh" mesh="gone" {}/></body>"""
+        <geom type="mesh" mesh="gone" {}/></body><geom type="mesh" mesh="scenery" contype="0" conaffinity="0"/>"""
     asset = vecrl.load_asset(write_mjcf(tmp_path, body.format('contype="0" conaffinity="0"'), rest))
     assert asset.bodies[0].inertial.mass == 2
-    assert "gone.stl, gone.png" in caplog.text
-    with pytest.raises(vecrl.VecrlError, match=r"gone\.stl"):
+    assert "leaving out its visual files" in caplog.text
+    with pytest.raises(vecrl.VecrlError, match=r"gone\.stl.*must exist"):
         vecrl.load_asset(write_mjcf(tmp_path, body.format(""), rest))
 
 
@@ -105,7 +108,6 @@ def test_each_tree_is_an_actor_and_the_worlds_shapes_are_one_more(tmp_path):
 
 
 def test_load_asset_takes_the_one_robot_and_says_what_it_leaves(tmp_path, caplog):
-    caplog.set_level(logging.INFO, "vecrl")
     sim, ant = simulate(gymnasium_model("ant"))
     assert "without the file's <option> and floor" in caplog.text
     assert ant.root_pos[0].tolist() == [0, 0, 0.75]
@@ -172,6 +174,55 @@ def test_friction_that_the_file_overrules_is_reported_once(tmp_path, caplog):
     actor.set_parameters(friction=0.3)
     (line,) = caplog.messages
     assert "friction of ball has no effect" in line
+
+
+def measured_friction(scene):
+    sim = vecrl.Sim(scene, 1, "cpu")
+    box = sim.actor("box")
+    sim.step(100)
+    box.set_root_state(lin_vel=(2, 0, 0))
+    sim.step(1500)
+    return 2**2 / (2 * G * box.root_pos[0, 0].item())
+
+
+BOX = '<body name="box" pos="0 0 .05"><freejoint/><geom name="sole" type="box" size=".3 .3 .05"/></body>'
+
+
+def test_what_a_user_adds_to_a_files_scene_has_the_friction_given(tmp_path):
+    scene = vecrl.Scene.from_mjcf(write_mjcf(tmp_path, BOX))
+    scene.add_ground(friction=0.1)
+    assert measured_friction(scene) == pytest.approx(0.1, rel=0.03)
+
+
+def test_friction_under_the_files_larger_one_is_reported(tmp_path, caplog):
+    start(write_mjcf(tmp_path, FLOOR + BOX)).actor("box").set_parameters(friction=0.2)
+    assert "acts only where it exceeds" in caplog.text
+
+
+def test_an_assets_pair_with_its_floor_holds_on_another_ground(tmp_path):
+    path = write_mjcf(tmp_path, FLOOR + BOX, '<contact><pair geom1="sole" geom2="floor" friction=".3 .3"/></contact>')
+    scene = vecrl.Scene()
+    scene.add_ground()
+    scene.add_actor("box", vecrl.load_asset(path))
+    assert measured_friction(scene) == pytest.approx(0.3, rel=0.03)
+
+
+def test_a_file_that_only_mujoco_would_take_loads_under_any_name(tmp_path):
+    (tmp_path / "parts").mkdir()
+    trimesh.creation.icosphere(2, 0.1).export(tmp_path / "parts/ball.stl")
+    (tmp_path / "parts/all.xml").write_text('<mujoco><asset><mesh file="ball.stl" maxhullvert="9"/></asset></mujoco>')
+    bodies = '<body><joint/><joint name="joint0" axis="1 0 0"/><geom type="mesh" mesh="ball"/></body>'
+    text = write_mjcf(tmp_path, bodies, '<compiler meshdir="parts"/><include file="parts/all.xml"/>').read_bytes()
+    for name in ("robot.xml", "robot.mjcf"):
+        (tmp_path / name).write_bytes(b"<!-- ---- caf\xe9 ---- -->" + text)
+        asset = vecrl.load_asset(tmp_path / name)
+        assert [dof.name for dof in asset.dofs] == ["joint0_", "joint0"]
+        assert len(asset.links[0].shapes[0].vertices) == 9
+
+
+def test_heights_that_leave_out_the_worlds_shapes_say_so(tmp_path, caplog):
+    start(write_mjcf(tmp_path, FLOOR + BOX + '<geom type="box" size="1 1 1" pos="3 0 0"/>')).ground_height([3, 0])
+    assert "not the shapes of the actor 'world'" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["humanoid", "half_cheetah"])

@@ -169,6 +169,18 @@ def test_a_collision_in_free_space_keeps_momentum_and_gains_no_energy(tmp_path, 
     assert (a.root_lin_vel.square().sum(1) + 3 * b.root_lin_vel.square().sum(1)).max() < 4
 
 
+@pytest.mark.parametrize("kinds", PAIRS, ids="-".join)
+def test_no_pair_touches_at_more_points_than_there_is_room_for(tmp_path, kinds):
+    scene, random = vecrl.Scene(), np.random.default_rng(0)
+    for name, kind in zip("ab", kinds, strict=True):
+        scene.add_actor(name, solid(tmp_path, kind, 0.1, 0.12, 1))
+    sim, a, b = start(scene, 5000)
+    a.set_root_state(random.uniform(-0.2, 0.2, (5000, 3)), random.normal(size=(5000, 4)))
+    sim.step()
+    assert b.contact_force.any(2).float().mean() > 0.3
+    assert not sim._table.fields["dropped_contacts"].any()
+
+
 def test_a_capsule_lies_still_in_the_groove_between_two_others():
     scene, log = vecrl.Scene(), vecrl.capsule(0.05, 0.4, 1)
     for name, x in (("left", -0.06), ("right", 0.06)):

@@ -10,6 +10,7 @@ import trimesh
 
 import vecrl
 from tests.helpers import QUADRUPED, G, collision, inertial, joint, link, real_robot, solid, write_mjcf, write_urdf
+from vecrl.rotations import matrix_from_quat
 
 POSE = {".*thigh.*": 0.8, ".*calf.*": -1.5}
 KINDS = ["sphere", "capsule", "box", "cylinder", "hull"]
@@ -248,6 +249,61 @@ def test_no_contact_is_dropped_when_a_limp_robot_lies_on_its_side(ground, quadru
     sim.step(10)
     assert robot.contact_force[0].any(1).sum() >= 4
     assert robot.contact_force[0, :, 2].sum() == pytest.approx(robot.mass[0].sum().item() * G, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("pos", "quat"),
+    [((-2.3549, -1.4669, 0.8787), (0.17, 0.9, 0.37, 0.17)), ((-2.3699, -1.4162, 0.7642), (0.2, 0.91, 0.2, 0.31))],
+)
+def test_a_plate_that_is_deep_in_the_nose_of_a_stair_comes_out(pos, quat):
+    stairs = lambda scene: scene.add_height_field(np.indices((80, 80))[0] // 3 * 0.15, 0.1)
+    sim, plate = on(stairs, vecrl.box((0.3, 0.3, 0.04), 1), pos=pos, quat=quat, gravity=False)
+    points = trimesh.creation.box((0.295, 0.295, 0.035)).subdivide_to_size(0.01).vertices
+
+    def is_buried():
+        placed = points @ matrix_from_quat(plate.root_quat[0]).T + plate.root_pos[0].numpy()
+        return (sim.ground_height(placed[:, :2]).numpy() > placed[:, 2]).any()
+
+    assert is_buried()
+    sim.step(200)
+    assert not is_buried()
+
+
+@pytest.mark.parametrize(
+    "ground",
+    [
+        lambda scene: scene.add_height_field(np.indices((40, 40)).max(0) // 20, 0.1),
+        lambda scene: scene.add_ground_mesh(boxes([-2, -2, -1, 2, 2, 0], [0, -2, 0, 1, 1, 1], [-2, 0, 0, 0, 1, 1])),
+        lambda scene: scene.add_ground_mesh(boxes([-2, -2, -1, 2, 2, 0], [0, -2, -1, 1, 2, 1], [-2, 0, -1, 2, 1, 1])),
+    ],
+    ids=["field", "abutting", "overlapping"],
+)
+def test_an_inside_corner_pushes_back_and_not_up(ground):
+    sim, ball = on(ground, vecrl.sphere(0.022, 1), pos=(-0.1, -0.1, 0.5), gravity=False)
+    ball.set_root_state(lin_vel=(3, 3, 0))
+    sim.step(60)
+    assert ball.root_pos[0, :2].max() < -0.02
+    assert ball.root_pos[0, 2] == pytest.approx(0.5, abs=1e-3)
+    sim, box = on(ground, vecrl.box((0.2, 0.2, 0.5), 2), pos=(-0.1, -0.1, 0.25))
+    for _ in range(30):
+        sim.step()
+        assert box.root_lin_vel.norm() < 0.06  # a step of free fall
+
+
+@pytest.mark.parametrize("size", [(0.08, 0.04), (0.013, 0.2)], ids=["wheel", "shin"])
+def test_a_cylinder_feels_rough_ground_wherever_its_rim_is_in_it(size):
+    random, (radius, length) = np.random.default_rng(0), size
+    rough = lambda scene: scene.add_height_field(random.uniform(0, 0.05, (80, 80)), 0.1)
+    sim, cylinder = on(rough, vecrl.cylinder(radius, length, 1), 1000, gravity=False, friction=0.0)
+    cylinder.set_root_state(quat=random.normal(size=(1000, 4)))
+    angles = np.linspace(0, 2 * math.pi, 100)
+    rims = np.array([(radius * np.cos(a), radius * np.sin(a), z) for a in angles for z in (-length / 2, length / 2)])
+    places = random.uniform((-3, -3, 0), (3, 3, 0), (1000, 3))
+    points = np.array([rims @ matrix_from_quat(quat).T for quat in cylinder.root_quat]) + places[:, None]
+    places[:, 2] = (sim.ground_height(points[..., :2]).numpy() - points[..., 2]).max(1) - 1e-3
+    cylinder.set_root_state(pos=places)
+    sim.step()
+    assert (cylinder.contact_force[:, 0, 2] > 0).all()
 
 
 def test_a_box_rests_on_bumps_that_its_corners_miss():

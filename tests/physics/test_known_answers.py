@@ -170,6 +170,14 @@ def test_a_tumbling_body_gains_little_energy():
     assert ((gain > 0.999) & (gain < 1.1)).all()
 
 
+def test_a_thin_rod_that_spins_very_fast_stays_finite_and_a_wheel_keeps_its_speed():
+    sim, rod = simulate(vecrl.capsule(0.013, 0.2, mass=1), 2, ground=None, gravity=False)
+    rod.set_root_state(ang_vel=[[20, 0, 150], [0, 0, 500]])
+    sim.step(2000)
+    assert rod.root_ang_vel[0].norm() < 152
+    assert rod.root_ang_vel[1].tolist() == pytest.approx([0, 0, 500], abs=0.01)
+
+
 def test_forces_are_means_over_the_control_step():
     sim, ball = simulate(vecrl.sphere(0.1, mass=2), pos=(0, 0, 0.11))
     ball.set_root_state(lin_vel=(0, 0, -1))

@@ -116,6 +116,7 @@ def test_a_ball_joint_with_a_limit_a_spring_and_motors(tmp_path):
     [
         '<position joint="j" kp="30" kv="2" gear="-2" ctrlrange="-.5 1" forcerange="-4 4"/>',
         '<velocity joint="j" kv="3" gear="1.5"/><position joint="j" kp="8"/>',
+        '<position joint="j" kp="30" gear="1 3 0" forcerange="-4 4"/>',
         '<motor joint="j" gear="5" ctrlrange="-1 1" forcerange="-.2 .7"/>',
         '<general joint="j" gainprm="4" biastype="affine" biasprm="1 -6 -.5" armature=".02" damping=".3" gear="2"/>',
     ],
@@ -132,16 +133,20 @@ def test_actuators(tmp_path, integrator, actuators):
         '<option fricmix="geometric" cone="elliptic"/>',
         '<option timestep=".015"><flag refsafe="disable" filterparent="disable"/></option>',
         '<option><flag limit="disable" spring="disable" frictionloss="disable"/></option>',
+        '<option><flag spring="disable" damper="disable"/></option>',
         '<option><flag gravity="disable" damper="disable"/></option>',
-        '<contact><exclude body1="top" body2="ball"/><exclude body1="world" body2="arm"/></contact>',
+        '<contact><exclude body1="top" body2="ball"/><exclude body1="stage" body2="arm"/>'
+        '<exclude body1="world" body2="top"/></contact>',
         """<contact><pair geom1="floor" geom2="ghost" friction=".2 .2" solref="-3000 -60" margin=".01"/>
-           <pair geom1="top" geom2="ball" condim="1"/></contact>""",
+           <pair geom1="top" geom2="ball" condim="1" friction=".6"/></contact>""",
     ],
 )
 def test_options_and_contact_rules(tmp_path, rest):
-    bodies = """<geom name="floor" type="plane" size="1 1 1" friction=".4" euler="8 -5 0" pos="0 0 -.05"/>
+    bodies = """<body name="stage" pos="0 0 -.05">
+          <geom name="floor" type="plane" size="1 1 1" friction=".4" euler="8 -5 0"/></body>
         <body name="top" pos="0 0 .15"><joint type="free" damping=".3" armature=".02"/><geom name="top" size=".15"/>
-          <body name="arm"><joint axis="0 1 0" range="-20 20" stiffness="9" frictionloss=".2" damping=".4"/>
+          <body name="arm" gravcomp=".5">
+            <joint axis="0 1 0" range="-20 20" stiffness="9" frictionloss=".2" damping=".4"/>
             <geom type="capsule" fromto=".2 0 0 .4 0 -.1" size=".04"/></body></body>
         <body name="ball" pos=".02 0 .45"><freejoint/><geom name="ball" size=".1" friction=".7"/></body>
         <body pos="1 0 .1"><freejoint/><geom name="ghost" size=".1" contype="0" conaffinity="0"/></body>

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import vecrl
+from benchmarks.mjcf_twin import gymnasium_model
 from tests.helpers import real_robot
 from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
@@ -57,3 +58,16 @@ def test_the_actor_cannot_see_the_linear_velocity():
     observations = task.step(torch.zeros(2, 12))[0]
     torch.testing.assert_close(*observations["actor"], atol=1e-4, rtol=0)
     assert (observations["critic"][0] - observations["critic"][1]).abs().max() > 1
+
+
+def test_an_mjcf_robot_with_only_feet_falls_by_its_height():
+    overrides = {"task.robot": str(real_robot("go1/feet.xml")), "task.feet": ".*calf"}
+    task = vecrl.make("Quadruped", 2, "cpu", overrides=overrides)
+    task.reset()
+    task.robot.set_root_state(pos=(0, 0, 0.02), envs=[1])
+    assert task.compute_terminations()["trunk_contact"].tolist() == [False, True]
+
+
+def test_a_robot_that_is_held_to_the_world_is_refused():
+    with pytest.raises(vecrl.VecrlError, match="freejoint"):
+        vecrl.make("Quadruped", 1, "cpu", overrides={"task.robot": str(gymnasium_model("half_cheetah"))})

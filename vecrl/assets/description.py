@@ -84,6 +84,7 @@ class Shape:
     size: Vector
     pose: Pose = Pose()  # in its link's frame
     vertices: tuple[Vector, ...] = ()  # of a hull
+    shortfall: float = 0.0  # how far its mesh sticks out of a hull
     surface: Surface = Surface()
     name: str = ""
 

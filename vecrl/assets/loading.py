@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,8 +12,8 @@ from typing import Any, TypeVar
 from vecrl.assets.description import Asset
 from vecrl.assets.urdf import read_urdf
 from vecrl.assets.world import World
-from vecrl.assets.xml_file import read_xml
 from vecrl.errors import VecrlError
+from vecrl.files import read_bytes
 
 Loaded = TypeVar("Loaded", Asset, World)
 
@@ -35,7 +36,8 @@ def locate(what: str, path: str | os.PathLike[str]) -> Path:
 
 
 def is_mjcf(path: Path) -> bool:
-    return read_xml(path).tag == "mujoco"
+    """Looks only at the first tag, since MuJoCo takes XML that a strict parser does not."""
+    return re.match(rb"(?s)(?:[^<]|<\?.*?\?>|<!--.*?-->)*+<mujoco\b", read_bytes(path).replace(b"\0", b"")) is not None
 
 
 class AssetRecord:
@@ -78,8 +80,7 @@ def _load(path: Path, prefix: str, read: Callable[[Path], Loaded]) -> Loaded:
 
 
 def _read_asset(path: Path) -> Asset:
-    root = read_xml(path)
-    return _mjcf_reader(path).read_asset(path) if root.tag == "mujoco" else read_urdf(path, root)
+    return _mjcf_reader(path).read_asset(path) if is_mjcf(path) else read_urdf(path)
 
 
 def _read_world(path: Path) -> World:

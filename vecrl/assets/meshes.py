@@ -1,5 +1,6 @@
 """Finds and reads mesh files."""
 
+import io
 import os
 from pathlib import Path
 from urllib.parse import unquote
@@ -7,9 +8,10 @@ from urllib.parse import unquote
 import numpy as np
 
 from vecrl.errors import VecrlError
-from vecrl.files import missing_file
+from vecrl.files import read_bytes
 from vecrl.rotations import Array
 
+STL_HEADER_BYTES, STL_TRIANGLE_BYTES = 84, 50
 FORMATS = (".stl", ".obj", ".dae", ".ply")
 
 
@@ -34,13 +36,12 @@ def read_triangles(path: Path) -> Array:
     """Returns (triangles, 3 corners, 3). A DAE's unit and node transforms apply; its up axis does not, as in ROS."""
     if path.suffix.lower() not in FORMATS:
         raise VecrlError(f"{path} is not a mesh format that vecrl reads. Convert it to one of {', '.join(FORMATS)}.")
-    if not path.is_file():
-        raise missing_file(path)
+    content = io.BytesIO(_tidied(read_bytes(path), path.suffix.lower()))
     import trimesh  # it takes a second, and most robots have no collision mesh
 
     parts = []
     try:
-        scene = trimesh.load_scene(path, process=False, skip_materials=True)
+        scene = trimesh.load_scene(content, path.suffix.lower()[1:], process=False, skip_materials=True)
         for node in scene.graph.nodes_geometry:
             transform, name = scene.graph[node]
             mesh = scene.geometry[name]
@@ -53,3 +54,12 @@ def read_triangles(path: Path) -> Array:
     if not len(triangles) or not np.isfinite(triangles).all():
         raise VecrlError(f"{path} holds no triangles, or some that are not finite. Export it again.")
     return triangles
+
+
+def _tidied(data: bytes, suffix: str) -> bytes:
+    """Removes what trimesh trips over: bytes after a binary STL, and a BOM, tabs or accents in text."""
+    if suffix == ".stl":
+        count = int.from_bytes(data[STL_HEADER_BYTES - 4 : STL_HEADER_BYTES], "little")
+        if len(data) >= (length := STL_HEADER_BYTES + STL_TRIANGLE_BYTES * count):
+            return data[:length]
+    return data.decode("ascii", "ignore").replace("\t", " ").encode() if suffix in (".stl", ".obj") else data

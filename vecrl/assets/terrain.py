@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vecrl.assets.description import Surface
 from vecrl.assets.height_field import height_field_triangles
 from vecrl.assets.world import Ground
 from vecrl.errors import VecrlError
@@ -22,8 +21,7 @@ LEAST_RIDGE_ANGLE = 0.002  # rad
 
 @dataclass(frozen=True, eq=False)
 class Terrain:
-    name: str
-    surface: Surface
+    ground: Ground
     triangles: Array  # (count, 3 corners, 3), anticlockwise from outside
     # Known only of a height field: the spacing of its corners, and its outer edges.
     cell_size: float | None = None
@@ -45,7 +43,7 @@ def from_heights(ground: Ground, heights: Array, cell_size: tuple[float, float],
     on_rim = ((start == end) & ((start == 0) | (start == np.subtract(heights.shape, 1)))).any(2)
     centre = np.append(np.subtract(heights.shape, 1) / 2, 0)
     triangles = ((triangles - centre) * (*cell_size, 1)) @ ground.pose.rotation.T + ground.pose.pos
-    return Terrain(ground.name, ground.surface, triangles, min(cell_size), np.flatnonzero(on_rim))
+    return Terrain(ground, triangles, min(cell_size), np.flatnonzero(on_rim))
 
 
 def from_mesh(ground: Ground, triangles: Array, source: str) -> Terrain:
@@ -53,7 +51,7 @@ def from_mesh(ground: Ground, triangles: Array, source: str) -> Terrain:
     triangles = _with_area(triangles)
     if not normals_of(triangles)[:, 2].any():
         raise VecrlError(f"{source} has no surface to stand on. Its z axis must point up.")
-    return Terrain(ground.name, ground.surface, _turned_outwards(source, triangles))
+    return Terrain(ground, _turned_outwards(source, triangles))
 
 
 def solid_surface(terrain: Terrain, floor: float | None) -> Array:
@@ -84,7 +82,24 @@ def ridges(triangles: Array) -> Array:
     start, end = _ends(triangles, first)
     left, right = normals[first // 3], normals[second // 3]
     convex = (np.cross(left, right) * _unit(end - start)).sum(1) > LEAST_RIDGE_ANGLE
-    return np.stack([start, end, _unit(left + right)], 1)[convex]
+    return _joined(np.stack([start, end, _unit(left + right)], 1)[convex])
+
+
+def _joined(pieces: Array) -> Array:
+    """Joins ridges that go straight on. Ends that are not really there would offer a shape false ways out."""
+    if not len(pieces):
+        return pieces
+    backwards = (pieces[:, 1] - pieces[:, 0]) @ (1.0, 0.61, 0.37) < 0  # any direction that few edges are square to
+    pieces = np.where(backwards[:, None, None], pieces[:, [1, 0, 2]], pieces)
+    along = _unit(pieces[:, 1] - pieces[:, 0])
+    places = (pieces[:, 0] * along).sum(1)
+    lines = np.hstack([along, pieces[:, 2], pieces[:, 0] - along * places[:, None]]).round(4)
+    order = np.lexsort([places, *lines.T])
+    pieces, lines = pieces[order], lines[order]
+    goes_on = (lines[1:] == lines[:-1]).all(1) & (np.abs(pieces[1:, 0] - pieces[:-1, 1]).max(1) < 1e-6)
+    joined = pieces[np.r_[True, ~goes_on]]
+    joined[:, 1] = pieces[np.r_[~goes_on, True], 1]
+    return joined
 
 
 def normals_of(triangles: Array) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 
 from vecrl.assets import inertia
 from vecrl.assets.description import Asset, Inertial, Joint, Pose, Shape, as_vector
-from vecrl.assets.hulls import convex_hull
+from vecrl.assets.hulls import convex_hull, report_shortfalls
 from vecrl.assets.meshes import places_to_look, read_triangles
 from vecrl.assets.tree import Part, assemble
-from vecrl.assets.xml_file import Element
+from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged, suggest
 from vecrl.rotations import quat_from_rpy
 
@@ -20,18 +20,22 @@ JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating")
 GEOMETRIES = ("sphere", "capsule", "box", "cylinder", "mesh")
 
 
-def read_urdf(path: Path, robot: Element) -> Asset:
-    """`robot` is the file's root element."""
+def read_urdf(path: Path) -> Asset:
+    robot = read_xml(path)
     if robot.tag != "robot":
         raise robot.error(f"a URDF starts with <robot>, not <{robot.tag}>. Give a URDF or an MJCF file.")
     parts = {name: _part(element, path) for name, element in _by_name(robot, "link").items()}
+    if not parts:
+        raise robot.error("it has no <link>. Add one.")
     joints = _by_name(robot, "joint").values()
     root = _connect(robot, parts, list(joints))
     no_range = [joint.text("name") for joint in joints if joint.text("type") != "continuous" and _lacks_range(joint)]
     if no_range:
         logger.warning("%s: these joints give no range, so they are unlimited: %s.", path, ", ".join(no_range))
     _report_missing_visuals(robot, path)
-    return assemble(robot.attributes.get("name", path.stem), root)
+    asset = assemble(robot.attributes.get("name", path.stem), root)
+    report_shortfalls(path, [asset])
+    return asset
 
 
 def _by_name(robot: Element, tag: str) -> dict[str, Element]:

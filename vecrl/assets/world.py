@@ -28,6 +28,7 @@ class Ground:
     pose: Pose = field(default_factory=Pose)
     heights: tuple[tuple[float, ...], ...] = ()
     cell_size: tuple[float, float] = (1.0, 1.0)
+    link: str = "world"  # the body of an MJCF file that holds it
 
 
 @dataclass(frozen=True)

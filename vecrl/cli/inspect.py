@@ -126,8 +126,11 @@ def _verdicts(asset: Asset, given: dict[str, float]) -> Iterator[str]:
     from vecrl.locomotion.stance import joint_positions  # this loads torch and Warp, so the tables come first
     from vecrl.locomotion.trial import TRIAL_SECONDS, try_standing
 
-    if asset.anchored and asset.bodies[0].link >= 0:
-        yield f"{asset.name} is fixed to the world, so it need not stand."
+    root_joints = asset.joints[: asset.links[0].body]
+    if asset.anchored and not any(
+        joint.kind == "slide" and asset.pose.rotation[2] @ joint.axis for joint in root_joints
+    ):
+        yield f"{asset.name} is held up by the world, so it need not stand."
         return
     middle = [float(np.mean(dof.range)) if np.isfinite(dof.range).all() else dof.start for dof in asset.dofs]
     poses = {f"keyframe '{name}'": list(positions) for name, positions in asset.keyframes}

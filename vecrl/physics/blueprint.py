@@ -39,5 +39,6 @@ class Blueprint:
     file_grounds: set[str] = field(default_factory=set)
 
     @property
-    def grounds(self) -> list[Ground | Terrain]:
-        return [*self.planes, *([self.terrain] if self.terrain else [])]
+    def grounds(self) -> list[Ground]:
+        """The planes, and then the terrain."""
+        return [*self.planes, *([self.terrain.ground] if self.terrain else [])]

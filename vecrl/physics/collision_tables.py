@@ -8,13 +8,12 @@ import numpy as np
 
 from vecrl.assets import geometry
 from vecrl.assets.description import Link, Shape, Surface
-from vecrl.assets.terrain import Terrain
 from vecrl.physics import records
 from vecrl.physics.blueprint import GROUND, Blueprint, Placement
 from vecrl.physics.pairs import Collider, PairFinder
 from vecrl.physics.records import BOX, CAPSULE, CYLINDER, HULL, PLANE, SPHERE, TERRAIN, Record
 
-# The most points at which a shape touches a plane, or another shape that is no rounder.
+# The most points at which a shape touches a plane.
 POINTS = {SPHERE: 1, CAPSULE: 2, BOX: 4, CYLINDER: 4, HULL: 4}
 SLACK = 1e-4  # m; it keeps rounding from culling what touches
 # The default `max_contacts` has this many spare for terrain, and for contacts between bodies.
@@ -23,6 +22,10 @@ SPARE_CONTACTS = 16
 
 def roughest(surfaces: Sequence[Surface]) -> float:
     return max((surface.friction for surface in surfaces), default=1.0)
+
+
+def _points_between(rounder: int, other: int) -> int:
+    return POINTS[rounder] if rounder == SPHERE or other == CAPSULE else records.FLAT_TOUCHES
 
 
 class CollisionTables:
@@ -36,11 +39,11 @@ class CollisionTables:
         self._tree_of: dict[int, int] = {}  # for each shape that moves
         self.has_ground = bool(blueprint.grounds)
         self.ground_friction = roughest([ground.surface for ground in blueprint.grounds])
-        for ground in blueprint.grounds:
+        for index, ground in enumerate(blueprint.grounds):
             share = ground.surface.friction / self.ground_friction if self.ground_friction else 1.0
             in_file = ground.name in blueprint.file_grounds
-            self._colliders.append(Collider(len(self.shapes), GROUND, ground.name, ground.surface, share, in_file))
-            if isinstance(ground, Terrain):
+            self._colliders.append(Collider(index, GROUND, ground.link, ground.name, ground.surface, share, in_file))
+            if index == len(blueprint.planes):
                 self.shapes.append({"kind": TERRAIN, "body": -1, "link": -1})
             else:
                 pos, axes = ground.pose.pos, ground.pose.rotation.T
@@ -53,7 +56,9 @@ class CollisionTables:
             share = shape.surface.friction / friction if friction else 1.0
             in_file = actor.name in self._blueprint.file_actors
             key = (actor.name, link.name)
-            collider = Collider(len(self.shapes), key, shape.name, shape.surface, share, in_file, actor, link.body)
+            collider = Collider(
+                len(self.shapes), key, link.name, shape.name, shape.surface, share, in_file, actor, link.body
+            )
             self._colliders.append(collider)
             if collider.moves:
                 self._tree_of[collider.index] = tree
@@ -92,26 +97,35 @@ class CollisionTables:
         kinds = [(self.shapes[pair["first"]]["kind"], self.shapes[pair["second"]]["kind"]) for pair in self.pairs]
         on_planes = sum(POINTS[first] for first, second in kinds if second == PLANE)
         on_terrain = [POINTS[first] for first, second in kinds if second == TERRAIN]
-        between = sum(POINTS[first] for first, second in kinds if second < PLANE)
+        between = sum(_points_between(first, second) for first, second in kinds if second < PLANE)
         solids = {
             pair[side]
             for both in self.body_pairs
             for pair in self.pairs[both["first_pair"] : both["end_pair"]]
             for side in ("first", "second")
         }
-        possible = on_planes + records.FIRST_SAMPLE * len(on_terrain) + between
+        possible = on_planes + records.TERRAIN_TOUCHES * len(on_terrain) + between
         usual = on_planes + sum(on_terrain) + 2 * len(on_terrain) + SPARE_CONTACTS * bool(on_terrain)
         usual += min(between, SPARE_CONTACTS + 2 * sum(POINTS[self.shapes[shape]["kind"]] for shape in solids))
         return possible, min(usual, possible)
 
-    def links_with_overruled_friction(self, tree: Record) -> set[int]:
-        """The tree's links that can touch something, but never with their own friction. They count from its first."""
-        acts: dict[int, bool] = defaultdict(bool)
+    def friction_caveats(self, tree: Record) -> dict[int, str]:
+        """For each link whose friction an MJCF file's rules may hide, counted from the tree's first: how."""
+        mixings: dict[int, set[int | None]] = defaultdict(set)  # None where the link's friction plays no part
         for pair in self.pairs:
-            for side, share in zip(("first", "second"), pair["friction_shares"], strict=True):
-                acts[self.shapes[pair[side]]["link"]] |= bool(share) and not pair["frictionless"]
-        links = range(tree["first_link"], tree["end_link"])
-        return {link - links.start for link in links if not acts.get(link, True)}
+            for side, own, other in (("first", 0, 1), ("second", 1, 0)):
+                shares = pair["friction_shares"]
+                mixing = pair["mixing"] if shares[other] else records.PRODUCT
+                mixings[self.shapes[pair[side]]["link"]].add(
+                    None if pair["frictionless"] or not shares[own] else mixing
+                )
+        caveats = {}
+        for index, link in enumerate(range(tree["first_link"], tree["end_link"])):
+            if mixings[link] == {None}:
+                caveats[index] = "has no effect, since the MJCF file's priorities, pairs or condim overrule it"
+            elif records.LARGER in mixings[link]:
+                caveats[index] = "acts only where it exceeds the other surface's, since the MJCF file takes the larger"
+        return caveats
 
     def _add_shape(self, shape: Shape, link: Link, moves: bool, body: int, index: int) -> None:
         pose = link.pose @ shape.pose

@@ -14,7 +14,7 @@ import warp as wp
 
 from vecrl.assets.hulls import MAX_HULL_VERTICES
 from vecrl.physics.model import Model
-from vecrl.physics.records import FIRST_SAMPLE, MAX_CORNERS, RIDGE_SAMPLES
+from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES, MAX_CORNERS
 
 CPU_WIDTH = 16
 CUDA_WIDTH = 1
@@ -43,7 +43,7 @@ class ListLengths(NamedTuple):
         return cls(
             contacts=contacts,
             tangents=contacts if model.rules.cone == "pyramidal" else 1,
-            touches=FIRST_SAMPLE + vertices + RIDGE_SAMPLES if searches or vertices else 4,
+            touches=FIRST_SAMPLE + vertices + LANE_SAMPLES if searches or vertices else 4,
             corners=MAX_CORNERS if searches else 1,
             conjugate=len(model.dofs) if model.collision.body_pairs or model.ball_limits else 1,
         )

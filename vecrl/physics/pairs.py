@@ -17,6 +17,7 @@ class Collider:
 
     index: int  # in the model's shapes
     key: LinkKey
+    link: str
     name: str
     surface: Surface
     friction_share: float  # of its link's friction, which is that of the link's roughest shape
@@ -56,7 +57,7 @@ class PairFinder:
                 return self._record(first, second, surface, LARGER, (0.0, 0.0))
         a, b = first.surface, second.surface
         attracted = a.contype & b.conaffinity or b.contype & a.conaffinity
-        links = (first.key[1], second.key[1] or "world")
+        links = (first.link, second.link)
         parent = _parent_of(first, second) if rules.filter_parents else None
         # MuJoCo lets a body hit a parent that is welded to the world.
         related = parent is not None and (parent.body > 0 or not first.actor.asset.anchored)
@@ -66,7 +67,9 @@ class PairFinder:
 
     def _mixed(self, first: Collider, second: Collider) -> Record:
         a, b = first.surface, second.surface
-        mixing, shares = MIXING_CODES[self._rules.friction_mixing], (first.friction_share, second.friction_share)
+        # What a user adds to a file's scene has the friction that they gave it.
+        mixing = MIXING_CODES[self._rules.friction_mixing] if first.in_file and second.in_file else PRODUCT
+        shares = first.friction_share, second.friction_share
         if a.priority == b.priority:
             surface = Surface(frictionless=a.frictionless and b.frictionless, softness=_mean(a.softness, b.softness))
         else:

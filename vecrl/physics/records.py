@@ -19,8 +19,9 @@ MIXING_CODES = {"product": PRODUCT, "max": LARGER, "geometric": GEOMETRIC, "min"
 TOUCHES_PER_POINT = 3  # a ball in a corner of the terrain
 FLAT_TOUCHES = 4  # what samples are reduced to, if they all push one way
 UNEVEN_TOUCHES = 12  # and on a terrain
-FIRST_SAMPLE = 8 + UNEVEN_TOUCHES  # a box has its corners too
-RIDGE_SAMPLES = 32
+TERRAIN_TOUCHES = 8 + UNEVEN_TOUCHES  # a box has its corners too
+FIRST_SAMPLE = TERRAIN_TOUCHES
+LANE_SAMPLES = 32  # of rims and ridges, beside those of a hull's vertices
 # The kernel's list of polygon corners: two patches, and two buffers to clip one by the other.
 PATCH_CORNERS = 8
 CLIPPED_CORNERS = 2 * PATCH_CORNERS + 1

@@ -96,7 +96,7 @@ class Actor:
         self._imus: dict[int, Imu] = {}
         self._fixed = tree["first_dof"] == tree["first_joint"]
         self._root_is_jointed = asset.bodies[0].link < 0
-        self._overruled_friction = sim._model.collision.links_with_overruled_friction(tree)
+        self._friction_caveats = sim._model.collision.friction_caveats(tree)
 
         fields = sim._table.fields
         own_rows = {
@@ -322,13 +322,11 @@ class Actor:
 
     def _stage_friction(self, call: Transaction, bodies: Names, value: Values | None) -> list[Write]:
         writes = self._stage(call, bodies, friction=("friction", value))
-        if idle := sorted(self._overruled_friction.intersection(link for write in writes for link in write.columns)):
-            self._overruled_friction.difference_update(idle)  # said once
-            logger.warning(
-                "%s: the friction of %s has no effect, since the MJCF file's priorities, pairs or condim overrule it.",
-                call.what,
-                abridged(self._body_names[link] for link in idle),
-            )
+        links: dict[str, list[str]] = {}
+        for link in (link for write in writes for link in write.columns if link in self._friction_caveats):
+            links.setdefault(self._friction_caveats.pop(link), []).append(self._body_names[link])  # said once
+        for caveat, names in links.items():
+            logger.warning("%s: the friction of %s %s.", call.what, abridged(names), caveat)
         return writes
 
     def _stage_inertial(self, call: Transaction, bodies: Names, field: str, value: Values | None) -> list[Write]:

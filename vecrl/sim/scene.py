@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from vecrl.errors import VecrlError, suggest
 from vecrl.physics.blueprint import GROUND, Blueprint, LinkKey, Placement
 from vecrl.physics.model import Model
 from vecrl.rotations import Array
+
+Patterns = str | Sequence[str]
 
 
 class Scene:
@@ -89,7 +92,8 @@ class Scene:
         if samples.ndim != 2 or min(samples.shape) < 2:
             raise VecrlError(f"{what}: heights has shape {samples.shape}. It must be a grid of at least 2 by 2.")
         size = checks.number(f"{what}: cell_size", cell_size, above=0)
-        slope = max_slope if max_slope == math.inf else checks.number(f"{what}: max_slope", max_slope, at_least=0)
+        no_steps = isinstance(max_slope, float) and max_slope == math.inf
+        slope = max_slope if no_steps else checks.number(f"{what}: max_slope", max_slope, at_least=0)
         ground = Ground("", _surface(what, friction), _pose(what, pos, Pose().quat))
         self._blueprint.terrain = terrain.from_heights(ground, samples, (size, size), slope)
 
@@ -107,10 +111,10 @@ class Scene:
         self._check_no_terrain(what)
         pose, size = _pose(what, pos, quat), checks.number(f"{what}: scale", scale, above=0)
         ground = Ground("", _surface(what, friction))
-        if isinstance(mesh, tuple | list):
-            source, triangles = what, _triangles(what, mesh)
-        else:
+        if isinstance(mesh, str | os.PathLike):
             source, triangles = str(mesh), read_triangles(locate(what, mesh))
+        else:
+            source, triangles = what, _triangles(what, mesh)
         self._blueprint.terrain = terrain.from_mesh(ground, size * triangles @ pose.rotation.T + pose.pos, source)
 
     def add_actor(
@@ -155,7 +159,9 @@ class Scene:
             checks.number(f"{what}: friction", friction, at_least=0),
         )
 
-    def exclude_contacts(self, actor: str, other: str, *, bodies: str = ".*", other_bodies: str = ".*") -> None:
+    def exclude_contacts(
+        self, actor: str, other: str, *, bodies: Patterns = ".*", other_bodies: Patterns = ".*"
+    ) -> None:
         """Lets the matching links of two actors pass through each other. `other` may be `actor`, or "ground"."""
         own = self._links("exclude_contacts: bodies", actor, bodies)
         if other == "ground" and other not in self._blueprint.actors:
@@ -166,12 +172,13 @@ class Scene:
             others = self._links("exclude_contacts: other_bodies", other, other_bodies)
         self._blueprint.excluded |= set(map(frozenset, itertools.product(own, others)))
 
-    def _links(self, what: str, actor: str, pattern: str) -> list[LinkKey]:
+    def _links(self, what: str, actor: str, patterns: Patterns) -> list[LinkKey]:
         actors = self._blueprint.actors
         if not isinstance(actor, str) or actor not in actors:
             raise VecrlError(f"exclude_contacts: there is no actor {actor!r} yet. {suggest(actor, actors)}")
         names = [link.name for link in actors[actor].asset.links]
-        return [(actor, names[index]) for index in checks.matching(what, pattern, names)]
+        each = patterns if isinstance(patterns, list | tuple) else [patterns]
+        return [(actor, names[index]) for pattern in each for index in checks.matching(what, pattern, names)]
 
     def _check_no_terrain(self, what: str) -> None:
         if self._blueprint.terrain:
@@ -211,8 +218,9 @@ def _pose(what: str, pos: Vector, quat: Quaternion) -> Pose:
 
 
 def _triangles(what: str, mesh: Any) -> Array:
-    arrays = [checks.array(f"{what}: mesh[{index}]", part) for index, part in enumerate(mesh[:2])]
-    if len(mesh) != 2 or any(array.ndim != 2 or array.shape[1] != 3 or not len(array) for array in arrays):
+    parts = mesh if isinstance(mesh, tuple | list) else ()
+    arrays = [checks.array(f"{what}: mesh[{index}]", part) for index, part in enumerate(parts[:2])]
+    if len(parts) != 2 or any(array.ndim != 2 or array.shape[1] != 3 or not len(array) for array in arrays):
         raise VecrlError(f"{what}: mesh must be a path, or (vertices, faces), each of shape (count, 3).")
     vertices, faces = arrays
     if (faces % 1).any() or faces.min() < 0 or faces.max() >= len(vertices):

@@ -1,5 +1,6 @@
 """The simulator: many copies of a scene, stepped together on one device."""
 
+import logging
 from collections.abc import Callable, Mapping
 
 import torch
@@ -15,6 +16,8 @@ from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.sensors import ContactSensor
 from vecrl.sim.table import Table, ViewGuard
 from vecrl.sim.writes import Transaction, Values, as_floats
+
+logger = logging.getLogger(__name__)
 
 
 class Sim:
@@ -38,6 +41,7 @@ class Sim:
                 actor.name: Actor(self, actor.name, actor.asset, index, self._model.trees[index])
                 for index, actor in enumerate(self._model.actors)
             }
+        self._unseen_scenery = "world" in scene._blueprint.file_actors
         _check_weights(self._model, self._table.fields["dof_inverse_weight"][0])
 
     @property
@@ -88,6 +92,9 @@ class Sim:
         what = "sim.ground_height: points"
         if not (self._model.floors or self._model.terrain):
             raise VecrlError("sim.ground_height: the scene has no ground. Add one, such as with scene.add_ground().")
+        if self._unseen_scenery:
+            logger.warning("sim.ground_height sees planes and terrain, and not the shapes of the actor 'world'.")
+            self._unseen_scenery = False
         tensor = as_floats(what, points, self._device)
         if tensor.shape[-1:] not in ((2,), (3,)):
             raise VecrlError(f"{what} has shape {tuple(tensor.shape)}. Its last size must be 2 or 3.")

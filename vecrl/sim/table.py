@@ -46,8 +46,8 @@ class Table:
         return {name: self.fields[name].clone(memory_format=torch.contiguous_format) for name in STATE | PARAMETERS}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
-        if not state:
-            raise VecrlError("The saved state is empty. Pass what state_dict() returned.")
+        if not isinstance(state, Mapping) or not state:
+            raise VecrlError("The saved state is empty, or is not a dict. Pass what state_dict() returned.")
         for name, saved in state.items():
             if name not in STATE | PARAMETERS or not torch.is_tensor(saved) or saved.shape != self.fields[name].shape:
                 raise VecrlError(f"The saved '{name}' does not fit. Load it into the same scene and number of envs.")

@@ -3,53 +3,82 @@
 import logging
 from pathlib import Path
 from typing import Any
+from xml.sax.saxutils import quoteattr
 
 import mujoco
 
-from vecrl.errors import VecrlError, abridged
+from vecrl.errors import VecrlError
 
 logger = logging.getLogger(__name__)
 
 
 def compile_file(path: Path) -> Any:
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
+        spec = _parse(path)
         try:
-            return spec.compile()
-        except ValueError:
-            missing = _drop_missing_visuals(spec, path)
             model = spec.compile()
+        except ValueError as error:
+            _drop_visual_files(spec)
+            model = spec.compile()
+            logger.warning("%s: leaving out its visual files, which changes no motion. %s", path, _one_line(error))
+        model.names.decode()
+    except UnicodeError:
+        raise VecrlError(f"{path} has names that are not UTF-8. Save it as UTF-8.") from None
     except (ValueError, mujoco.FatalError) as error:
-        raise VecrlError(f"{path}: MuJoCo cannot compile it. {' '.join(str(error).split())}") from None
-    logger.warning("%s: visual files are missing, which changes no motion: %s.", path, abridged(missing))
+        needed = " A mesh must exist if it collides, or gives a body its mass." * ("opening file" in str(error))
+        raise VecrlError(f"{path}: MuJoCo cannot compile it. {_one_line(error)}{needed}") from None
     return model
 
 
 def name_of(model: Any, kind: str, index: int) -> str:
     """`kind` is an element's tag, such as "body". An unnamed one is called "body3"."""
-    return getattr(model, kind)(int(index)).name or f"{kind}{index}"
+    name: str = getattr(model, kind)(int(index)).name
+    if not name:
+        name = f"{kind}{index}"
+        while mujoco.mj_name2id(model, mujoco.mju_str2Type(kind), name) >= 0:
+            name += "_"
+    return name
 
 
-def _drop_missing_visuals(spec: Any, path: Path) -> list[str]:
-    """Removes absent textures, and absent meshes that neither collide nor give a body its mass."""
-    missing = []
+def _parse(path: Path) -> Any:
+    if path.suffix == ".xml":
+        return mujoco.MjSpec.from_file(str(path))
+    # MuJoCo chooses a reader by the suffix, but includes a file with any.
+    spec = mujoco.MjSpec.from_string(f"<mujoco><include file={quoteattr(str(path.absolute()))}/></mujoco>")
+    spec.modelfiledir = str(path.absolute().parent)
+    return spec
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split()).removeprefix("Error: ").rstrip(".") + "."
+
+
+def _drop_visual_files(spec: Any) -> None:
+    """Removes textures, skins, and the meshes that neither collide nor give a body its mass."""
     paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
-    mass_from_geoms = spec.compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE
+    compiler, source = spec.compiler, mujoco.mjtInertiaFromGeom
+    lowest_group, highest_group = compiler.inertiagrouprange
 
     def only_seen(geom: Any) -> bool:
-        has_no_mass = geom.mass == 0 or (geom.density == 0 and not geom.mass > 0)
-        weightless = has_no_mass or (geom.parent.explicitinertial and not mass_from_geoms)
-        return weightless and not (geom.contype or geom.conaffinity or geom.name in paired)
+        has_mass = geom.mass > 0 or (geom.mass != 0 and geom.density > 0)  # a mass that is not given is NaN
+        body_uses_it = compiler.inertiafromgeom == source.mjINERTIAFROMGEOM_TRUE or (
+            compiler.inertiafromgeom == source.mjINERTIAFROMGEOM_AUTO and not geom.parent.explicitinertial
+        )
+        weighs = has_mass and body_uses_it and lowest_group <= geom.group <= highest_group and _moves(geom.parent)
+        return not (weighs or geom.contype or geom.conaffinity or geom.name in paired)
 
     for mesh in list(spec.meshes):
         users = [geom for geom in spec.geoms if geom.meshname == (mesh.name or Path(mesh.file).stem)]
-        if mesh.file and not (path.parent / spec.meshdir / mesh.file).exists() and all(map(only_seen, users)):
-            missing.append(mesh.file)
+        if mesh.file and all(map(only_seen, users)):
             for geom in users:  # sensors may name it, so it stays as a speck
                 geom.type, geom.meshname, geom.size, geom.mass = mujoco.mjtGeom.mjGEOM_SPHERE, "", [1e-3] * 3, 0
             spec.delete(mesh)
     for texture in spec.textures:
-        if texture.file and not (path.parent / spec.texturedir / texture.file).exists():
-            missing.append(texture.file)
-            texture.file, texture.builtin, texture.width, texture.height = "", mujoco.mjtBuiltin.mjBUILTIN_FLAT, 1, 6
-    return missing
+        texture.file, texture.cubefiles = "", [""] * 6
+        texture.builtin, texture.width, texture.height = mujoco.mjtBuiltin.mjBUILTIN_FLAT, 1, 6
+    for skin in list(spec.skins):
+        spec.delete(skin)
+
+
+def _moves(body: Any) -> bool:
+    return body.name != "world" and (bool(body.joints) or _moves(body.parent))

@@ -65,7 +65,7 @@ def actuators_of(model: Any, root: int, path: Path) -> tuple[Actuator, ...]:
             if any(
                 other.dof == actuator.dof and bool(other.stiffness) == bool(actuator.stiffness) for other in actuators
             ):
-                raise VecrlError("another actuator of its kind drives the same joint. Keep one of them")
+                raise VecrlError("another actuator drives the same joint. Keep one with kp and one without, at most")
         except VecrlError as error:
             raise VecrlError(f"{path}, actuator '{name_of(model, 'actuator', index)}': {error}.") from None
         actuators.append(actuator)
@@ -115,12 +115,12 @@ def _bias(model: Any, index: int) -> list[float]:
 
 def _effort_limit(model: Any, joint: int) -> float | None:
     """The most that the joint's actuators can give together, or its own limit if that is less."""
-    efforts = []
+    efforts, gears = [], 3 if model.jnt_type[joint] == mjtJoint.mjJNT_BALL else 1
     for index in np.flatnonzero(model.actuator_trnid[:, 0] == joint).tolist():
         bias, by_position, by_speed = _bias(model, index)
         force = np.abs(model.actuator_forcerange[index]).max() if model.actuator_forcelimited[index] else np.inf
         if model.actuator_ctrllimited[index] and not (by_position or by_speed or disabled(model, "CLAMPCTRL")):
             force = min(force, np.abs(model.actuator_gainprm[index, 0] * model.actuator_ctrlrange[index] + bias).max())
-        efforts.append(force * (np.abs(model.actuator_gear[index, :3]).max() or 1))
+        efforts.append(force * (np.abs(model.actuator_gear[index, :gears]).max() or 1))
     limit = min(sum(efforts) or np.inf, model.jnt_actfrcrange[joint, 1] if model.jnt_actfrclimited[joint] else np.inf)
     return float(limit) if limit < np.inf else None

@@ -10,7 +10,8 @@ import numpy as np
 from mujoco import mjtIntegrator, mjtJoint
 
 from vecrl.assets import inertia
-from vecrl.assets.description import Asset, Body, Inertial, Link, Pose, Site, as_vector
+from vecrl.assets.description import Asset, Body, Inertial, Link, Pose, Shape, Site, as_vector
+from vecrl.assets.hulls import report_shortfalls
 from vecrl.assets.mjcf.compiling import compile_file, name_of
 from vecrl.assets.mjcf.joints import actuators_of, joint_of, keyframes_of
 from vecrl.assets.mjcf.shapes import GROUND_TYPES, contact_rules, ground_of, pose_of, shape_of
@@ -29,12 +30,16 @@ def read_world(path: Path, with_options: bool = True) -> World:
     colliding, is_ground = colliding_geoms(model), np.isin(model.geom_type, GROUND_TYPES)
     solid = colliding & ~is_ground
     roots = np.flatnonzero(model.body_parentid == 0)[0 if (solid & (model.geom_bodyid == 0)).any() else 1 :]
+    assets = tuple(_Tree(model, root, solid).asset(path) for root in roots.tolist())
+    if not assets:
+        raise VecrlError(f"{path} has no <body>. Give the file that holds the robot, or one that includes it.")
+    report_shortfalls(path, assets)
     return World(
         dt=float(model.opt.timestep),
         gravity=as_vector(model.opt.gravity * (not disabled(model, "GRAVITY"))),
         rules=_rules(model),
         grounds=tuple(ground_of(model, geom) for geom in np.flatnonzero(colliding & is_ground).tolist()),
-        assets=tuple(_Tree(model, root, solid).asset(path) for root in roots.tolist()),
+        assets=assets,
     )
 
 
@@ -43,12 +48,34 @@ def read_asset(path: Path) -> Asset:
     world = read_world(path, with_options=False)
     moving = [asset for asset in world.assets if asset.joints or not asset.anchored] or world.assets
     if len(moving) != 1:
-        names = abridged(asset.name for asset in moving) or "none"
+        names = abridged(asset.name for asset in moving)
         raise VecrlError(f"{path} must hold one tree of bodies, and it has: {names}. Use vecrl.Scene.from_mjcf.")
     others = [ground.name for ground in world.grounds] + [a.name for a in world.assets if a is not moving[0]]
     left_out = f"<option> and {abridged(others)}" if others else "<option>"
-    logger.info("%s: taking '%s' without the file's %s; Scene.from_mjcf takes all.", path, moving[0].name, left_out)
-    return moving[0]
+    logger.warning("%s: taking '%s' without the file's %s; Scene.from_mjcf takes all.", path, moving[0].name, left_out)
+    return _with_ground_pairs_as_surfaces(moving[0], {ground.name for ground in world.grounds})
+
+
+def _with_ground_pairs_as_surfaces(asset: Asset, grounds: set[str]) -> Asset:
+    """Files often give a foot its friction in a <pair> with the floor. It should hold on any other ground too."""
+    assert asset.contact_rules
+    surfaces = {
+        shape: surface
+        for first, second, surface in asset.contact_rules.shape_pairs
+        for shape, ground in ((first, second), (second, first))
+        if ground in grounds
+    }
+
+    def resurfaced(shape: Shape) -> Shape:
+        if shape.name not in surfaces:
+            return shape
+        own = shape.surface
+        surface = replace(surfaces[shape.name], contype=own.contype, conaffinity=own.conaffinity)
+        return replace(shape, surface=replace(surface, priority=max(own.priority, 1)))
+
+    return replace(
+        asset, links=tuple(replace(link, shapes=tuple(map(resurfaced, link.shapes))) for link in asset.links)
+    )
 
 
 def _rules(model: Any) -> Rules:
@@ -74,6 +101,7 @@ class _Tree:
         self.model, self.root = model, root
         self.members = np.flatnonzero(model.body_rootid == root).tolist()
         self.solid_geoms = solid_geoms
+        self.has_passive_forces = not (disabled(model, "SPRING") and disabled(model, "DAMPER"))
         self.free = model.body_jntnum[root] > 0 and model.jnt_type[model.body_jntadr[root]] == mjtJoint.mjJNT_FREE
         self.bodies = [Body(link=-1, parent=-1, pose=Pose(), joint=None, inertial=Inertial())]
         self.links: list[Link] = []
@@ -119,7 +147,7 @@ class _Tree:
                 carrier,
                 link=len(self.links),
                 inertial=mass,
-                gravity_compensation=float(model.body_gravcomp[member]),
+                gravity_compensation=float(model.body_gravcomp[member]) if self.has_passive_forces else 0.0,
                 # MuJoCo weighs a lone body on slides as if it could move along all three axes.
                 softness_scale=3 / len(joints) if model.body_simple[member] == 2 else 1.0,
             )

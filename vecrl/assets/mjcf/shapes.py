@@ -29,8 +29,7 @@ def shape_of(model: Any, geom: int) -> Shape:
     kind, size = mjtGeom(model.geom_type[geom]), model.geom_size[geom]
     pose = pose_of(model.geom_pos[geom], model.geom_quat[geom])
     if kind == mjtGeom.mjGEOM_MESH:
-        mesh = model.geom_dataid[geom]
-        shape = convex_hull(model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float), pose)
+        shape = convex_hull(_hull_points(model, model.geom_dataid[geom]), pose)
     elif kind == mjtGeom.mjGEOM_ELLIPSOID:
         shape = convex_hull(_points_on_a_sphere() * size, pose)
     elif kind == mjtGeom.mjGEOM_BOX:
@@ -46,13 +45,24 @@ def ground_of(model: Any, geom: int) -> Ground:
     pose, body = pose_of(model.geom_pos[geom], model.geom_quat[geom]), model.geom_bodyid[geom]
     while body:
         pose, body = pose_of(model.body_pos[body], model.body_quat[body]) @ pose, model.body_parentid[body]
-    ground = Ground(name_of(model, "geom", geom), _surface(model, geom), pose)
+    ground = Ground(
+        name_of(model, "geom", geom), _surface(model, geom), pose, link=name_of(model, "body", model.geom_bodyid[geom])
+    )
     if model.geom_type[geom] == mjtGeom.mjGEOM_PLANE:
         return ground
     field = model.hfield(model.geom_dataid[geom])
     heights = field.data.T * field.size[2]  # its rows run along y
     x, y = (2 * field.size[:2] / np.subtract(heights.shape, 1)).tolist()
     return replace(ground, heights=tuple(map(tuple, heights.tolist())), cell_size=(x, y))
+
+
+def _hull_points(model: Any, mesh: int) -> Array:
+    """The vertices of MuJoCo's own hull, which obeys `maxhullvert`; or all of them, if it made none."""
+    points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float)
+    if model.mesh_graphadr[mesh] < 0:
+        return points
+    graph = model.mesh_graph[model.mesh_graphadr[mesh] :]  # two counts, each vertex's first edge, and each one's index
+    return points[graph[2 + graph[0] : 2 + 2 * graph[0]]]
 
 
 def contact_rules(model: Any) -> ContactRules:

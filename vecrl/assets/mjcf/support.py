@@ -35,7 +35,7 @@ def colliding_geoms(model: Any) -> Any:
 def refuse_unsupported(model: Any, path: Path) -> None:
     found = [*_unsupported_options(model), *_named(model, _unsupported_elements(model))]
     if found:
-        raise VecrlError(f"{path} uses what vecrl does not simulate: {'; '.join(found)}. Remove that from the file.")
+        raise VecrlError(f"{path} uses what vecrl does not simulate: {'; '.join(found)}. Change or remove that.")
 
 
 def report_stand_ins(model: Any, path: Path, with_options: bool) -> None:
@@ -89,6 +89,7 @@ def _unsupported_elements(model: Any) -> list[tuple[str, str, Any]]:
     movable = (model.body_weldid != 0) | (model.body_mocapid[model.body_rootid] >= 0)
     height_fields = colliding & (model.geom_type == mjtGeom.mjGEOM_HFIELD)
     tendon_forces = ("limited", "stiffness", "stiffnesspoly", "damping", "dampingpoly", "frictionloss", "armature")
+    pairs = [{first, second} for first, second in zip(model.pair_geom1, model.pair_geom2, strict=True)]
     joint_drives = [mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT]
     return [
         ("equality constraints", "equality", model.eq_active0 & (not disabled(model, "EQUALITY", "CONSTRAINT"))),
@@ -101,7 +102,12 @@ def _unsupported_elements(model: Any) -> list[tuple[str, str, Any]]:
         ("surfacevel", "geom", colliding[:, None] * model.geom_surfacevel),
         ("adhesion", "pair", model.pair_adhesion),
         ("solreffriction", "pair", model.pair_solreffriction),
-        ("friction that differs by direction", "pair", model.pair_friction[:, 0] != model.pair_friction[:, 1]),
+        (
+            "friction whose first two numbers differ",
+            "pair",
+            (model.pair_dim > 1) * np.diff(model.pair_friction[:, :2]).sum(1),
+        ),
+        ("a second pair of the same geoms", "pair", [geoms in pairs[:index] for index, geoms in enumerate(pairs)]),
         ("a spring on a free joint", "joint", free * model.jnt_stiffness),
         ("polynomial stiffness", "joint", model.jnt_stiffnesspoly),
         ("polynomial damping", "joint", model.dof_dampingpoly[model.jnt_dofadr]),

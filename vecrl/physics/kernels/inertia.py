@@ -3,6 +3,7 @@
 import warp as wp
 
 from .algebra import (
+    Mat3,
     Spatial,
     Symmetric,
     Vec3,
@@ -20,9 +21,11 @@ from .algebra import (
     zero3,
 )
 from .data import Table, Workspace, read3
-from .lanes import any_positive, real
+from .lanes import any_less, any_positive, if_less, real, smaller
 from .spatial import RigidInertia, force_from, momentum, motion_at
 from .tables import Model, Tree
+
+FASTEST_TURN = 0.5  # rad in a step
 
 
 @wp.func
@@ -41,8 +44,32 @@ def inertia(model: Model, tree: Tree, index: int, table: Table, work: Workspace)
         gyroscopic = Spatial(cross3(spin, rigid.rotational * spin), cross3(spin, cross3(spin, rigid.moment)))
         work.inertia[body] = rigid
         work.force[body] = momentum(rigid, acceleration) + gyroscopic
+    if tree.end_body == tree.first_body + 1 and tree.end_dof > tree.first_dof:
+        tame_tumbling(model, work, tree.first_body)
     if any_positive(table[model.row.has_external_force]):
         subtract_external_forces(model, tree, table, work)
+
+
+@wp.func
+def tame_tumbling(model: Model, work: Workspace, body: int) -> None:
+    """An explicit step adds energy to a tumbling body. For a loose one that spins very fast, a drag takes it back."""
+    spin = work.frame[body].velocity.angular
+    fastest = real(FASTEST_TURN * FASTEST_TURN / (model.dt * model.dt))
+    if not any_less(fastest, inner(spin, spin)):
+        return
+    rigid = work.inertia[body]
+    com = rigid.moment * (1.0 / rigid.mass)
+    about_com = columns(
+        rigid.rotational + scaled_identity(-inner(rigid.moment, com)) + symmetric_outer(rigid.moment, com)
+    )
+    angular_momentum = about_com * spin
+    torque = cross3(spin, angular_momentum)
+    adjugate = Mat3(
+        cross3(about_com.y, about_com.z), cross3(about_com.z, about_com.x), cross3(about_com.x, about_com.y)
+    )
+    gain = inner(torque, adjugate * torque) / (inner(about_com.x, adjugate.x) * inner(spin, angular_momentum))
+    drag = if_less(fastest, inner(spin, spin), smaller(gain * model.dt, real(0.5 / model.dt)), real(0.0))
+    work.force[body] = work.force[body] + Spatial(angular_momentum * drag, zero3())
 
 
 @wp.func

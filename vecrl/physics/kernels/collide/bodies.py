@@ -89,7 +89,7 @@ def touch_shapes(model: Model, work: Workspace, pair: Pair) -> int:
 
     end = int(FIRST_SAMPLE)
     for lane in range(WIDTH):
-        if in_lane(gap, lane) < pair.margin and in_lane(gap, lane) > -1e30:
+        if in_lane(gap, lane) < pair.margin and in_lane(gap, lane) > -1e30:  # a lane of NaN kept its first gap
             own = solid_of(first, wp.vec3(0.0), axes, lane)
             met = solid_of(second, vector_in_lane(other_centre - centre, lane), other_axes, lane)
             found = find_manifold(model.vertices, work.corners, own, met, vector_in_lane(guess, lane), pair.margin)

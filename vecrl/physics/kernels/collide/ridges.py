@@ -2,41 +2,31 @@
 
 import warp as wp
 
-from vecrl.physics.records import BOX, RIDGE_SAMPLES
+from vecrl.physics.records import BOX
 
-from ..algebra import vector_in_lane
 from ..data import Workspace
 from ..tables import Model, Ridge, Terrain
 from .manifold import corner_at, find_manifold
-from .samples import put_touch
+from .samples import LaneSamples, add_sample
 from .separation import Separation, Solid, deepest_corner, rounding, separate
-from .terrain_queries import cells_around, in_cells, nearest_surface, no_hit
+from .terrain_queries import cells_around, depth_inside, no_hit
+from .terrain_surface import nearest_surface, way_out
 from .triangle import nearest_on_edge
 
 PROBE = 0.01  # m
 OUTWARD_PREFERENCE = 3.0  # the way out over a ridge is taken unless another is this many times shorter
+INWARDS = -0.3  # a cosine with that way, below which a shape would leave through the ground
 OUTWARDS = 0.995  # a cosine
 
 
 @wp.func
 def sample_ridges(
-    model: Model,
-    work: Workspace,
-    solid: Solid,
-    origin: wp.vec3,
-    extents: wp.vec3,
-    margin: float,
-    lane: int,
-    first: int,
-    end_before: int,
-) -> int:
-    """Puts this lane's samples at `first` on. Returns the end of all lanes' samples."""
+    model: Model, work: Workspace, solid: Solid, centre: wp.vec3, box: wp.vec3, margin: float, before: LaneSamples
+) -> LaneSamples:
+    """`centre` and the half extents `box` are in cells."""
     terrain = model.terrain
-    centre = in_cells(terrain, origin + solid.pos)
-    box = extents * terrain.scale
+    samples = wp.copy(before)
     cells = cells_around(terrain, centre, box[0], box[1])
-    end = int(end_before)
-    count = int(0)
     for i in range(cells.first[0], cells.last[0] + 1):
         for j in range(cells.first[1], cells.last[1] + 1):
             cell = i * terrain.size[1] + j
@@ -62,11 +52,16 @@ def sample_ridges(
                     on_ridge = ridge.start + (ridge.end - ridge.start) * share
                     is_on_ridge = wp.sqrt(astray_squared) < 0.02 * solid.reach * terrain.scale
                     if is_on_ridge and faces_outwards(terrain, on_ridge, found.normal):
-                        slot = slot_for(work, solid, point, lane, first, count)
-                        if slot >= 0:
-                            end = put_touch(work, slot, end, lane, point, found.normal, gap)
-                            count = wp.max(count, slot + 1 - first)
-    return end
+                        samples = add_sample(work, solid, samples, point, found.normal, gap)
+                    else:
+                        # No ridge can push that way, as when a rod cuts through a corner. Its buried part still can be.
+                        middle = point - found.normal * (0.5 * gap)
+                        at = centre + (middle - solid.pos) * terrain.scale
+                        depth = depth_inside(terrain, at)
+                        if depth > 0.0:
+                            out = way_out(terrain, at, depth)
+                            samples = add_sample(work, solid, samples, middle, out.normal, out.distance / terrain.scale)
+    return samples
 
 
 @wp.func
@@ -98,7 +93,8 @@ def separate_from_fin(vertices: wp.array[wp.vec3], solid: Solid, fin: Solid, mar
     guess = fin.z
     for attempt in range(2):
         found = separate(vertices, solid, fin, guess, radius + margin)
-        if attempt == 0 or (found.gap - radius) * OUTWARD_PREFERENCE > best.gap - radius:
+        is_shorter = (found.gap - radius) * OUTWARD_PREFERENCE > best.gap - radius
+        if attempt == 0 or (is_shorter and wp.dot(found.normal, fin.z) > INWARDS):
             best = found
         if attempt > 0 or not best.gap < -0.01 * solid.reach:
             break
@@ -106,6 +102,7 @@ def separate_from_fin(vertices: wp.array[wp.vec3], solid: Solid, fin: Solid, mar
         for index in range(4):
             axis = wp.where(index < 2, wp.where(index == 0, fin.x, solid.x), wp.where(index == 2, solid.y, solid.z))
             axis = axis * wp.sign(wp.dot(axis, solid.pos - fin.pos - fin.z * fin.size[2]))
+            axis = wp.where(wp.dot(axis, fin.z) > INWARDS, axis, -axis)
             gap = wp.dot(axis, deepest_corner(vertices, solid, fin, axis).difference)
             if gap > widest:
                 widest = gap
@@ -117,26 +114,8 @@ def separate_from_fin(vertices: wp.array[wp.vec3], solid: Solid, fin: Solid, mar
 def faces_outwards(terrain: Terrain, point: wp.vec3, normal: wp.vec3) -> bool:
     """Whether the ground can push that way there: then it is the nearest point to one a little way out.
 
-    This drops the ends of a ridge that goes on, and ridges that lie flush with other ground.
+    This drops the ends of a ridge where another goes on, and ridges that lie flush with other ground.
     """
     out = PROBE * terrain.scale
     nearest = nearest_surface(terrain, point + normal * out, out, no_hit(), no_hit())
     return nearest.distance > OUTWARDS * out
-
-
-@wp.func
-def slot_for(work: Workspace, solid: Solid, point: wp.vec3, lane: int, first: int, count: int) -> int:
-    """The next free slot, or -1 for a point that is listed. In a full list, a point may oust an inner neighbour."""
-    neighbour = int(first)
-    least = float(1e30)
-    for slot in range(first, first + count):
-        distance = wp.length(vector_in_lane(work.touches[slot].point, lane) - point)
-        if distance < least:
-            least = distance
-            neighbour = slot
-    if least < 0.02 * solid.reach:
-        return -1
-    if count < RIDGE_SAMPLES:
-        return first + count
-    inner = wp.length(vector_in_lane(work.touches[neighbour].point, lane) - solid.pos) < wp.length(point - solid.pos)
-    return wp.where(inner, neighbour, -1)

@@ -7,15 +7,40 @@ which are weighted towards the deep and the outer samples and move smoothly.
 
 import warp as wp
 
-from vecrl.physics.records import FIRST_SAMPLE
+from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES
 
-from ..algebra import Mat3, Vec3, across, add, cross3, inner, mul, pick, sub, unit_or, vector_with_lane, zero3
+from ..algebra import (
+    Mat3,
+    Vec3,
+    across,
+    add,
+    cross3,
+    inner,
+    mul,
+    pick,
+    sub,
+    unit_or,
+    vector_in_lane,
+    vector_with_lane,
+    zero3,
+)
 from ..data import Touch, Workspace
 from ..lanes import Real, any_less, at_least, if_less, if_positive, is_less, magnitude, real, smaller, with_lane
+from .separation import Solid
 
 FAR = 1e9  # the gap of a lane that has no such touch
 SAME_DIRECTION = 0.85  # a cosine
 SHARED = 1e-4  # of the shape's size: how far each quadrant reaches into the others
+
+
+@wp.struct
+class LaneSamples:
+    """Those that one lane has found so far."""
+
+    lane: int
+    first: int
+    count: int
+    end: int  # of all lanes' samples
 
 
 @wp.func
@@ -40,6 +65,31 @@ def put_touch(work: Workspace, slot: int, end: int, lane: int, point: wp.vec3, n
         with_lane(old.gap, lane, gap),
     )
     return wp.max(end, slot + 1)
+
+
+@wp.func
+def add_sample(
+    work: Workspace, solid: Solid, samples: LaneSamples, point: wp.vec3, normal: wp.vec3, gap: float
+) -> LaneSamples:
+    """Leaves out a point that is listed. In a full list, a point may oust its neighbour if that is further in."""
+    neighbour = int(samples.first)
+    least = float(1e30)
+    for index in range(samples.first, samples.first + samples.count):
+        distance = wp.length(vector_in_lane(work.touches[index].point, samples.lane) - point)
+        if distance < least:
+            least = distance
+            neighbour = index
+    slot = samples.first + samples.count
+    if least < 0.02 * solid.reach:
+        return samples
+    if samples.count == LANE_SAMPLES:
+        if wp.length(vector_in_lane(work.touches[neighbour].point, samples.lane) - solid.pos) > wp.length(
+            point - solid.pos
+        ):
+            return samples
+        slot = neighbour
+    end = put_touch(work, slot, samples.end, samples.lane, point, normal, gap)
+    return LaneSamples(samples.lane, samples.first, wp.min(samples.count + 1, LANE_SAMPLES), end)
 
 
 @wp.func

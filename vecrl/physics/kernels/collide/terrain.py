@@ -17,18 +17,18 @@ from vecrl.physics.records import (
 )
 
 from .. import WIDTH
-from ..algebra import Mat3, Vec3, add, inner, mul, sub, vector_in_lane
+from ..algebra import Mat3, Vec3, add, mul, sub, vector_in_lane
 from ..data import Workspace
 from ..lanes import Real, any_less, if_less, in_lane, real, with_lane
 from ..tables import Model, Pair, Shape, Terrain
 from .bodies import solid_of
 from .ridges import sample_ridges
-from .samples import FAR, put_touch, reduce_samples
-from .shapes import axes_of, extents_of, find_lowest_points
+from .rims import sample_rims
+from .samples import FAR, LaneSamples, put_touch, reduce_samples
+from .shapes import axes_of, extents_of
 from .terrain_bounds import ceiling_near, may_touch
-from .terrain_queries import depth_inside, in_cells, is_hit, nearest_surface, no_hit, way_out
-
-CYLINDER_DIRECTIONS = 2  # a wheel meets a floor and a wall
+from .terrain_queries import depth_inside, in_cells, is_hit, no_hit
+from .terrain_surface import surface_at
 
 
 @wp.struct
@@ -63,26 +63,25 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     if not any_less(real(-FAR), ceiling):
         return 0
 
-    placed = Placed(origin, centre, axes, ceiling)
-    end = int(0)
-    if shape.kind == CYLINDER:
-        end = touch_with_rims(model.terrain, work, shape, placed, pair.margin)
-    else:
-        end = touch_with_corners(model, work, shape, placed, pair.margin)
+    corners = int(0)
+    if shape.kind != CYLINDER:
+        corners = touch_with_corners(model, work, shape, Placed(origin, centre, axes, ceiling), pair.margin)
     if shape.kind == SPHERE:
-        return end
+        return corners
 
-    count = wp.where(shape.kind == HULL, 0, end)
-    first_on_ridge = wp.where(shape.kind == HULL, end, FIRST_SAMPLE)
-    end = first_on_ridge
+    first_free = wp.where(shape.kind == HULL, corners, FIRST_SAMPLE)
+    end = int(first_free)
     for lane in range(WIDTH):
         if in_lane(ceiling, lane) > -FAR:
             solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
-            box = vector_in_lane(extents, lane) + wp.vec3(pair.margin)
-            end = sample_ridges(
-                model, work, solid, vector_in_lane(origin, lane), box, pair.margin, lane, first_on_ridge, end
-            )
-    return reduce_samples(work, end, axes, shape.reach, pair.margin, UNEVEN_TOUCHES, count)
+            at = in_cells(model.terrain, vector_in_lane(origin + centre, lane))
+            box = (vector_in_lane(extents, lane) + wp.vec3(pair.margin)) * model.terrain.scale
+            samples = LaneSamples(lane, first_free, 0, end)
+            if shape.kind == CYLINDER:
+                samples = sample_rims(model.terrain, work, solid, at, box, pair.margin, samples)
+            end = sample_ridges(model, work, solid, at, box, pair.margin, samples).end
+    touches = wp.where(shape.kind == HULL, 0, corners)
+    return reduce_samples(work, end, axes, shape.reach, pair.margin, UNEVEN_TOUCHES, touches)
 
 
 @wp.func
@@ -109,30 +108,6 @@ def touch_with_corners(model: Model, work: Workspace, shape: Shape, placed: Plac
 
 
 @wp.func
-def touch_with_rims(terrain: Terrain, work: Workspace, shape: Shape, placed: Placed, margin: float) -> int:
-    """Which points of a cylinder are lowest depends on the surface, so the surfaces around it are found first."""
-    around = Placed(placed.origin, placed.centre, placed.axes, placed.ceiling)
-    found = probe(terrain, work, around, placed.centre, shape.reach, margin, CYLINDER_DIRECTIONS, FIRST_SAMPLE)
-    points = FIRST_SAMPLE + CYLINDER_DIRECTIONS
-    end = int(0)
-    for surface in range(FIRST_SAMPLE, found):
-        up = work.touches[surface].normal
-        around.ceiling = if_less(work.touches[surface].gap, real(margin), placed.ceiling, real(-FAR))
-        for index in range(points, points + find_lowest_points(shape, placed.axes, up, work, points)):
-            slot = end
-            end = probe(terrain, work, around, placed.centre + work.touches[index].point, 0.0, margin, 1, slot)
-            if end > slot and found > FIRST_SAMPLE + 1:
-                # A point that two surfaces both chose counts for the one that it touches.
-                normal = work.touches[slot].normal
-                rival = 2 * FIRST_SAMPLE + 1 - surface
-                rivalry = if_less(
-                    work.touches[rival].gap, real(margin), inner(normal, work.touches[rival].normal), real(-2.0)
-                )
-                work.touches[slot].gap = if_less(inner(normal, up), rivalry, real(FAR), work.touches[slot].gap)
-    return end
-
-
-@wp.func
 def probe(
     terrain: Terrain, work: Workspace, placed: Placed, point: Vec3, radius: float, margin: float, most: int, slot: int
 ) -> int:
@@ -150,11 +125,7 @@ def probe(
             last = no_hit()
             before_last = no_hit()
             for index in range(wp.where(depth > 0.0, 1, most)):
-                hit = no_hit()
-                if depth > 0.0:
-                    hit = way_out(terrain, at, depth)
-                elif reach > 0.0:
-                    hit = nearest_surface(terrain, at, reach, last, before_last)
+                hit = surface_at(terrain, at, depth, reach, last, before_last)
                 if not is_hit(hit):
                     break
                 on_ball = vector_in_lane(point, lane) - hit.normal * radius

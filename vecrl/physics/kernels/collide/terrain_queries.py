@@ -1,14 +1,11 @@
-"""What a terrain is like at one point. Points and lengths are in the grid's cells."""
+"""The faces of a terrain near a point, and whether the point is inside. Lengths are in the grid's cells."""
 
 import warp as wp
 
 from ..tables import Face, Terrain
-from .triangle import blend, nearest_on_triangle
 
 FLUSH = 1e-4  # m: surfaces this close count as one
-ROUNDING = 1e-4  # cells: a point this close to a face may count as on either side of it
 MAX_LAYERS = 8  # of solids that lie on each other
-WIDEST_SEARCH = 16.0  # cells
 
 
 @wp.struct
@@ -117,88 +114,6 @@ def depth_inside(terrain: Terrain, point: wp.vec3) -> float:
             if layers <= 0 or crossings == 1:
                 break
     return risen
-
-
-@wp.func
-def nearest_point(face: Face, side: float) -> Hit:
-    """The direction from the origin to the face, and the distance. `side` is 1 behind the face and -1 before it."""
-    weights, within = nearest_on_triangle(face.a, face.b, face.c)
-    behind = wp.dot(face.normal, face.a)
-    nearest = blend(weights, face.a, face.b, face.c)
-    distance = wp.length(nearest)
-    # Over an edge, to within rounding, the face's own normal is the more exact.
-    if within or distance < wp.abs(behind) * 1.000001 + 1e-7:
-        return Hit(face.normal * side, wp.abs(behind))
-    return Hit(nearest / distance, distance)
-
-
-@wp.func
-def way_out(terrain: Terrain, point: wp.vec3, depth: float) -> Hit:
-    """For a point that is inside: the nearest point of a face that no other solid covers."""
-    best = Hit(wp.vec3(0.0, 0.0, 1.0), depth * 1.0001 + 1e-6)
-    reach = wp.min(best.distance, 0.25)
-    while True:
-        cells = cells_around(terrain, point, reach, reach)
-        for i in range(cells.first[0], cells.last[0] + 1):
-            row = i * terrain.size[1]
-            for entry in range(terrain.face_starts[row + cells.first[1]], terrain.face_starts[row + cells.last[1] + 1]):
-                face = face_of(terrain, entry, point)
-                behind = wp.dot(face.normal, face.a)
-                if behind > -ROUNDING and behind < best.distance:
-                    hit = nearest_point(face, 1.0)
-                    if hit.distance < best.distance:
-                        hit = uncovered(terrain, point, hit, face.normal)
-                        best = wp.where(hit.distance < best.distance, hit, best)
-        if not (reach < best.distance and reach < WIDEST_SEARCH):
-            break
-        reach = wp.min(best.distance, 4.0 * reach)
-    return Hit(best.normal, -best.distance)
-
-
-@wp.func
-def uncovered(terrain: Terrain, point: wp.vec3, hit: Hit, face_normal: wp.vec3) -> Hit:
-    """Where a wall goes on below a floor, the way out through it is lifted to that floor."""
-    step = hit.normal * hit.distance
-    beyond = (hit.normal + face_normal) * (FLUSH * terrain.scale)
-    covered = depth_inside(terrain, point + step + beyond)
-    if covered == 0.0:
-        return hit
-    lifted = step + wp.vec3(0.0, 0.0, covered + beyond[2])
-    return Hit(wp.normalize(lifted), wp.length(lifted))
-
-
-@wp.func
-def nearest_surface(terrain: Terrain, point: wp.vec3, reach: float, known: Hit, also_known: Hit) -> Hit:
-    """For a point that is outside: the nearest surface that rises above the planes of those already known.
-
-    So a flat ground gives one hit however many triangles meet there, and a floor and a wall give two.
-    """
-    best = Hit(wp.vec3(0.0), reach)
-    cells = cells_around(terrain, point, reach, reach)
-    for i in range(cells.first[0], cells.last[0] + 1):
-        for cell in range(i * terrain.size[1] + cells.first[1], i * terrain.size[1] + cells.last[1] + 1):
-            if point[2] - best.distance < terrain.tops[cell]:
-                for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
-                    face = face_of(terrain, entry, point)
-                    ahead = -wp.dot(face.normal, face.a)
-                    is_near = ahead > -ROUNDING and ahead < best.distance and meets_box(face, wp.vec3(best.distance))
-                    if is_near and not is_in_plane(terrain, face.normal, ahead, known):
-                        hit = nearest_point(face, -1.0)
-                        step = hit.normal * hit.distance
-                        is_new = rises_above(terrain, step, known) and rises_above(terrain, step, also_known)
-                        if hit.distance < best.distance and is_new:
-                            best = Hit(-hit.normal, hit.distance)
-    return best
-
-
-@wp.func
-def is_in_plane(terrain: Terrain, normal: wp.vec3, distance: float, known: Hit) -> bool:
-    return normal == known.normal and distance > known.distance - FLUSH * terrain.scale
-
-
-@wp.func
-def rises_above(terrain: Terrain, step: wp.vec3, known: Hit) -> bool:
-    return wp.dot(known.normal, step) + known.distance > FLUSH * terrain.scale
 
 
 @wp.func
