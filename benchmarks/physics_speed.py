@@ -50,7 +50,6 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--num_envs", type=int, default=2048)
     parser.add_argument("--num_threads", type=int, default=len(available_cores()))
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--noise", type=float, default=standing.TARGET_NOISE, help="of the targets, in radians")
     arguments = parser.parse_args(argv)
     envs, threads = arguments.num_envs, arguments.num_threads
     torch.set_num_threads(1)  # torch only copies the targets, and its idle threads would spin
@@ -58,7 +57,7 @@ def main(argv: list[str] | None = None) -> None:
     prepare: Callable[..., Contest] = mjcf_contest if arguments.robot.suffix == ".xml" else urdf_contest
     sim, model = prepare(arguments.robot, envs, threads)
     robot = sim.actor(sim.actor_names[0])
-    start, targets = sim.state_dict(), standing.random_targets(sim, CONTROL_STEPS, arguments.noise)
+    start, targets = sim.state_dict(), standing.random_targets(sim, CONTROL_STEPS)
     states = np.hstack([np.zeros((envs, 1)), *get_state(robot, fixed_base=False)])
     controls = np.ascontiguousarray(targets.double().transpose(0, 1).repeat_interleave(standing.DECIMATION, 1))
     history = np.ones((*controls.shape[:2], states.shape[1]))  # allocated and touched outside the timing

@@ -21,29 +21,38 @@ def standing_sim(urdf: Path, num_envs: int, device: str, num_threads: int | None
     scene.add_ground()
     scene.add_actor("robot", asset, pos=(0, 0, standing_height(asset, POSE)))
     sim = vecrl.Sim(scene, num_envs, device, num_threads)
-    robot = sim.actor("robot")
-    robot.set_drive(stiffness=STIFFNESS, damping=DAMPING)
-    robot.set_parameters(armature=ARMATURE)
-    robot.set_dof_state(pos=POSE)
+    held_in_pose(sim.actor("robot"))
     return sim
 
 
-def random_targets(sim: vecrl.Sim, control_steps: int, noise: float = TARGET_NOISE) -> torch.Tensor:
+def held_in_pose(robot: vecrl.Actor) -> vecrl.Actor:
+    robot.set_drive(stiffness=STIFFNESS, damping=DAMPING)
+    robot.set_parameters(armature=ARMATURE)
+    robot.set_dof_state(pos=POSE)
+    robot.set_dof_targets(POSE)
+    return robot
+
+
+def random_targets(sim: vecrl.Sim, control_steps: int) -> torch.Tensor:
     pose = sim.actor(sim.actor_names[0]).dof_pos
-    draws = torch.randn(control_steps, *pose.shape, generator=torch.Generator().manual_seed(0))
-    return pose + noise * draws.to(sim.device)
+    noise = torch.randn(control_steps, *pose.shape, generator=torch.Generator().manual_seed(0))
+    return pose + TARGET_NOISE * noise.to(sim.device)
 
 
-def steps_per_second(sim: vecrl.Sim, targets: torch.Tensor) -> float:
+def steps_per_second(sim: vecrl.Sim, targets: torch.Tensor, least_standing: float = 0.99) -> float:
     """Physics steps, through the public API. Raises if the robots did not stay on their feet."""
     robot = sim.actor(sim.actor_names[0])
-    start_height = float(robot.root_pos[:, 2].mean())
+    start_height = float(_height(sim, robot).mean())
     start = time.perf_counter()
     for step in targets:
         robot.set_dof_targets(step)
         sim.step(DECIMATION)
-    standing = float((robot.root_pos[:, 2] > 0.6 * start_height).float().mean())  # this waits for a GPU
+    standing = float((_height(sim, robot) > 0.6 * start_height).float().mean())  # this waits for a GPU
     seconds = time.perf_counter() - start
-    if standing < 0.99:
+    if standing < least_standing:
         raise SystemExit(f"Only {standing:.0%} of the robots are standing, so this timing would mean nothing.")
     return sim.num_envs * len(targets) * DECIMATION / seconds
+
+
+def _height(sim: vecrl.Sim, robot: vecrl.Actor) -> torch.Tensor:
+    return robot.root_pos[:, 2] - sim.ground_height(robot.root_pos[:, :2])

@@ -2,12 +2,17 @@
 
 import pytest
 
-from benchmarks import cuda_compile, gpu_check, physics_speed, reference
+from benchmarks import contact_costs, cuda_compile, gpu_check, physics_speed, reference
 
 
 def test_the_speed_benchmark_simulates_the_same_thing_in_both_engines(capsys):
     physics_speed.main(["--num_envs", "16", "--repeats", "1"])
     assert "ratio" in capsys.readouterr().out
+
+
+def test_the_cost_benchmark_keeps_its_robots_standing_on_every_ground(capsys):
+    contact_costs.main(["--num_envs", "64", "--repeats", "1"])
+    assert capsys.readouterr().out.count("times the plane's cost") == len(contact_costs.SURROUNDINGS)
 
 
 def test_the_gpu_check_fails_when_the_device_differs_from_the_record(capsys, monkeypatch):

@@ -6,22 +6,36 @@ diagonal. So the Newton matrix is the mass matrix of a heavier tree, and neither
 
 import warp as wp
 
-from .algebra import add, inner, mul, symmetric_outer, zero6
+from .algebra import Spatial, SpatialMatrix, add, inner, mul, symmetric_outer, zero6
 from .data import Pivot, Workspace
 from .joints import add_dof_motion, along_dof, dof_column
-from .spatial import force_from, inertia_from, motion_at
+from .spatial import as_matrix, force_from, inertia_from, motion_at
 from .tables import Model, Tree
 
 
 @wp.func
+def add_to_body(work: Workspace, body: int, inertia: SpatialMatrix, load: Spatial) -> None:
+    """For the next `eliminate`. The first one overwrites, which saves clearing and copying a matrix for each body."""
+    if work.is_added_to[body] != 0:
+        work.articulated[body] = work.articulated[body] + inertia
+        work.load[body] = work.load[body] + load
+    else:
+        work.articulated[body] = inertia
+        work.load[body] = load
+        work.is_added_to[body] = 1
+
+
+@wp.func
 def eliminate(model: Model, tree: Tree, work: Workspace) -> None:
-    """Leaves to root. Takes `articulated`, `curvature` and `gradient`; gives `pivot` and a partial `direction`."""
-    for index in range(tree.first_body, tree.end_body):
-        work.load[index] = zero6()
+    """Leaves to root. Takes the inertias, `curvature` and `gradient`; gives `pivot` and a partial `direction`."""
     for index in range(tree.end_body - 1, tree.first_body - 1, -1):
         body = model.bodies[index]
-        inertia = work.articulated[index]
-        load = work.load[index]
+        inertia = as_matrix(work.inertia[index])
+        load = zero6()
+        if work.is_added_to[index] != 0:
+            inertia = inertia + work.articulated[index]
+            load = work.load[index]
+            work.is_added_to[index] = 0
         for dof in range(body.end_dof - 1, body.first_dof - 1, -1):
             column = dof_column(model, work, dof, inertia)
             inverse_inertia = 1.0 / (along_dof(model, work, dof, column) + work.curvature[dof])
@@ -32,8 +46,8 @@ def eliminate(model: Model, tree: Tree, work: Workspace) -> None:
             inertia = inertia + symmetric_outer(response, column)
             load = load + response * residual
         if body.parent >= 0:
-            work.articulated[body.parent] = work.articulated[body.parent] + inertia_from(inertia, work.offset[index])
-            work.load[body.parent] = work.load[body.parent] + force_from(load, work.offset[index])
+            offset = work.offset[index]
+            add_to_body(work, body.parent, inertia_from(inertia, offset), force_from(load, offset))
 
 
 @wp.func

@@ -61,10 +61,20 @@ def drive_force(terms: JointTerms, acceleration: Real) -> Real:
 @wp.func
 def joint_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real]:
     """The force with which a joint resists this acceleration, and that force's slope."""
-    zero = real(0.0)
+    drive, drive_slope = drive_derivatives(terms, acceleration)
+    force = terms.inertia * acceleration + terms.passive_force + drive
+    return with_friction_and_limit(terms, acceleration, force, terms.inertia + drive_slope)
+
+
+@wp.func
+def drive_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real]:
     drive = drive_force(terms, acceleration)
-    force = terms.inertia * acceleration + terms.passive_force - drive
-    slope = terms.inertia + if_less(magnitude(drive), terms.effort_limit, terms.drive_slope, zero)
+    return -drive, if_less(magnitude(drive), terms.effort_limit, terms.drive_slope, real(0.0))
+
+
+@wp.func
+def with_friction_and_limit(terms: JointTerms, acceleration: Real, force: Real, slope: Real) -> tuple[Real, Real]:
+    zero = real(0.0)
     if terms.any_friction:
         friction = clip(terms.friction_force + terms.friction_slope * acceleration, terms.friction_limit)
         force = force + friction

@@ -80,6 +80,14 @@ class Pivot:
 
 
 @wp.struct
+class Kink:
+    """A dof whose force is not linear along the search direction, in some lane."""
+
+    dof: int
+    saturates: Real  # 1 where its drive is one of the reasons
+
+
+@wp.struct
 class Conjugate:
     """One dof's share of the vectors of the conjugate gradient method."""
 
@@ -112,7 +120,8 @@ class Workspace:
     force: wp.array[Spatial]  # what the body needs, beyond gravity and external forces, to accelerate as it does
     motion: wp.array[Spatial]  # an acceleration on its way from the root to the leaves
     load: wp.array[Spatial]  # a force on its way from the leaves to the root
-    articulated: wp.array[SpatialMatrix]
+    articulated: wp.array[SpatialMatrix]  # what contacts and children add to `inertia` ...
+    is_added_to: wp.array[int]  # ... and to `load`, if anything
     # Per dof.
     axis: wp.array[Vec3]
     terms: wp.array[JointTerms]
@@ -121,6 +130,7 @@ class Workspace:
     gradient: wp.array[Real]
     curvature: wp.array[Real]  # what the joint adds to the Newton matrix's diagonal
     direction: wp.array[Real]
+    kinks: wp.array[Kink]
     # Per tree.
     spans: wp.array[Span]
     # As in `Lists`.

@@ -10,7 +10,6 @@ from .data import Table, Workspace, read3, read_quat, write
 from .kinematics import has_ball_joint
 from .lanes import if_less, magnitude, real
 from .quaternions import compose, from_rotation_vector, to_rotation_vector, turned
-from .spatial import as_matrix
 from .tables import Model, Tree
 
 
@@ -30,8 +29,6 @@ def integrate(model: Model, table: Table, work: Workspace) -> None:
 @wp.func
 def damp_after_solve(model: Model, table: Table, work: Workspace) -> None:
     """MuJoCo's way: replaces the acceleration a by the a' for which (M + dt D) a' = M a."""
-    for body in range(model.forest.end_body):
-        work.articulated[body] = as_matrix(work.inertia[body])
     for dof in range(model.forest.end_dof):
         added = table[model.row.joint_damping + dof] * model.joint_damping.after_solve
         if model.dofs[dof].resists != 0:

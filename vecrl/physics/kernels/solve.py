@@ -2,8 +2,8 @@
 
 import warp as wp
 
-from .algebra import add, inner, mul
-from .articulated import eliminate, spread
+from .algebra import add, inner, mul, zero6
+from .articulated import add_to_body, eliminate, spread
 from .constrain import joint_derivatives
 from .contact_cost import add_contact_load, contact_gradient, contact_hessian, relative_motion
 from .coupling import couple, coupled_lanes
@@ -11,7 +11,7 @@ from .data import Span, Table, Workspace
 from .joints import along_dof
 from .lanes import Real, any_positive, if_less, real
 from .line_search import line_search
-from .spatial import as_matrix, force_from, inertia_from, momentum
+from .spatial import force_from, inertia_from, momentum
 from .tables import Model, Tree
 
 MAX_ITERATIONS = 50
@@ -67,8 +67,8 @@ def minimise(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
         descent = real(0.0)
         for dof in range(tree.first_dof, tree.end_dof):
             descent = descent - work.gradient[dof] * work.direction[dof]
-        measure_direction(tree, work, contacts)
-        advance(tree, work, contacts, line_search(model, tree, work, contacts, descent, live))
+        slope, curvature = measure_direction(tree, work, contacts)
+        advance(tree, work, contacts, line_search(model, tree, work, contacts, slope, curvature, descent, live))
         live = if_less(scale * TOLERANCE, descent, live, zero)
         if not any_positive(live):
             break
@@ -108,24 +108,31 @@ def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
 @wp.func
 def newton_direction(model: Model, tree: Tree, work: Workspace, contacts: Span) -> None:
     """Fills `direction` and `motion`, leaving out the Hessians of contacts between two moving bodies."""
-    for body in range(tree.first_body, tree.end_body):
-        work.articulated[body] = as_matrix(work.inertia[body])
     for slot in range(contacts.first, contacts.end):
         if work.contacts[slot].other < 0:
-            touching = work.contacts[slot].body
             hessian = inertia_from(contact_hessian(model, work, slot), work.contacts[slot].point)
-            work.articulated[touching] = work.articulated[touching] + hessian
+            add_to_body(work, work.contacts[slot].body, hessian, zero6())
     eliminate(model, tree, work)
     spread(model, tree, work, True)
 
 
 @wp.func
-def measure_direction(tree: Tree, work: Workspace, contacts: Span) -> None:
-    """How each body's force (kept in `load`) and each contact's error change along the direction."""
+def measure_direction(tree: Tree, work: Workspace, contacts: Span) -> tuple[Real, Real]:
+    """How each body's force (kept in `load`) and each contact's error change along the direction.
+
+    Returns the slope and the curvature of the bodies' own part of the cost.
+    """
+    slope = real(0.0)
+    curvature = real(0.0)
     for body in range(tree.first_body, tree.end_body):
-        work.load[body] = momentum(work.inertia[body], work.motion[body])
+        motion = work.motion[body]
+        change = momentum(work.inertia[body], motion)
+        work.load[body] = change
+        slope = slope + inner(motion, work.force[body])
+        curvature = curvature + inner(motion, change)
     for slot in range(contacts.first, contacts.end):
         work.contacts[slot].error_step = relative_motion(work, slot)
+    return slope, curvature
 
 
 @wp.func

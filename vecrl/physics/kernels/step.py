@@ -12,7 +12,7 @@ from .collide.contacts import Tally, keep_touches, limit_ball_joints
 from .collide.plane import touch_plane
 from .collide.terrain import touch_terrain
 from .constrain import constrain
-from .data import Conjugate, Contact, Frame, JointTerms, Lists, Pivot, Span, Table, Touch, Workspace
+from .data import Conjugate, Contact, Frame, JointTerms, Kink, Lists, Pivot, Span, Table, Touch, Workspace
 from .inertia import inertia
 from .integrate import average_forces, integrate
 from .kinematics import kinematics
@@ -93,6 +93,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
             motion=wp.zeros(shape=bodies, dtype=Spatial),
             load=wp.zeros(shape=bodies, dtype=Spatial),
             articulated=wp.zeros(shape=bodies, dtype=SpatialMatrix),
+            is_added_to=wp.zeros(shape=bodies, dtype=int),
             axis=wp.zeros(shape=dofs, dtype=Vec3),
             terms=wp.zeros(shape=dofs, dtype=JointTerms),
             pivot=wp.zeros(shape=dofs, dtype=Pivot),
@@ -100,6 +101,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
             gradient=wp.zeros(shape=dofs, dtype=Real),
             curvature=wp.zeros(shape=dofs, dtype=Real),
             direction=wp.zeros(shape=dofs, dtype=Real),
+            kinks=wp.zeros(shape=dofs, dtype=Kink),
             spans=wp.zeros(shape=wp.static(bodies + 1), dtype=Span),
             contacts=lists.contacts,
             tangents=lists.tangents,

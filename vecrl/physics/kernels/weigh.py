@@ -25,7 +25,7 @@ from .inertia import body_inertia, centre_of_mass
 from .joints import add_dof_motion
 from .kinematics import reference_kinematics
 from .lanes import Real, if_less, real
-from .spatial import as_matrix, inertia_from
+from .spatial import inertia_from
 from .tables import Model, Tree
 
 
@@ -34,7 +34,7 @@ def weigh(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
     zero = real(0.0)
     reference_kinematics(model, tree, work)
     for index in range(tree.first_body, tree.end_body):
-        work.articulated[index] = as_matrix(body_inertia(model, table, work, index))
+        work.inertia[index] = body_inertia(model, table, work, index)
     for dof in range(tree.first_dof, tree.end_dof):
         work.curvature[dof] = table[model.row.armature + dof]
         work.gradient[dof] = zero
