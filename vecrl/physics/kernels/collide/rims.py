@@ -7,7 +7,7 @@ from ..tables import Terrain
 from .samples import LaneSamples, add_sample
 from .separation import Solid
 from .shapes import SIN_120
-from .terrain_queries import cells_around, depth_inside, face_of, is_hit, meets_box, no_hit
+from .terrain_queries import cells_around, depth_inside, entries_in_row, face_of, is_hit, meets_box, no_hit
 from .terrain_surface import surface_at
 
 
@@ -21,8 +21,8 @@ def sample_rims(
     cells = cells_around(terrain, centre, box[0], box[1])
     buried = depth_inside(terrain, centre) > 0.0
     for i in range(cells.first[0], cells.last[0] + 1):
-        row = i * terrain.size[1]
-        for entry in range(terrain.face_starts[row + cells.first[1]], terrain.face_starts[row + cells.last[1] + 1]):
+        first_entry, end_entry = entries_in_row(terrain, cells, i)
+        for entry in range(first_entry, end_entry):
             face = face_of(terrain, entry, centre)
             if face.normal == last or not (meets_box(face, box) or (buried and samples.count == 0)):
                 continue

@@ -43,6 +43,13 @@ def cells_around(terrain: Terrain, point: wp.vec3, reach_x: float, reach_y: floa
 
 
 @wp.func
+def entries_in_row(terrain: Terrain, cells: Cells, i: int) -> tuple[int, int]:
+    """The cells of one row are neighbours in the list of faces."""
+    row = i * terrain.size[1]
+    return terrain.face_starts[row + cells.first[1]], terrain.face_starts[row + cells.last[1] + 1]
+
+
+@wp.func
 def cell_under(terrain: Terrain, point: wp.vec3) -> int:
     return cell_along(point[0], terrain.size[0]) * terrain.size[1] + cell_along(point[1], terrain.size[1])
 

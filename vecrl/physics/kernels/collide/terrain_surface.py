@@ -3,7 +3,7 @@
 import warp as wp
 
 from ..tables import Face, Terrain
-from .terrain_queries import FLUSH, Hit, cells_around, depth_inside, face_of, is_hit, meets_box, no_hit
+from .terrain_queries import FLUSH, Hit, cells_around, depth_inside, entries_in_row, face_of, is_hit, meets_box, no_hit
 from .triangle import blend, nearest_on_triangle
 
 ROUNDING = 1e-4  # cells: a point this close to a face may count as on either side of it
@@ -41,8 +41,8 @@ def way_out(terrain: Terrain, point: wp.vec3, depth: float) -> Hit:
     while True:
         cells = cells_around(terrain, point, reach, reach)
         for i in range(cells.first[0], cells.last[0] + 1):
-            row = i * terrain.size[1]
-            for entry in range(terrain.face_starts[row + cells.first[1]], terrain.face_starts[row + cells.last[1] + 1]):
+            first_entry, end_entry = entries_in_row(terrain, cells, i)
+            for entry in range(first_entry, end_entry):
                 face = face_of(terrain, entry, point)
                 behind = wp.dot(face.normal, face.a)
                 if behind > -ROUNDING and behind < best.distance:
@@ -85,8 +85,8 @@ def nearest_wall(terrain: Terrain, point: wp.vec3, came_along: wp.vec3, reach: f
     best = Hit(wp.vec3(0.0), reach)
     cells = cells_around(terrain, point, reach, reach)
     for i in range(cells.first[0], cells.last[0] + 1):
-        row = i * terrain.size[1]
-        for entry in range(terrain.face_starts[row + cells.first[1]], terrain.face_starts[row + cells.last[1] + 1]):
+        first_entry, end_entry = entries_in_row(terrain, cells, i)
+        for entry in range(first_entry, end_entry):
             face = face_of(terrain, entry, point)
             behind = wp.dot(face.normal, face.a)
             is_wall = wp.abs(face.normal[2]) < 0.9 and wp.dot(face.normal, came_along) > -0.9
