@@ -37,30 +37,39 @@ def sample_ridges(
                 # A ridge that lies in several of these cells is taken in the first.
                 is_first = i == wp.max(cells.first[0], int(low[0])) and j == wp.max(cells.first[1], int(low[1]))
                 clear = wp.max(low - centre, centre - wp.max(ridge.start, ridge.end)) - box
-                if not is_first or wp.max(clear) > 0.0:
-                    continue
-                fin = fin_under(terrain, ridge, centre, solid)
-                apart = separate_from_fin(model.vertices, solid, fin, margin)
-                if not apart.gap < rounding(solid) + margin:
-                    continue
-                found = find_manifold(model.vertices, work.corners, solid, fin, apart.normal, margin)
-                for index in range(found.first, found.first + found.count):
-                    point = corner_at(work.corners, index)
-                    gap = work.corners[index][3]
-                    on_fin = centre + (point - found.normal * gap - solid.pos) * terrain.scale
-                    share, astray_squared = nearest_on_edge(ridge.start - on_fin, ridge.end - on_fin)
-                    on_ridge = ridge.start + (ridge.end - ridge.start) * share
-                    is_on_ridge = wp.sqrt(astray_squared) < 0.02 * solid.reach * terrain.scale
-                    if is_on_ridge and faces_outwards(terrain, on_ridge, found.normal):
-                        samples = add_sample(work, solid, samples, point, found.normal, gap)
-                    else:
-                        # No ridge can push that way, as when a rod cuts through a corner. Its buried part still can be.
-                        middle = point - found.normal * (0.5 * gap)
-                        at = centre + (middle - solid.pos) * terrain.scale
-                        depth = depth_inside(terrain, at)
-                        if depth > 0.0:
-                            out = way_out(terrain, at, depth)
-                            samples = add_sample(work, solid, samples, middle, out.normal, out.distance / terrain.scale)
+                if is_first and wp.max(clear) <= 0.0:
+                    samples = sample_ridge(model, work, solid, centre, ridge, margin, samples)
+    return samples
+
+
+@wp.func
+def sample_ridge(
+    model: Model, work: Workspace, solid: Solid, centre: wp.vec3, ridge: Ridge, margin: float, before: LaneSamples
+) -> LaneSamples:
+    terrain = model.terrain
+    samples = wp.copy(before)
+    fin = fin_under(terrain, ridge, centre, solid)
+    apart = separate_from_fin(model.vertices, solid, fin, margin)
+    if not apart.gap < rounding(solid) + margin:
+        return samples
+    found = find_manifold(model.vertices, work.corners, solid, fin, apart.normal, margin)
+    for index in range(found.first, found.first + found.count):
+        point = corner_at(work.corners, index)
+        gap = work.corners[index][3]
+        on_fin = centre + (point - found.normal * gap - solid.pos) * terrain.scale
+        share, astray_squared = nearest_on_edge(ridge.start - on_fin, ridge.end - on_fin)
+        on_ridge = ridge.start + (ridge.end - ridge.start) * share
+        is_on_ridge = wp.sqrt(astray_squared) < 0.02 * solid.reach * terrain.scale
+        if is_on_ridge and faces_outwards(terrain, on_ridge, found.normal):
+            samples = add_sample(work, solid, samples, point, found.normal, gap)
+        else:
+            # The ridge cannot push that way, as when a rod cuts through a corner. So the buried part is pushed out.
+            middle = point - found.normal * (0.5 * gap)
+            at = centre + (middle - solid.pos) * terrain.scale
+            depth = depth_inside(terrain, at)
+            if depth > 0.0:
+                out = way_out(terrain, at, depth)
+                samples = add_sample(work, solid, samples, middle, out.normal, out.distance / terrain.scale)
     return samples
 
 
