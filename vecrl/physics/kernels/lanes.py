@@ -1,6 +1,7 @@
 """`Real`, the number that holds one float for each environment of a block."""
 
 import ctypes
+import inspect
 from typing import Any
 
 import warp as wp
@@ -77,6 +78,12 @@ if_less = _builtin("if_less", Real, a=Real, b=Real, yes=Real, no=Real)  # per la
 any_less = _builtin("any_less", bool, a=Real, b=Real)  # whether a < b in some lane
 in_lane = _builtin("in_lane", float, x=Real, lane=int)
 with_lane = _builtin("with_lane", Real, x=Real, lane=int, value=float)
+
+
+def called_func(function: Any) -> Any:
+    """Like `wp.func`, for a long search with several callers. Inlining each call makes CUDA slow to compile."""
+    can_choose = "inline" in inspect.signature(wp.func).parameters  # not in Warp 1.17
+    return wp.func(function, inline=False) if can_choose and WIDTH == 1 else wp.func(function)
 
 
 @wp.func

@@ -8,6 +8,7 @@ import warp as wp
 
 from vecrl.physics.records import CAPSULE, CLIPPED_CORNERS, CYLINDER, HULL, PATCH_CORNERS
 
+from ..lanes import called_func
 from .separation import Separation, Solid, rounding, separate, support
 
 TILT = 0.15  # what lies within this angle of facing the other shape is part of the patch
@@ -51,7 +52,7 @@ def put_corner(corners: Corners, index: int, point: wp.vec3, gap: float) -> None
     corners[index] = wp.vec4(point[0], point[1], point[2], gap)
 
 
-@wp.func
+@called_func
 def find_manifold(
     vertices: wp.array[wp.vec3], corners: Corners, one: Solid, another: Solid, guess: wp.vec3, margin: float
 ) -> Manifold:
@@ -127,7 +128,7 @@ def is_flat(vertices: wp.array[wp.vec3], corners: Corners, solid: Solid, patch: 
     return True
 
 
-@wp.func
+@called_func
 def find_patch(
     vertices: wp.array[wp.vec3], corners: Corners, solid: Solid, facing: wp.vec3, angle: float, first: int
 ) -> Patch:

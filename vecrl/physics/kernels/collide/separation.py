@@ -9,6 +9,7 @@ import warp as wp
 
 from vecrl.physics.records import BOX, CAPSULE, CYLINDER, HULL
 
+from ..lanes import called_func
 from .triangle import blend, nearest_on_triangle
 
 MAX_PASSES = 6
@@ -79,7 +80,7 @@ def deepest_corner(vertices: wp.array[wp.vec3], first: Solid, second: Solid, nor
     return Corner(on_first - support(vertices, second, normal), on_first)
 
 
-@wp.func
+@called_func
 def separate(vertices: wp.array[wp.vec3], first: Solid, second: Solid, guess: wp.vec3, enough: float) -> Separation:
     """Stops early once the gap is known to be `enough`. An overlap is the least among directions near `guess`."""
     clearance = CLEARANCE * wp.min(first.reach, second.reach)

@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from ..lanes import called_func
 from ..tables import Face, Terrain
 
 FLUSH = 1e-4  # m: surfaces this close count as one
@@ -97,7 +98,7 @@ def crossing(face: Face) -> tuple[int, float]:
     return int(side_a), face.a[2] + (at_b * (face.b[2] - face.a[2]) + at_c * (face.c[2] - face.a[2])) / whole
 
 
-@wp.func
+@called_func
 def depth_inside(terrain: Terrain, point: wp.vec3) -> float:
     """How far straight up it is to the open air. A point is inside if more faces above it face up than down."""
     cell = cell_under(terrain, point)

@@ -2,6 +2,7 @@
 
 import warp as wp
 
+from ..lanes import called_func
 from ..tables import Face, Terrain
 from .terrain_queries import FLUSH, Hit, cells_around, depth_inside, entries_in_row, face_of, is_hit, meets_box, no_hit
 from .triangle import blend, nearest_on_triangle
@@ -33,7 +34,7 @@ def nearest_point(face: Face, side: float) -> Hit:
     return Hit(nearest / distance, distance)
 
 
-@wp.func
+@called_func
 def way_out(terrain: Terrain, point: wp.vec3, depth: float) -> Hit:
     """For a point that is inside: the nearest point of a face that no other solid covers."""
     best = Hit(wp.vec3(0.0, 0.0, 1.0), depth * 1.0001 + 1e-6)
@@ -96,7 +97,7 @@ def nearest_wall(terrain: Terrain, point: wp.vec3, came_along: wp.vec3, reach: f
     return best
 
 
-@wp.func
+@called_func
 def nearest_surface(terrain: Terrain, point: wp.vec3, reach: float, known: Hit, also_known: Hit) -> Hit:
     """For a point that is outside: the nearest surface that rises above the planes of those already known.
 
