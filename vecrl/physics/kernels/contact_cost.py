@@ -4,7 +4,7 @@ import warp as wp
 
 from .algebra import Symmetric, Vec3, add, mul, sub
 from .cone import cone_derivatives, cone_gradient, cone_hessian
-from .data import Contact, Workspace
+from .data import Workspace
 from .lanes import Real
 from .pyramid import pyramid_derivatives, pyramid_gradient, pyramid_hessian
 from .spatial import force_from, motion_at

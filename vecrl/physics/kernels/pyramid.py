@@ -5,7 +5,7 @@ Each of the four edges, normal +- mu tangent, costs weight x^2 / 2 while the err
 
 import warp as wp
 
-from .algebra import Symmetric, Vec3, add, cross3, inner, mul, scaled_identity, sub, symmetric_outer
+from .algebra import Symmetric, Vec3, add, cross3, inner, mul, sub, symmetric_outer
 from .data import Contact
 from .lanes import Real, if_less, real
 

@@ -7,7 +7,7 @@ from vecrl.physics.records import CAPSULE, FIRST_SAMPLE, FLAT_TOUCHES, HULL, SPH
 from .. import WIDTH
 from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, sub, unit_or, vector_in_lane, zero3
 from ..data import Table, Workspace
-from ..lanes import Real, any_less, in_lane, larger, real, sign_of
+from ..lanes import any_less, in_lane, larger, real, sign_of
 from ..tables import Bound, Model, Pair, Shape, Tree
 from .contacts import Tally, keep_touches
 from .manifold import corner_at, find_manifold

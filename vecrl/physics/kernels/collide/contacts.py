@@ -4,7 +4,7 @@ import warp as wp
 
 from vecrl.physics.records import CAPSULE, GEOMETRIC, PLANE, PRODUCT, SMALLER
 
-from ..algebra import Vec3, across, add, cross3, inner, length3, mul, pick, splat, sub, unit_or, zero3
+from ..algebra import across, add, cross3, length3, mul, pick, splat, sub, unit_or, zero3
 from ..contact_cost import point_on_other
 from ..data import Contact, Table, Workspace, read3
 from ..lanes import (

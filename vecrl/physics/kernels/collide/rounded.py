@@ -4,7 +4,7 @@ import warp as wp
 
 from vecrl.physics.records import CYLINDER
 
-from ..algebra import Mat3, Vec3, across, add, cross3, inner, length3, mul, pick, splat, sub, transposed, unit_or
+from ..algebra import Mat3, Vec3, add, cross3, inner, length3, mul, pick, splat, sub, transposed, unit_or
 from ..data import Touch, Workspace
 from ..lanes import Real, any_less, at_least, clip, if_less, larger, magnitude, real, sign_of
 from ..tables import Shape
