@@ -167,7 +167,7 @@ class Link:
     pose: Pose = Pose()  # in the body's frame
     shapes: tuple[Shape, ...] = ()
     sensed_by: int = -1  # the link above, if a contact sensor there feels this link too
-    collision_meshes: tuple[str, ...] = ()  # the files that its hulls came from
+    collision_meshes: tuple[str, ...] = ()  # unused, but saved checkpoints have it
     # Its contacts soften with how readily a point accelerates: this one, or else the body's centre of mass.
     weighed_at: Vector | None = None
 

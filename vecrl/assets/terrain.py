@@ -73,9 +73,9 @@ def solid_surface(terrain: Terrain, floor: float | None) -> Array:
     return np.concatenate([triangles, _with_area(walls)])
 
 
-def ridges(triangles: Array) -> Array:
+def ridges(triangles: Array, normals: NDArray[Any]) -> Array:
     """Returns (count, 3, 3): the start, end and outward direction of each convex edge."""
-    edges, normals = _edges(triangles), normals_of(triangles).astype(np.float32)
+    edges = _edges(triangles)
     first, second = edges.first[edges.opposed], edges.second[edges.opposed]
     creased = np.abs(normals[first // 3] - normals[second // 3]).sum(1) > LEAST_RIDGE_ANGLE
     first, second = first[creased], second[creased]

@@ -18,7 +18,6 @@ class Part:
     where: str
     inertial: Inertial
     shapes: tuple[Shape, ...]
-    collision_meshes: tuple[str, ...]
     pose: Pose = field(default_factory=Pose)  # in the parent's frame
     joint: Joint | None = None  # None when fixed to the parent
     dont_collapse: bool = False
@@ -41,7 +40,7 @@ def assemble(name: str, root: Part) -> Asset:
         members[body].append((part, pose))
         pending += [(child, len(links)) for child in reversed(part.children)]
         sensed_by = -1 if starts_body or part.dont_collapse else above
-        links.append(Link(part.name, body, pose, part.shapes, sensed_by, part.collision_meshes))
+        links.append(Link(part.name, body, pose, part.shapes, sensed_by))
 
     bodies = [replace(body, inertial=_merged_inertial(parts)) for body, parts in zip(bodies, members, strict=True)]
     moved_mass = [body.inertial.mass for body in bodies]

@@ -90,18 +90,17 @@ def _pose(element: Element) -> Pose:
 
 
 def _part(link: Element, path: Path) -> Part:
-    shapes, meshes = [], []
+    shapes = []
     for collision in link.all("collision"):
         geometry = collision.required("geometry")
         if len(geometry.children) != 1:
             raise geometry.error(f"<geometry> must hold exactly one of: {', '.join(GEOMETRIES)}.")
         form = geometry.children[0]
         if form.tag == "mesh":
-            meshes.append(form.text("filename"))
             shapes.append(_hull(form, _pose(collision), path))
         else:
             shapes.append(_shape(form, _pose(collision)))
-    return Part(link.text("name"), link.where, _inertial(link, shapes), tuple(shapes), tuple(meshes))
+    return Part(link.text("name"), link.where, _inertial(link, shapes), tuple(shapes))
 
 
 def _hull(mesh: Element, pose: Pose, path: Path) -> Shape:

@@ -39,6 +39,11 @@ class Blueprint:
     file_grounds: set[str] = field(default_factory=set)
 
     @property
+    def least_time_constant(self) -> float:
+        """A constraint that is faster than two steps would be unstable."""
+        return 2 * self.dt if self.rules.stable_softness else 0.0
+
+    @property
     def grounds(self) -> list[Ground]:
         """The planes, and then the terrain."""
         return [*self.planes, *([self.terrain.ground] if self.terrain else [])]

@@ -30,7 +30,7 @@ class Model:
         self.links: list[Record] = []
         self.frames: list[Record] = []
         self.collision = CollisionTables(blueprint)
-        self._least_time_constant = 2 * self.dt * self.rules.stable_softness
+        self._least_time_constant = blueprint.least_time_constant
         self._values: dict[str, list[Any]] = defaultdict(list)
         self._append(ground_friction=self.collision.ground_friction if blueprint.grounds else 0.0)
         for actor in self.actors:

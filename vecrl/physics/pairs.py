@@ -33,7 +33,7 @@ class Collider:
 class PairFinder:
     def __init__(self, blueprint: Blueprint) -> None:
         self._rules = blueprint.rules
-        self._least_time_constant = 2 * blueprint.dt * blueprint.rules.stable_softness
+        self._least_time_constant = blueprint.least_time_constant
         self._excluded = set(blueprint.excluded)
         for actor in blueprint.actors.values():
             if actor.self_collision and not actor.asset.contact_rules:

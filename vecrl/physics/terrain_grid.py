@@ -20,9 +20,10 @@ def terrain_record(terrain: terrains.Terrain, floor: float | None) -> Record:
     cell_size = terrain.cell_size or _cell_size(triangles)
     origin = np.append(triangles[..., :2].min((0, 1)) - cell_size, 0)  # an empty ring of cells surrounds it
     corners = ((triangles - origin) / cell_size).astype(np.float32)
-    size = np.floor(corners[..., :2].max((0, 1))).astype(int) + 2
+    footprint = corners[..., :2].max((0, 1))
+    size = np.floor(footprint).astype(int) + 2
     normals = terrains.normals_of(triangles).astype(np.float32)
-    ridges = terrains.ridges(triangles)
+    ridges = terrains.ridges(triangles, normals)
     ends = ((ridges[:, :2] - origin) / cell_size).astype(np.float32)
 
     face_starts, face_ids, cells = _filed(corners, size)
@@ -34,7 +35,7 @@ def terrain_record(terrain: terrains.Terrain, floor: float | None) -> Record:
         "origin": origin,
         "scale": 1 / cell_size,
         "size": size,
-        "footprint": corners[..., :2].max((0, 1)),
+        "footprint": footprint,
         "bottom": corners[..., 2].min(),
         "lowest": terrain.triangles[..., 2].min(),
         "faces": np.concatenate([corners, normals[:, None]], 1),

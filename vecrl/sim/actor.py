@@ -233,7 +233,7 @@ class Actor:
         call = self._begin("set_controls", envs)
         if not self._asset.actuators:
             raise VecrlError(f"{call.what}: it has no MJCF actuators. Use set_dof_targets or set_dof_forces.")
-        stage_controls(call, self._asset, self._fields, _given(call, controls))
+        stage_controls(call, self._asset.actuators, self._dof_names, self._fields, _given(call, controls))
         self._sim._commit(call)
 
     def set_body_forces(

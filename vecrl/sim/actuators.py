@@ -1,16 +1,21 @@
 """Turns an MJCF file's controls into the targets and forces of its drives."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 
-from vecrl.assets.description import Asset
+from vecrl.assets.description import Actuator
 from vecrl.sim.selection import constant
 from vecrl.sim.writes import Transaction, Values, Write
 
 
-def stage_controls(call: Transaction, asset: Asset, fields: Mapping[str, torch.Tensor], controls: Values) -> None:
-    actuators, dof_names = asset.actuators, [dof.name for dof in asset.dofs]
+def stage_controls(
+    call: Transaction,
+    actuators: Sequence[Actuator],
+    dof_names: list[str],
+    fields: Mapping[str, torch.Tensor],
+    controls: Values,
+) -> None:
     names, everyone = [actuator.name for actuator in actuators], tuple(range(len(actuators)))
     for given in call.parse("controls", fields["dof_targets"], controls, everyone, names):
         device = given.value.device
