@@ -76,6 +76,7 @@ def test_a_terminal_gets_a_live_panel(tmp_path):
         output = b""
         while b"Evaluate it" not in output:
             output += screen.read1()
+        process.wait()  # closing the terminal first would fail its last write
     assert process.returncode == 0
     assert all(figure.encode() in output for figure in [*FIGURES, "\x1b[", "reward: upright"])
 
