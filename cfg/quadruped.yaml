@@ -1,40 +1,63 @@
 sim: {dt: 0.005, decimation: 4}
-env: {num_envs: 2048, episode_length: 1000, clip_actions: 6.0}
+env: {num_envs: 1024, episode_length: 1000, clip_actions: 6.0}
 
-# Falls come at sharp changes of command, so training has more and larger ones than evaluation.
 task:
+  joint_friction: null # found from the model
+  reward_scales: null
+  corner_speed: 0.5
+  tracking_width: 0.7
+  delay: 0.01
+  delay_spread: 1.0
+  push_speed: 0.5
+  # Falls come at sharp changes of command, so training has more and larger ones than evaluation.
   command_forward: [-1.2, 1.2]
   command_sideways: [-1.2, 1.2]
   command_turning: [-1.2, 1.2]
-  command_period: 1.6
+  command_period: 2.0
+  command_standing: 0.05
+  command_spinning: 0.05
 
 rewards:
-  track_lin_vel: 2.0
-  track_ang_vel: 0.75
+  track_lin_vel: 3.0
+  track_ang_vel: 1.5
   bounce: -1.0
   wobble: -0.03
-  tilt: -10.0
+  tilt: -5.0
   height: -2.0
   pose: -0.05
   torque: -1.0e-4
   action_rate: -0.01
-  in_step: 0.5
-  foot_height: -1.0
-  foot_slip: -0.05
+  in_step: 2.0
+  foot_height: -2.0
+  foot_slip: -0.2
   collision: -0.5
   fall: -50.0
 
 observations:
+  ang_vel: {noise: 0.2, history: 2}
+  gravity: {noise: 0.05}
+  dof_pos: {noise: 0.01, history: 2}
+  dof_vel: {noise: 1.0}
+  actions: {history: 2}
   lin_vel: {groups: [critic]}
   height: {groups: [critic]}
   feet_touching: {groups: [critic]}
 
+randomize:
+  friction: {set: [0.5, 1.25], together: true}
+  mass: {scale: [0.9, 1.1]}
+  payload: {parameter: mass, bodies: $root, scale: [1.0, 1.2]}
+  com: {bodies: $root, add: [-0.02, 0.02]}
+  stiffness: {scale: [0.9, 1.1], together: true}
+  damping: {scale: [0.8, 1.2], together: true}
+  motor_strength: {scale: [0.9, 1.1]}
+
 train:
-  max_iterations: 280
+  max_iterations: 400
   rollout_steps: 16
   epochs: 3
-  minibatches: 8
-  gamma: 0.97
+  minibatches: 4
+  gamma: 0.95
   gae_lambda: 0.9
   target_kl: 0.02
   activation: silu
@@ -49,4 +72,8 @@ play:
     command_sideways: [-1.0, 1.0]
     command_turning: [-1.0, 1.0]
     command_period: 5.0
+    command_standing: 0.0
+    command_spinning: 0.0
     start_noise: 0.1
+    delay_spread: 0.0
+    push_speed: 0.0

@@ -11,7 +11,7 @@ from vecrl.config.text import Entry, expand_dotted, located
 from vecrl.errors import VecrlError
 
 # These tables gather entries from every layer, and null removes one. Any other table is replaced whole.
-_GATHERING = ("rewards", "observations", "play.task")
+_GATHERING = ("rewards", "observations", "randomize", "play.task")
 
 
 def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> Settings:
@@ -51,6 +51,8 @@ def for_evaluation(settings: Settings, overrides: Mapping[str, Any]) -> Settings
     if not play.observation_noise:
         quiet = {name: replace(term, noise=0.0) for name, term in settings.observations.items()}
         settings = replace(settings, observations=quiet)
+    if not play.randomize:
+        settings = replace(settings, randomize={})
     return with_overrides(with_overrides(settings, pinned), overrides)
 
 

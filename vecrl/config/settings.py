@@ -16,6 +16,9 @@ Fraction = Annotated[float, Range(at_least=0, at_most=1)]
 Count = Annotated[int, Range(at_least=1)]
 Seed = Annotated[int, Range(at_least=0, at_most=2**63 - 1)]
 Activation = Literal["elu", "relu", "silu", "tanh"]
+Parameter = Literal[
+    "friction", "mass", "com", "stiffness", "damping", "motor_strength", "armature", "joint_damping", "joint_friction"
+]
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,20 @@ class ObservationSettings:
     scale: Finite = 1.0
     noise: NonNegative = 0.0  # uniform within plus or minus this, before scaling; never for the critic
     history: Count = 1  # how many steps are stacked, newest first
+
+
+@dataclass(frozen=True)
+class RandomizeSettings:
+    """Exactly one of `scale`, `add` and `set` is given, as the ends of a uniform draw."""
+
+    parameter: Parameter | None = None  # unset is the entry's name
+    actor: str | None = None  # unset is the scene's first
+    bodies: str | None = None  # a pattern, or $root; unset is all
+    dofs: str | None = None
+    scale: tuple[NonNegative, NonNegative] | None = None
+    add: tuple[Finite, Finite] | None = None
+    set: tuple[Finite, Finite] | None = None
+    together: bool = False  # one draw for all the bodies or dofs
 
 
 @dataclass(frozen=True)
@@ -71,6 +88,7 @@ class PlaySettings:
     episode_length: Count | None = None  # unset is env.episode_length as the task's YAML gives it
     seed: Seed = 0
     observation_noise: bool = False
+    randomize: bool = False
     task: dict[str, Any] = field(default_factory=dict)  # task settings that evaluation pins
 
 
@@ -82,5 +100,6 @@ class Settings:
     task: Any = None  # an instance of the task's Config
     rewards: dict[str, Finite] = field(default_factory=dict)
     observations: dict[str, ObservationSettings] = field(default_factory=dict)
+    randomize: dict[str, RandomizeSettings] = field(default_factory=dict)
     train: TrainSettings = TrainSettings()
     play: PlaySettings = PlaySettings()

@@ -30,6 +30,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 # An installed wheel has tasks/ and cfg/ inside the package, and a checkout has them beside it.
 _HOME = _PACKAGE if (_PACKAGE / "tasks").is_dir() else _PACKAGE.parent
 BUILT_IN_FOLDER = _HOME / "tasks"
+CFG_FOLDER = _HOME / "cfg"
 
 
 def built_in_tasks() -> dict[str, Path]:
@@ -129,7 +130,7 @@ def _built_in_file(name: str) -> Path | None:
 
 
 def _yaml_of(source: Path) -> Path | None:
-    folder = _HOME / "cfg" if source.parent == BUILT_IN_FOLDER else source.parent
+    folder = CFG_FOLDER if source.parent == BUILT_IN_FOLDER else source.parent
     found = [path for suffix in (".yaml", ".yml") if (path := folder / (source.stem + suffix)).is_file()]
     if len(found) > 1:
         raise VecrlError(f"Both {found[0]} and {found[1]} exist. Remove one of them.")

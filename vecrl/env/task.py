@@ -13,6 +13,7 @@ from vecrl.config.settings import Settings
 from vecrl.env.buffers import Buffers
 from vecrl.env.observations import Observations
 from vecrl.env.random import Random
+from vecrl.env.randomizer import Randomizer
 from vecrl.env.terms import Metrics, RewardWeights, TermChecker, Terms
 from vecrl.errors import VecrlError
 from vecrl.sim.scene import Scene
@@ -43,6 +44,7 @@ class VecTask:
     terminated: torch.Tensor  # (envs,) bool: some cause of `compute_terminations` holds
     reset_buf: torch.Tensor  # (envs,) bool: terminated or timed out
     rew_buf: torch.Tensor  # (envs,)
+    _motors: Any = None  # the `Motors` part, if there is one, for the export
     __latest: Terms
 
     # Hooks.
@@ -99,6 +101,7 @@ class VecTask:
         self.num_envs = settings.env.num_envs
         self.dt = settings.sim.dt * settings.sim.decimation
         self.__assets = assets
+        self._records: dict[str, str] = {}  # text files for the run's folder, by name
         scene = Scene(settings.sim.dt, settings.sim.gravity, settings.sim.max_contacts)
         with assets.active():
             created = self.create_scene(scene)
@@ -233,6 +236,8 @@ class VecTask:
         self.add_state("actions", self.num_actions)
         self.add_state("last_actions", self.num_actions)
         everywhere = torch.ones(self.num_envs, dtype=torch.bool, device=self.device)
+        self.__randomizer = Randomizer(self.settings.randomize, self.sim, self.random)
+        self.__randomizer.draw(everywhere)
         self.sim.reset()  # so that the first episode starts as every later one does
         self.__buffers.reset(everywhere)
         self.__run("reset_envs", everywhere)
@@ -296,6 +301,7 @@ class VecTask:
         return truncated, {"rewards": weighted, "terminations": causes, "metrics": metrics}
 
     def __restart(self, envs: torch.Tensor) -> None:
+        self.__randomizer.draw(envs)
         self.sim.reset(envs)
         self.__buffers.reset(envs)
         self.__observations.forget(envs)

@@ -1,7 +1,25 @@
-"""Parts that locomotion tasks compose. Create them in `setup`: they keep their state in the task."""
+"""Parts that locomotion tasks compose. Create them in `setup`, unless they say otherwise. The task holds their state."""
 
 from vecrl.locomotion.commands import VelocityCommand
+from vecrl.locomotion.frames import heading, rotate
 from vecrl.locomotion.gait import Gait
+from vecrl.locomotion.motors import Motors
+from vecrl.locomotion.pushes import push
+from vecrl.locomotion.robot import RobotConfig, load_robot
+from vecrl.locomotion.scan import HeightScan
 from vecrl.locomotion.stance import standing_height
+from vecrl.locomotion.terrain import Terrain
 
-__all__ = ["Gait", "VelocityCommand", "standing_height"]
+__all__ = [
+    "Gait",
+    "HeightScan",
+    "Motors",
+    "RobotConfig",
+    "Terrain",
+    "VelocityCommand",
+    "heading",
+    "load_robot",
+    "push",
+    "rotate",
+    "standing_height",
+]

@@ -9,6 +9,7 @@ from vecrl.errors import VecrlError
 from vecrl.sim.actor import Actor
 
 SETTLING_SECONDS = 1.0  # after each new command, left out of the metrics
+LEAST_MOTION = 0.1  # the length of a command that is not one to stand
 
 Interval = tuple[float, float]
 
@@ -16,17 +17,33 @@ Interval = tuple[float, float]
 class VelocityCommand:
     """`value` is (envs, 3): forward and sideways speed and turning rate, in the root's frame.
 
-    Each is uniform in its (low, high), and is drawn again every `period` seconds of an episode.
+    Each is uniform in its (low, high), and is drawn again every `period` seconds of an episode. A share
+    `standing` of the draws is all zero, and a share `spinning` only turns.
     """
 
     def __init__(
-        self, task: VecTask, robot: Actor, *, forward: Interval, sideways: Interval, turning: Interval, period: float
+        self,
+        task: VecTask,
+        robot: Actor,
+        *,
+        forward: Interval,
+        sideways: Interval,
+        turning: Interval,
+        period: float,
+        standing: float = 0.0,
+        spinning: float = 0.0,
     ) -> None:
         ranges = []
         for name, interval in {"forward": forward, "sideways": sideways, "turning": turning}.items():
             ranges.append(checks.vector(f"The {name} command range", interval, 2))
             if interval[0] > interval[1]:
                 raise VecrlError(f"The {name} command range is {list(interval)}. Give the lower end first.")
+        self._standing = checks.number("The share of standing commands", standing, at_least=0)
+        self._in_place = standing + checks.number("The share of spinning commands", spinning, at_least=0)
+        if self._in_place > 1:
+            raise VecrlError(
+                f"The shares of standing and spinning commands add up to {self._in_place:g}. Keep within 1."
+            )
         self._task = task
         self._robot = robot
         self._low, self._high = torch.tensor(ranges, device=task.device).T
@@ -42,7 +59,15 @@ class VelocityCommand:
     def draw(self, envs: torch.Tensor) -> None:
         """Call in `reset_envs`, with its mask."""
         fresh = self._task.random.uniform(self._low, self._high, 3)
+        if self._in_place:
+            kind = self._task.random.uniform(0, 1, 1)
+            fresh[:, :2] *= kind >= self._in_place
+            fresh[:, 2:] *= kind >= self._standing
         torch.where(envs[:, None], fresh, self.value, out=self.value)
+
+    def moving(self) -> torch.Tensor:
+        """(envs,) bool: whether the last action answered a command other than to stand."""
+        return self._followed.square().sum(1) > LEAST_MOTION**2
 
     def errors(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The length of the planar velocity's error in m/s, and the size of the turning rate's in rad/s."""

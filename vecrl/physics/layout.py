@@ -23,6 +23,8 @@ STATE = {
     "dof_vel": Field("dof"),  # a free joint's six are the linear, then the angular velocity, in the world's frame
     "warm_start": Field("dof"),
     "dof_targets": Field("dof"),
+    "waiting_targets": Field("dof"),
+    "target_wait": Field("dof"),  # physics steps until those act; zero if none are waiting
     "added_force": Field("dof"),
     "dof_force": Field("dof"),
     "contact_force": Field("link", (3,)),
@@ -42,6 +44,8 @@ PARAMETERS = {
     "joint_friction": Field("dof"),
     "drive_stiffness": Field("dof"),
     "drive_damping": Field("dof"),
+    "drive_strength": Field("dof"),
+    "drive_corner_speed": Field("dof"),
     "dof_pos_limits": Field("dof", (2,)),
     "dof_vel_limits": Field("dof"),
     "dof_effort_limits": Field("dof"),

@@ -148,6 +148,8 @@ class Model:
             dof_effort_limits=np.inf if joint.effort_limit is None else joint.effort_limit,
             drive_stiffness=sum(actuator.stiffness for actuator in actuators),
             drive_damping=sum(actuator.damping for actuator in actuators),
+            drive_strength=1.0,
+            drive_corner_speed=np.inf,
             armature=joint.armature,
             joint_damping=joint.damping,
             joint_friction=joint.friction,

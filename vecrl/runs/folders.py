@@ -41,6 +41,8 @@ def record_task(folder: Path, task: VecTask, iteration: int) -> None:
         folder = folder / f"resumed_at_{iteration:06d}"
     (folder / "source").mkdir(parents=True, exist_ok=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(plain(task.settings), sort_keys=False), encoding="utf-8")
+    for name, text in task._records.items():
+        (folder / name).write_text(text, encoding="utf-8")
     names: set[str] = set()
     for source in reversed(source_files(type(task))):
         name = source.name

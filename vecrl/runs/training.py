@@ -166,8 +166,14 @@ class Training:
         self._recent = RecentEpisodes(header.recent_episodes)
 
         # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
-        then = (before.env.num_envs, before.sim, plain(before.task), set(header.assets.values()))
-        if then != (now.env.num_envs, now.sim, self._settings["task"], set(task._loaded_assets.values())):
+        then = (before.env.num_envs, before.sim, before.randomize, plain(before.task), set(header.assets.values()))
+        if then != (
+            now.env.num_envs,
+            now.sim,
+            now.randomize,
+            self._settings["task"],
+            set(task._loaded_assets.values()),
+        ):
             logger.warning("The number of environments, their settings or a robot changed, so they start afresh.")
             return
         self.learner.observations = self._env.move(task.load_state_dict(section(checkpoint.tensors, "task")))

@@ -10,7 +10,7 @@ from vecrl.assets.description import Asset
 from vecrl.errors import VecrlError, abridged
 from vecrl.physics.layout import FIELDS
 from vecrl.physics.records import Record
-from vecrl.sim.actuators import stage_controls
+from vecrl.sim.actuators import stage_controls, stage_targets
 from vecrl.sim.selection import Envs, Names, constant, index_tensor, select_names
 from vecrl.sim.sensors import ContactSensor, Imu
 from vecrl.sim.writes import Transaction, Values, Write
@@ -68,10 +68,12 @@ class Actor:
     dof_force = _Read("set_dof_forces")
     dof_targets = _Read("set_dof_targets")
     dof_pos_limits = _Read("set_parameters(pos_limits=...)")
-    dof_vel_limits = _Read(None)
+    dof_vel_limits = _Read("set_drive(speed_limit=...)")
     dof_effort_limits = _Read("set_drive(effort_limit=...)")
     drive_stiffness = _Read("set_drive(stiffness=...)")
     drive_damping = _Read("set_drive(damping=...)")
+    drive_strength = _Read("set_drive(strength=...)")
+    drive_corner_speed = _Read("set_drive(corner_speed=...)")
     armature = _Read("set_parameters(armature=...)")
     joint_damping = _Read("set_parameters(joint_damping=...)")
     joint_friction = _Read("set_parameters(joint_friction=...)")
@@ -216,10 +218,18 @@ class Actor:
         self._stage(call, dofs, dof_pos=("pos", pos), dof_vel=("vel", vel))
         self._sim._commit(call, "needs_poses")
 
-    def set_dof_targets(self, targets: Values, *, envs: Envs = None, dofs: Names = None) -> None:
-        """The positions that the drives pull towards, until they are set again."""
+    def set_dof_targets(
+        self, targets: Values, *, envs: Envs = None, dofs: Names = None, delay: Values | None = None
+    ) -> None:
+        """The positions that the drives pull towards, until they are set again.
+
+        They act after `delay` seconds, rounded to physics steps: one number, or one per environment. Each call
+        replaces any targets that are still waiting.
+        """
         call = self._begin("set_dof_targets", envs)
-        self._stage(call, dofs, dof_targets=("targets", _given(call, targets)))
+        columns = select_names(f"{call.what}: dofs", dofs, self._dof_names, self._sim.device)
+        writes = call.parse("targets", self._fields["dof_targets"], _given(call, targets), columns, self._dof_names)
+        stage_targets(call, self._fields, writes, delay, self._sim.dt)
         self._sim._commit(call)
 
     def set_dof_forces(self, forces: Values, *, envs: Envs = None, dofs: Names = None) -> None:
@@ -251,16 +261,32 @@ class Actor:
         damping: Values | None = None,
         effort_limit: Values | None = None,
         *,
+        speed_limit: Values | None = None,
+        corner_speed: Values | None = None,
+        strength: Values | None = None,
         envs: Envs = None,
         dofs: Names = None,
     ) -> None:
-        """The drive gives clip(stiffness (target - position) - damping speed + force, +-effort_limit)."""
+        """The drive gives clip(strength (stiffness (target - position) - damping speed + force), +-effort_limit).
+
+        In the direction of motion, the limit falls linearly from `corner_speed` to zero at `speed_limit`. A strength
+        below 1 lowers the limit too.
+        """
         call = self._begin("set_drive", envs)
         call.spreads_columns = True
         gains = self._stage(call, dofs, drive_stiffness=("stiffness", stiffness), drive_damping=("damping", damping))
         _forbid_negative(call, gains)
-        for write in self._stage(call, dofs, dof_effort_limits=("effort_limit", effort_limit)):
+        limits = self._stage(
+            call,
+            dofs,
+            dof_effort_limits=("effort_limit", effort_limit),
+            dof_vel_limits=("speed_limit", speed_limit),
+            drive_corner_speed=("corner_speed", corner_speed),
+        )
+        for write in limits:
             call.forbid(write, ~(write.value >= 0), "must be zero or more; use math.inf for no limit.")
+        for write in self._stage(call, dofs, drive_strength=("strength", strength)):
+            call.forbid(write, ~((write.value > 0) & write.value.isfinite()), "must be finite, and above zero.")
         self._sim._commit(call)
 
     def set_parameters(

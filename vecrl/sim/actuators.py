@@ -1,10 +1,12 @@
-"""Turns an MJCF file's controls into the targets and forces of its drives."""
+"""What the drives are told: targets, at once or after a delay, and an MJCF file's controls."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import torch
 
 from vecrl.assets.description import Actuator
+from vecrl.errors import VecrlError
 from vecrl.sim.selection import constant
 from vecrl.sim.writes import Transaction, Values, Write
 
@@ -28,4 +30,35 @@ def stage_controls(
             if places:
                 dofs = tuple(dof_names.index(chosen[place].dof) for place in places)
                 part = values if len(places) == len(chosen) else values[..., constant(places, torch.int64, device)]
-                call.add(Write(given.what, fields[field], dofs, part))
+                write = Write(given.what, fields[field], dofs, part)
+                if takes_targets:
+                    stage_targets(call, fields, [write])
+                else:
+                    call.add(write)
+
+
+def stage_targets(
+    call: Transaction,
+    fields: Mapping[str, torch.Tensor],
+    writes: Sequence[Write],
+    delay: Values | None = None,
+    dt: float = 1.0,
+) -> None:
+    """`writes` are to `dof_targets`. With a delay, the kernel makes them once it has counted down `target_wait`."""
+    steps = constant(0.0, torch.float32, fields["target_wait"].device)
+    for seconds in call.parse("delay", fields["target_wait"], _no_dict(call, delay), (0,), ()):
+        call.forbid(seconds, ~((seconds.value >= 0) & seconds.value.isfinite()), "must be finite, and zero or more.")
+        steps = (seconds.value / dt).round()
+    for write in writes:
+        call.add(replace(write, target=fields["target_wait"], value=steps))
+        if delay is None:
+            call.add(write)
+        else:
+            call.add(replace(write, target=fields["waiting_targets"]))
+            call.add(replace(write, value=torch.where(steps == 0, write.value, call.current(write))))
+
+
+def _no_dict(call: Transaction, delay: Values | None) -> Values | None:
+    if isinstance(delay, Mapping):
+        raise VecrlError(f"{call.what}: delay must be one number, or one per environment. For some joints, use dofs=.")
+    return delay

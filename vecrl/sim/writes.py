@@ -67,6 +67,11 @@ class Transaction:
             raise VecrlError(f"{self.what}: {argument} must be {target.shape[1]} numbers or a tensor, not a dict.")
         return self.stage(argument, target, value, tuple(range(target.shape[1])), ())
 
+    def current(self, write: Write) -> torch.Tensor:
+        """What `write` would replace."""
+        values = write.target[:, _as_index(write.columns, write.target.device)]
+        return values if self.envs.ids is None else values[self.envs.ids]
+
     def forbid(self, write: Write, wrong: torch.Tensor, rule: str) -> None:
         """Refuses the call if `wrong` holds in a selected environment."""
         if self.envs.mask is not None:

@@ -3,7 +3,7 @@
 import warp as wp
 
 from .data import JointTerms, Table, Workspace
-from .lanes import Real, any_positive, clip, if_less, larger, magnitude, real, smaller
+from .lanes import Real, any_positive, clip, if_less, if_positive, larger, magnitude, real, smaller
 from .softness import soften
 from .tables import Model, Tree
 
@@ -31,9 +31,13 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
 
     target = smaller(larger(table[row.dof_targets + dof], real(joint.target_range[0])), real(joint.target_range[1]))
     spring = table[row.drive_stiffness + dof] * (target - position)
-    terms.drive_force = spring - table[row.drive_damping + dof] * speed + table[row.added_force + dof]
-    terms.drive_slope = table[row.drive_damping + dof] * model.drive_damping.in_solve
-    terms.effort_limit = table[row.dof_effort_limits + dof]
+    strength = table[row.drive_strength + dof]
+    terms.drive_force = (spring - table[row.drive_damping + dof] * speed + table[row.added_force + dof]) * strength
+    terms.drive_slope = table[row.drive_damping + dof] * model.drive_damping.in_solve * strength
+    braking = table[row.dof_effort_limits + dof] * smaller(strength, real(1.0))
+    driving = driving_limit(model, table, dof, braking, magnitude(speed))
+    terms.least_drive = -if_less(speed, real(0.0), driving, braking)
+    terms.most_drive = if_less(speed, real(0.0), braking, driving)
 
     terms.friction_limit = table[row.joint_friction + dof]
     terms.any_friction = any_positive(terms.friction_limit)
@@ -54,8 +58,24 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
 
 
 @wp.func
+def driving_limit(model: Model, table: Table, dof: int, effort: Real, speed: Real) -> Real:
+    """The most torque in the direction of motion: all of it up to the corner speed, and none from the speed limit."""
+    top = table[model.row.dof_vel_limits + dof]
+    corner = smaller(table[model.row.drive_corner_speed + dof], top)
+    share = if_less(corner, speed, 1.0 - (speed - corner) / (top - corner), real(1.0))
+    return if_less(speed, top, if_positive(share, effort * share, real(0.0)), real(0.0))
+
+
+@wp.func
 def drive_force(terms: JointTerms, acceleration: Real) -> Real:
-    return clip(terms.drive_force - terms.drive_slope * acceleration, terms.effort_limit)
+    wanted = terms.drive_force - terms.drive_slope * acceleration
+    return if_less(wanted, terms.least_drive, terms.least_drive, smaller(wanted, terms.most_drive))
+
+
+@wp.func
+def drive_headroom(terms: JointTerms, force: Real) -> Real:
+    """How far a force is from the nearer of the drive's limits; negative beyond it."""
+    return smaller(force - terms.least_drive, terms.most_drive - force)
 
 
 @wp.func
@@ -69,7 +89,7 @@ def joint_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real
 @wp.func
 def drive_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real]:
     drive = drive_force(terms, acceleration)
-    return -drive, if_less(magnitude(drive), terms.effort_limit, terms.drive_slope, real(0.0))
+    return -drive, if_positive(drive_headroom(terms, drive), terms.drive_slope, real(0.0))
 
 
 @wp.func

@@ -58,9 +58,10 @@ class JointTerms:
 
     inertia: Real  # armature, damping and the spring resist with inertia a + passive_force
     passive_force: Real
-    drive_force: Real  # the drive gives clip(drive_force - drive_slope a, effort_limit)
+    drive_force: Real  # the drive gives drive_force - drive_slope a, kept between least_drive and most_drive
     drive_slope: Real
-    effort_limit: Real
+    least_drive: Real
+    most_drive: Real
     friction_force: Real  # dry friction resists with clip(friction_force + friction_slope a, friction_limit)
     friction_slope: Real
     friction_limit: Real

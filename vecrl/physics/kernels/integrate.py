@@ -4,11 +4,11 @@ import warp as wp
 
 from .algebra import add, mul, sub, zero3
 from .articulated import eliminate, spread
-from .constrain import drive_force
+from .constrain import drive_force, drive_headroom
 from .contact_cost import contact_gradient
 from .data import Table, Workspace, read3, read_quat, write
 from .kinematics import has_ball_joint
-from .lanes import if_less, magnitude, real
+from .lanes import any_positive, at_least, if_positive, real
 from .quaternions import compose, from_rotation_vector, to_rotation_vector, turned
 from .tables import Model, Tree
 
@@ -24,6 +24,21 @@ def integrate(model: Model, table: Table, work: Workspace) -> None:
         write(table, row.dof_vel + dof, table[row.dof_vel + dof] + work.acceleration[dof] * model.dt)
     for index in range(model.trees.shape[0]):
         move(model, model.trees[index], index, table)
+    deliver_targets(model, table)
+
+
+@wp.func
+def deliver_targets(model: Model, table: Table) -> None:
+    """Counts down the steps that delayed targets have still to wait, and hands them to the drives at zero."""
+    row = model.row
+    for dof in range(model.forest.end_dof):
+        wait = table[row.target_wait + dof]
+        if any_positive(wait):
+            left = at_least(wait - 1.0, 0.0)
+            acting = table[row.dof_targets + dof]
+            arriving = if_positive(wait, table[row.waiting_targets + dof], acting)
+            table[row.dof_targets + dof] = if_positive(left, acting, arriving)
+            table[row.target_wait + dof] = left
 
 
 @wp.func
@@ -33,9 +48,8 @@ def damp_after_solve(model: Model, table: Table, work: Workspace) -> None:
         added = table[model.row.joint_damping + dof] * model.joint_damping.after_solve
         if model.dofs[dof].resists != 0:
             drive = table[model.row.drive_damping + dof] * model.drive_damping.after_solve
-            added = added + if_less(
-                magnitude(work.terms[dof].drive_force), work.terms[dof].effort_limit, drive, real(0.0)
-            )
+            headroom = drive_headroom(work.terms[dof], work.terms[dof].drive_force)
+            added = added + if_positive(headroom, drive * table[model.row.drive_strength + dof], real(0.0))
         work.curvature[dof] = table[model.row.armature + dof] + added
         work.gradient[dof] = added * work.acceleration[dof]
     eliminate(model, model.forest, work)

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from .constrain import drive_derivatives, with_friction_and_limit
+from .constrain import drive_derivatives, drive_headroom, with_friction_and_limit
 from .contact_cost import contact_derivatives
 from .data import Kink, Span, Workspace
 from .lanes import Real, any_positive, if_less, if_positive, is_less, magnitude, real
@@ -67,9 +67,7 @@ def split_joints(model: Model, tree: Tree, work: Workspace, slope: Real, curvatu
             direction = work.direction[dof]
             acceleration = work.acceleration[dof]
             drive = terms.drive_force - terms.drive_slope * acceleration
-            linear = is_less(
-                magnitude(drive) + magnitude(terms.drive_slope * direction) * LINEAR_STEP, terms.effort_limit
-            )
+            linear = is_less(magnitude(terms.drive_slope * direction) * LINEAR_STEP, drive_headroom(terms, drive))
             total_slope = (
                 total_slope + (terms.inertia * acceleration + terms.passive_force - drive * linear) * direction
             )

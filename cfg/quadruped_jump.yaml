@@ -1,0 +1,39 @@
+env: {episode_length: 100}
+
+task:
+  gait_period: 2.0 # the clock times the jump
+  action_scale: 0.4
+  push_speed: 0.0
+  command_standing: 1.0
+  command_spinning: 0.0
+
+rewards:
+  rise: 60.0
+  peak: 1.0
+  posture: 1.0
+  in_place: 1.0
+  pose: -0.1
+  tilt: -3.0
+  wobble: -0.01
+  torque: -2.0e-5
+  foot_slip: -0.05
+  fall: -10.0
+  track_lin_vel: null
+  track_ang_vel: null
+  bounce: null
+  height: null
+  in_step: null
+  foot_height: null
+
+observations:
+  jump_so_far: {groups: [critic]}
+
+train:
+  max_iterations: 200
+  gamma: 0.98
+  initial_noise: 0.5
+  stagger_episodes: false
+
+play:
+  episode_length: 100
+  task: {command_standing: 1.0}

@@ -1,0 +1,127 @@
+"""Draws the parameters that the `randomize` settings name, at every reset and always from their nominal values."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+import torch
+
+from vecrl import checks
+from vecrl.config.settings import Parameter, RandomizeSettings
+from vecrl.env.random import Random
+from vecrl.errors import VecrlError, suggest
+from vecrl.sim.actor import Actor
+from vecrl.sim.sim import Sim
+
+logger = logging.getLogger(__name__)
+
+ROOT = "$root"  # as a regular expression it matches nothing, so it hides no link's name
+ON_BODIES = ("friction", "mass", "com")
+REWEIGHING = ("mass", "com", "armature")
+ABOVE_ZERO = ("mass", "motor_strength")
+FIELDS = {"stiffness": "drive_stiffness", "damping": "drive_damping", "motor_strength": "drive_strength"}
+
+
+@dataclass(frozen=True)
+class Change:
+    name: str
+    operation: str
+    bounds: tuple[float, float]
+    rows: torch.Tensor  # of its `Varied`
+    shape: tuple[int, ...]  # of one environment's draw
+
+    def apply(self, values: torch.Tensor, draw: torch.Tensor | float) -> None:
+        if self.operation == "scale":
+            values[self.rows] *= draw
+        elif self.operation == "add":
+            values[self.rows] += draw
+        else:
+            values[self.rows] = draw
+
+
+class Varied:
+    """One parameter of one actor. Tensors have the environment last, as the simulator's memory does."""
+
+    def __init__(self, actor: Actor, parameter: str, entries: Mapping[str, RandomizeSettings]) -> None:
+        self._memory = actor._fields[FIELDS.get(parameter, parameter)].movedim(0, -1)
+        chosen = {name: _columns(f"randomize.{name}", actor, parameter, entry) for name, entry in entries.items()}
+        columns = sorted({column for each in chosen.values() for column in each})
+        self._columns = torch.tensor(columns, device=self._memory.device)
+        self._nominal = self._memory[self._columns]
+        self._changes = []
+        lowest = self._nominal.clone()
+        for name, entry in entries.items():
+            rows = self._columns.new_tensor([columns.index(column) for column in chosen[name]])
+            shape = (1 if entry.together else len(rows), *self._memory.shape[1:-1])
+            change = Change(name, *_operation(name, entry), rows, shape)
+            if change.operation == "scale" and not lowest[rows].any():
+                logger.warning("randomize.%s scales a %s of zero, so it changes nothing.", name, parameter)
+            change.apply(lowest, change.bounds[0])
+            if parameter != "com" and (lowest <= 0 if parameter in ABOVE_ZERO else lowest < 0).any():
+                raise VecrlError(f"randomize.{name} could take a {parameter} to {lowest.min():g}. Raise its lower end.")
+            self._changes.append(change)
+        if parameter == "friction":  # the setter says where an MJCF file's rules would hide it
+            actor.set_parameters(friction=self._nominal.T, bodies=columns)
+
+    def draw(self, random: Random, envs: torch.Tensor) -> None:
+        values = self._nominal.clone()
+        for change in self._changes:
+            with random._within(f"randomize.{change.name}"):
+                change.apply(values, random.uniform(*change.bounds, change.shape).movedim(0, -1))
+        self._memory[self._columns] = torch.where(envs, values, self._memory[self._columns])
+
+
+class Randomizer:
+    """The values that the simulator has when this is made are the nominal ones."""
+
+    def __init__(self, settings: Mapping[str, RandomizeSettings], sim: Sim, random: Random) -> None:
+        groups: dict[tuple[str, str], dict[str, RandomizeSettings]] = {}
+        for name, entry in settings.items():
+            parameter, actor = entry.parameter or name, entry.actor or sim.actor_names[0]
+            if parameter not in get_args(Parameter):
+                hint = suggest(name, get_args(Parameter))
+                raise VecrlError(f"randomize.{name} is not named after a parameter, so it needs `parameter`. {hint}")
+            if actor not in sim.actor_names:
+                raise VecrlError(f"randomize.{name}.actor cannot be '{actor}'. {suggest(actor, sim.actor_names)}")
+            groups.setdefault((actor, parameter), {})[name] = entry
+        self._varied = [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
+        self._reweighs = any(parameter in REWEIGHING for _, parameter in groups)
+        self._needs_weights = sim._table.fields["needs_weights"][:, 0]
+        self._random = random
+
+    def draw(self, envs: torch.Tensor) -> None:
+        """The reset that must follow brings the simulator up to date."""
+        for varied in self._varied:
+            varied.draw(self._random, envs)
+        if self._reweighs:
+            self._needs_weights.copy_(envs)
+
+
+def _operation(name: str, entry: RandomizeSettings) -> tuple[str, tuple[float, float]]:
+    given = {key: bounds for key in ("scale", "add", "set") if (bounds := getattr(entry, key))}
+    if len(given) != 1:
+        raise VecrlError(
+            f"randomize.{name} needs exactly one of scale, add and set, as [low, high]. It has "
+            f"{' and '.join(given) or 'none'}; null removes one that a base task gave."
+        )
+    operation, (low, high) = given.popitem()
+    if low > high:
+        raise VecrlError(f"randomize.{name}.{operation} is [{low:g}, {high:g}]. Give the lower end first.")
+    return operation, (low, high)
+
+
+def _columns(what: str, actor: Actor, parameter: str, entry: RandomizeSettings) -> list[int]:
+    right, wrong = ("bodies", "dofs") if parameter in ON_BODIES else ("dofs", "bodies")
+    if getattr(entry, wrong) is not None:
+        raise VecrlError(f"{what}.{wrong} does not apply to {parameter}. Use {right}.")
+    if parameter not in ON_BODIES:
+        return checks.matching(f"{what}.dofs", entry.dofs or ".*", actor.dof_names)
+    links = [0] if entry.bodies == ROOT else checks.matching(f"{what}.bodies", entry.bodies or ".*", actor.body_names)
+    if parameter == "friction":
+        able, lack = [index for index in links if actor._asset.links[index].shapes], "collision shape"
+    else:
+        able, lack = [index for index in links if actor.mass[0, index] > 0], "mass of its own (a fixed link is merged)"
+    if not able:
+        raise VecrlError(f"{what}.bodies matches no link with a {lack}. `vecrl inspect` lists the bodies.")
+    return able

@@ -1,0 +1,169 @@
+"""Finds a quadruped's legs and feet in its model, and a pose in which they stand under it."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from vecrl.assets.description import Asset, Pose, Shape
+from vecrl.assets.geometry import farthest_point, link_poses, reach
+from vecrl.errors import VecrlError
+from vecrl.rotations import Array, matrix_from_quat, quat_from_axis_angle
+
+STANCE_DEPTH = 0.7  # of the leg's length, from hip to sole
+LIMIT_MARGIN = 0.1  # rad that a standing joint keeps from its limits
+REACHED = 2e-3  # of the leg's length
+
+
+@dataclass(frozen=True)
+class Leg:
+    bodies: tuple[int, ...]  # from the trunk outwards
+    foot: int  # a link
+    tip: Array  # the centre of the foot's rounded end, in the last body's frame
+    radius: float  # of that end
+
+
+def find_legs(asset: Asset, feet: list[int] | None = None) -> list[Leg]:
+    """The legs that end in the links `feet`; or else the four limbs whose ends hang lowest."""
+    if feet is not None:
+        return [_leg(asset, [foot]) for foot in feet]
+    solid = {link.body for link in asset.links if link.shapes}
+    inner = {above for body in solid for above in _chain(asset, body)[:-1]}
+    ends = [body for body in sorted(solid - inner) if len(_chain(asset, body)) >= 2]
+    legs = [_leg(asset, [i for i, link in enumerate(asset.links) if link.body == end]) for end in ends]
+    if len(legs) < 4:
+        raise VecrlError(
+            f"'{asset.name}' has {len(legs)} limbs with at least two joints and a collision shape, and a quadruped "
+            "needs four. Check it with `vecrl inspect`, or name its feet with task.feet=PATTERN."
+        )
+    start = np.array([dof.start for dof in asset.dofs])
+    lowest = sorted(legs, key=lambda leg: _place(asset, leg, start)[0][:, 2].mean())[:4]
+    return sorted(lowest, key=lambda leg: leg.foot)
+
+
+def leg_length(asset: Asset, legs: list[Leg]) -> float:
+    """From the hip's pitch joint to the sole, seen from the side with the leg straight."""
+    start = np.array([dof.start for dof in asset.dofs])
+    lengths = []
+    for leg in legs:
+        points, axes = _place(asset, leg, start)
+        hip = _hip(axes)
+        spans = np.diff(points[hip:], axis=0)
+        lengths.append(np.linalg.norm(spans - np.outer(spans @ axes[hip], axes[hip]), axis=1).sum() + leg.radius)
+    return float(np.mean(lengths))
+
+
+def standing_pose(asset: Asset, legs: list[Leg]) -> list[float]:
+    """A position for each dof: a keyframe's, or one with bent knees, level soles, and the weight between them."""
+    for name, positions in asset.keyframes:
+        if name.lower() in ("home", "stand", "standing"):
+            return list(positions)
+    start, length = np.array([dof.start for dof in asset.dofs]), leg_length(asset, legs)
+    placed = [_place(asset, leg, start) for leg in legs]
+    hips = np.array([points[_hip(axes)] for points, axes in placed])
+    for depth in STANCE_DEPTH + np.array([0, 0.07, -0.07, 0.14, -0.14]):
+        pose, shift = start.copy(), 0.0
+        for _ in range(2):  # bending the legs moves the centre of mass
+            reached = []
+            for leg, (points, _), hip in zip(legs, placed, hips, strict=True):
+                goal = np.array([hip[0] + shift, points[-1, 1], hips[:, 2].mean() - depth * length + leg.radius])
+                inwards = np.sign(hips[:, 0].mean() - hip[0])
+                reached.append(_bend(asset, leg, start, pose, goal, inwards, length))
+            shift = float(np.clip(_centre_of_mass(asset, pose)[0] - hips[:, 0].mean(), -0.1 * length, 0.1 * length))
+        if all(reached):
+            return pose.tolist()
+    raise VecrlError(
+        f"The legs of '{asset.name}' cannot reach a stance under its hips, with x forwards and z up. "
+        "Give one with task.default_pose={pattern: angle, ...}; `vecrl inspect` tries poses."
+    )
+
+
+def _chain(asset: Asset, body: int) -> tuple[int, ...]:
+    return (*_chain(asset, asset.bodies[body].parent), body) if body > 0 else ()
+
+
+def _leg(asset: Asset, candidates: list[int]) -> Leg:
+    """The foot is the candidate link that reaches farthest from the last joint."""
+    first = asset.links[candidates[0]]
+    below = [i for i, link in enumerate(asset.links) if link.sensed_by in candidates and i not in candidates]
+    ends = [
+        (owner, *_far_end(shape, asset.links[index].pose @ shape.pose))
+        for index, owner in [*zip(candidates, candidates, strict=True), *((i, candidates[0]) for i in below)]
+        for shape in asset.links[index].shapes
+    ]
+    chain = _chain(asset, first.body)
+    if not ends or not chain:
+        raise VecrlError(
+            f"'{first.name}' cannot be a foot, which needs a collision shape below a joint. Set task.feet."
+        )
+    foot, tip, radius = max(ends, key=lambda end: np.linalg.norm(end[1]) + end[2] * 1.5)  # a round end wins a tie
+    return Leg(chain, foot, tip, radius)
+
+
+def _far_end(shape: Shape, pose: Pose) -> tuple[Array, float]:
+    outwards = np.array(pose.pos) / (np.linalg.norm(pose.pos) or 1) if any(pose.pos) else np.array([0.0, 0.0, -1.0])
+    radius = shape.size[0] if shape.kind in ("sphere", "capsule") else 0.0
+    point = farthest_point(shape, pose, outwards)
+    if radius:
+        return point - radius * outwards, radius
+    # On the line through the shape's centre, so that a flat end does not count as one of its corners.
+    return np.array(pose.pos) + outwards * min((point - pose.pos) @ outwards, reach(shape)), 0.0
+
+
+def _dof(asset: Asset, body: int) -> int:
+    return sum(len(joint.dofs) for joint in asset.joints[: body - 1])
+
+
+def _place(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array]:
+    """Each joint's position and then the tip's, and each joint's axis, in the upright trunk's frame."""
+    rotation, position = asset.pose.rotation, np.zeros(3)
+    points, axes = [], []
+    for index in leg.bodies:
+        body, joint, value = asset.bodies[index], asset.joints[index - 1], pose[_dof(asset, index)]
+        position, rotation = position + rotation @ body.pose.pos, rotation @ body.pose.rotation
+        points.append(position)
+        axes.append(rotation @ joint.axis)
+        if joint.kind == "slide":
+            position = position + axes[-1] * value
+        else:
+            rotation = rotation @ matrix_from_quat(quat_from_axis_angle(joint.axis, value))
+    return np.array([*points, position + rotation @ leg.tip]), np.array(axes)
+
+
+def _hip(axes: Array) -> int:
+    """The first of the joints that swing the leg forwards."""
+    pitching = np.abs(axes[:, 1]) > 0.7
+    return max(int(pitching.argmax()), len(axes) - 3) if pitching.any() else 0
+
+
+def _bend(asset: Asset, leg: Leg, start: Array, pose: Array, goal: Array, inwards: float, length: float) -> bool:
+    """Writes into `pose` the angles that put the tip at `goal`. Knees go the way that the limits allow, or inwards."""
+    hip = _hip(_place(asset, leg, start)[1])
+    moved = slice(max(hip - 1, 0), None)
+    dofs = [_dof(asset, body) for body in leg.bodies[moved]]
+    lower, upper = (np.array([asset.dofs[dof].range for dof in dofs]) + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])).T
+    found = []
+    for swing, knee in itertools.product((0.8, -0.8), (1.5, -1.5)):
+        trial = start.copy()
+        trial[dofs[-2:]] += (swing, knee)[-len(dofs) :]
+        for _ in range(40):
+            trial[dofs] = np.clip(trial[dofs], lower, upper)
+            points, axes = _place(asset, leg, trial)
+            error = (goal - points[-1]) / length
+            if np.linalg.norm(error) < 0.05 * REACHED:
+                break
+            jacobian = np.cross(axes, points[-1] - points[:-1])[moved].T / length
+            trial[dofs] += np.linalg.solve(jacobian.T @ jacobian + 0.01 * np.eye(len(dofs)), jacobian.T @ error)
+        if np.linalg.norm(error) < REACHED:
+            outwards = (points[-2, 0] - points[-1, 0]) * inwards < 0
+            twisted = np.abs(trial - start).max() > np.pi or abs(trial[dofs[0]] - start[dofs[0]]) > 2
+            found.append(((twisted, outwards, np.abs(trial - start).sum()), np.clip(trial[dofs], lower, upper)))
+    if found:
+        pose[dofs] = min(found, key=lambda solution: solution[0])[1]
+    return bool(found)
+
+
+def _centre_of_mass(asset: Asset, pose: Array) -> Array:
+    poses, bodies = link_poses(asset, pose), [body for body in asset.bodies if body.link >= 0]
+    centres = [asset.pose.rotation @ poses[body.link].apply(body.inertial.com) for body in bodies]
+    return np.average(centres, axis=0, weights=[body.inertial.mass for body in bodies])

@@ -1,0 +1,145 @@
+"""What a task needs to know about a quadruped: found from its model, or given in a short YAML."""
+
+import dataclasses
+import logging
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vecrl import checks
+from vecrl.assets.description import Asset
+from vecrl.assets.loading import load_asset, locate
+from vecrl.config.convert import convert, field_types, plain
+from vecrl.config.settings import NonNegative, Positive
+from vecrl.config.text import located, read_yaml
+from vecrl.env.loader import CFG_FOLDER
+from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError, suggest
+from vecrl.locomotion.legs import find_legs, leg_length, standing_pose
+from vecrl.locomotion.stance import standing_height
+
+logger = logging.getLogger(__name__)
+
+GRAVITY = 9.81
+# The reward weights were tuned on a robot of this size. Others are scaled to it by dynamic similarity.
+REFERENCE_MASS, REFERENCE_LENGTH = 15.0, 0.45
+
+PerJoint = NonNegative | dict[str, NonNegative]
+
+
+@dataclass
+class RobotConfig:
+    """A base for a task's `Config`. `load_robot` fills in what is None."""
+
+    robot: str | None = None  # a URDF or an MJCF file, or a YAML of these settings that names one as `robot`
+    preset: str | None = None  # such a YAML, or the name of one in cfg/robots
+    feet: str | None = None  # a pattern of link names
+    default_pose: dict[str, float] | None = None
+    height: Positive | None = None  # m, of the root when it stands
+    stiffness: PerJoint | None = None  # N m / rad
+    damping: PerJoint | None = None  # N m s / rad
+    armature: PerJoint | None = None  # kg m^2
+    joint_friction: PerJoint | None = 0.0  # N m; a joint keeps the file's where that is more
+    effort_limit: PerJoint | None = None  # N m; None stays, and is the file's
+    speed_limit: PerJoint | None = None  # rad/s; likewise
+    gait_period: Positive | None = None  # s
+    reward_scales: dict[str, NonNegative] | None = dataclasses.field(default_factory=dict)  # factors on reward terms
+
+
+def load_robot(task: VecTask, built_in: str | os.PathLike[str]) -> Asset:
+    """Call in `create_scene`. Completes `task.cfg` from the robot's YAML and then from its model."""
+    cfg = task.cfg
+    if cfg.robot and Path(cfg.robot).suffix.lower() in (".yaml", ".yml"):
+        path, cfg.robot = locate("task.robot", cfg.robot), None
+        _fill_from(path, cfg)
+    if cfg.preset:
+        _fill_from(_preset_file(cfg.preset), cfg)
+        cfg.preset = None  # its values are now the run's own
+    asset = load_asset(cfg.robot or built_in)
+    if asset.anchored:
+        raise VecrlError(f"'{asset.name}' is held to the world. Give its root body a <freejoint/>.")
+    found = _fill_from_model(asset, cfg)
+    chosen = {name: plain(getattr(cfg, name)) for name in field_types(RobotConfig) if getattr(cfg, name) is not None}
+    if cfg.robot:
+        chosen["robot"] = str(locate("task.robot", cfg.robot).resolve())
+    if found:
+        logger.info("Found from the model of %r:\n%s", asset, _as_yaml({name: chosen[name] for name in found}).rstrip())
+    task._records["robot.yaml"] = "# Edit this, and pass it to --robot. What you delete is found again.\n" + _as_yaml(
+        chosen
+    )
+    return asset
+
+
+def _preset_file(preset: str) -> Path:
+    if Path(preset).suffix:
+        return locate("task.preset", preset)
+    presets = {path.stem: path for path in sorted((CFG_FOLDER / "robots").glob("*.yaml"))}
+    if preset not in presets:
+        raise VecrlError(f"task.preset cannot be '{preset}'. {suggest(preset, presets)}")
+    return presets[preset]
+
+
+def _fill_from(path: Path, cfg: Any) -> None:
+    kinds = {name: kind for name, kind in field_types(RobotConfig).items() if name != "preset"}
+    for key, text in read_yaml(path).items():
+        if key not in kinds:
+            raise located(key, f"A robot's YAML has no setting '{key}'. {suggest(key, kinds)}")
+        value = convert(kinds[key], text, key)
+        if key == "robot" and value and cfg.robot is None:
+            places = [path.parent / Path(value).expanduser(), Path(value)]
+            value = next((str(place) for place in places if place.is_file()), None)
+            if value is None:
+                raise located(
+                    text, f"There is no {text} beside it. Name the model too: --robot FILE task.preset={path}"
+                )
+        if getattr(cfg, key) is None:
+            setattr(cfg, key, value)
+
+
+def _fill_from_model(asset: Asset, cfg: Any) -> list[str]:
+    """Returns the names of the settings that it filled."""
+    links = [link.name for link in asset.links]
+    legs = find_legs(asset, None if cfg.feet is None else checks.matching("task.feet", cfg.feet, links))
+    found: list[str] = []
+
+    def fill(name: str, value: Any) -> None:
+        if getattr(cfg, name) is None:
+            setattr(cfg, name, value)
+            found.append(name)
+
+    fill("feet", "|".join(re.escape(links[leg.foot]) for leg in legs))
+    if cfg.default_pose is None:
+        pose = zip(asset.dofs, standing_pose(asset, legs), strict=True)
+        fill("default_pose", {dof.name: min(max(round(q, 2) + 0.0, dof.range[0]), dof.range[1]) for dof, q in pose})
+    try:
+        fill("height", _rounded(standing_height(asset, cfg.default_pose)))
+    except VecrlError as error:
+        raise VecrlError(f"{error} The setting is task.default_pose={{pattern: angle, ...}}.") from None
+
+    mass, length = sum(body.inertial.mass for body in asset.bodies), leg_length(asset, legs)
+    weight_torque, size = mass * GRAVITY * length, length / REFERENCE_LENGTH
+    strength = mass / REFERENCE_MASS * size
+    fill("stiffness", _rounded(0.5 * weight_torque))
+    fill("damping", _rounded(0.01 * weight_torque * math.sqrt(size)))
+    given = {dof.name: dof.armature for dof in asset.dofs}
+    fill("armature", given if all(given.values()) else _rounded(0.01 * strength * size))
+    fill("joint_friction", _rounded(0.003 * weight_torque))
+    fill("gait_period", round(0.4 * math.sqrt(size), 2))
+    fill("reward_scales", {"torque": _rounded(strength**-2), "bounce": _rounded(1 / size), "wobble": _rounded(size)})
+    return found
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def _as_yaml(settings: dict[str, Any]) -> str:
+    return "".join(
+        yaml.safe_dump({key: value}, default_flow_style=None if isinstance(value, dict) else False, sort_keys=False)
+        for key, value in settings.items()
+    )
