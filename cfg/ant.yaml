@@ -2,12 +2,12 @@ sim: {dt: 0.01, decimation: 5}
 env: {num_envs: 1024, episode_length: 1000}
 rewards: {forward: 1.0, healthy: 1.0, control: -0.5}
 train:
-  max_iterations: 600
+  max_iterations: 900
   rollout_steps: 16
-  epochs: 4
+  epochs: 3
   minibatches: 8
-  gamma: 0.98
+  gamma: 0.985
   target_kl: 0.02
-  entropy_weight: 0.0
+  entropy_weight: 0.002
   activation: silu
   initial_noise: 0.4

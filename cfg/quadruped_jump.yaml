@@ -8,11 +8,12 @@ task:
   command_spinning: 0.0
 
 rewards:
-  rise: 60.0
-  peak: 1.0
-  posture: 1.0
+  rise: 100.0
+  peak: 2.0
+  posture: 2.0
   in_place: 1.0
   pose: -0.1
+  action_rate: -0.005
   tilt: -3.0
   wobble: -0.01
   torque: -2.0e-5
@@ -29,10 +30,10 @@ observations:
   jump_so_far: {groups: [critic]}
 
 train:
-  max_iterations: 200
-  gamma: 0.98
-  initial_noise: 0.5
-  stagger_episodes: false
+  max_iterations: 300
+  gamma: 0.97
+  initial_noise: 0.7
+  entropy_weight: 0.003
 
 play:
   episode_length: 100

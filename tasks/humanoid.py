@@ -1,13 +1,14 @@
 """Run along x, as in Gymnasium's Humanoid-v5, less its contact cost and the observations that it can switch off."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
 import vecrl
 from vecrl.locomotion import rotate
 
-Ant = vecrl.load_task("Ant")
+Ant: Any = vecrl.load_task("Ant")
 
 
 class Humanoid(Ant):

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import torch
 
 import vecrl
-from vecrl.locomotion import Gait, Motors, RobotConfig, VelocityCommand, load_robot, push
+from vecrl.locomotion import Gait, Motors, RobotConfig, VelocityCommand, load_robot, push, standing_height
 
 BUILT_IN_ROBOT = Path(__file__).parent / "assets/quadruped.urdf"
 FALLEN_TILT = math.radians(60)
@@ -40,10 +40,11 @@ class Quadruped(vecrl.VecTask):
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = load_robot(self, BUILT_IN_ROBOT)
-        self.height = self.cfg.height
+        self.height, reach = self.cfg.height, standing_height(asset, self.cfg.default_pose)
+        self.start_height, self.drop = 1.05 * reach, 0.05 * reach
         self.trunk_is_solid = any(link.shapes for link in asset.links if link.body == 0)
         self.create_ground(scene)
-        scene.add_actor("robot", asset, pos=(0, 0, 1.05 * self.height), self_collision=False)
+        scene.add_actor("robot", asset, pos=(0, 0, self.start_height), self_collision=False)
 
     def create_ground(self, scene: vecrl.Scene) -> None:
         if self.cfg.ground == "plane":
@@ -60,7 +61,7 @@ class Quadruped(vecrl.VecTask):
         self.default_pose = self.motors.default_pose
         self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0])) if self.trunk_is_solid else None
         self.gait = Gait(self, robot, cfg.feet, period=cfg.gait_period * cfg.gait_slowdown)
-        self.stance_height = self.gait.heights()[0] - 0.05 * self.height  # of each foot, when it stands
+        self.stance_height = self.gait.heights()[0] - self.drop  # of each foot, when it stands
         self.command = VelocityCommand(
             self,
             robot,

@@ -9,7 +9,7 @@ import torch
 import vecrl
 from vecrl.locomotion import heading
 
-Quadruped = vecrl.load_task("Quadruped")
+Quadruped: Any = vecrl.load_task("Quadruped")
 
 
 class QuadrupedBall(Quadruped):

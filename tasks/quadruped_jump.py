@@ -7,7 +7,7 @@ import torch
 
 import vecrl
 
-Quadruped = vecrl.load_task("Quadruped")
+Quadruped: Any = vecrl.load_task("Quadruped")
 
 # Seconds into the episode.
 CROUCH, TAKE_OFF, LANDED = 0.2, 0.6, 1.5
@@ -22,7 +22,7 @@ class QuadrupedJump(Quadruped):
 
     def setup(self) -> None:
         super().setup()
-        self.add_state("peak")  # the trunk's greatest height above standing
+        self.peak = self.add_state("peak")  # the trunk's greatest height above standing
         self.add_state("best_promise", reset=-CROUCHED * self.height)
         self.add_state("progress")
 
@@ -40,10 +40,10 @@ class QuadrupedJump(Quadruped):
         robot, walking, seconds = self.robot, super().compute_rewards(), self.progress_buf * self.dt
         grounded, resting = (seconds <= TAKE_OFF) | (seconds >= LANDED), (seconds <= CROUCH) | (seconds >= LANDED)
         wanted = torch.where(resting, 1.0, CROUCHED)
-        posture = torch.exp(-((self.trunk_height() / self.height - wanted) / 0.2).square())
+        posture = 1 - (self.trunk_height() / self.height - wanted).abs() / (1 - CROUCHED)
         return {name: walking[name] for name in KEPT_REWARDS} | {
             "rise": self.progress / self.cfg.jump_height,
-            "peak": torch.exp(-((self.peak - self.cfg.jump_height) / 0.08).square()) * ~grounded,
+            "peak": (1 - (self.peak / self.cfg.jump_height - 1).abs()) * ~grounded,
             "posture": posture * grounded * self.gait.touching().float().mean(1),
             "in_place": torch.exp(-4 * robot.root_lin_vel[:, :2].square().sum(1) - robot.root_ang_vel[:, 2].square()),
             "pose": walking["pose"] * (0.2 + 0.8 * resting),

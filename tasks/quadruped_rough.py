@@ -9,7 +9,7 @@ import torch
 import vecrl
 from vecrl.locomotion import HeightScan, Terrain, heading
 
-Quadruped = vecrl.load_task("Quadruped")
+Quadruped: Any = vecrl.load_task("Quadruped")
 
 STEERING = 2.0  # rad/s of turning per radian off course
 LOOK_AHEAD = 0.12  # m; a swinging foot should clear the ground this far in front of it too
@@ -33,14 +33,14 @@ class QuadrupedRough(Quadruped):
         super().setup()
         self.terrain.setup(self.robot)
         self.scan = HeightScan(self, self.robot)
-        self.add_state("crossing", dtype=torch.bool)
-        self.add_state("course", 3)  # the cosine and sine of its direction, and its speed
+        self.crossing = self.add_state("crossing", dtype=torch.bool)
+        self.course = self.add_state("course", 3)  # the cosine and sine of its direction, and its speed
 
     def reset_envs(self, envs: torch.Tensor) -> None:
         super().reset_envs(envs)
         cfg, random = self.cfg, self.random
         start = self.terrain.reset(envs) + random.uniform(
-            (-0.2, -0.2, 1.05 * self.height), (0.2, 0.2, 1.05 * self.height)
+            (-0.2, -0.2, self.start_height), (0.2, 0.2, self.start_height)
         )
         yaw = random.integers(0, 4) * (math.pi / 2) + random.uniform(-cfg.crossing_angle, cfg.crossing_angle)
         quat = torch.nn.functional.pad(torch.stack([(yaw / 2).sin(), (yaw / 2).cos()], dim=1), (2, 0))

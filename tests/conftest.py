@@ -1,3 +1,23 @@
+import json
+from types import SimpleNamespace
+
+import pytest
 import torch
 
+from vecrl.cli import main
+
 torch.set_num_threads(1)  # the tensors here are small, and idle threads would spin on the physics' cores
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs a command in an empty folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0):
+        actual = main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert actual == status, err
+        return SimpleNamespace(out=out, err=err, json=lambda: json.loads(out))
+
+    return run

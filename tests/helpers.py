@@ -32,7 +32,7 @@ def simulate(asset, num_envs=1, *, ground=1.0, dt=0.005, scene=None, **placement
 
 
 def same_bits(first, second):
-    return torch.equal(first.contiguous().view(torch.uint8), second.contiguous().view(torch.uint8))
+    return first.shape == second.shape and first.cpu().numpy().tobytes() == second.cpu().numpy().tobytes()
 
 
 def inertial(mass=1.0, diagonal=(0.1, 0.1, 0.1), origin=""):

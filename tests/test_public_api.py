@@ -12,14 +12,15 @@ import vecrl.locomotion
 from tests.helpers import ROOT
 from vecrl.cli.arguments import build_parser, flags_of
 from vecrl.config.convert import plain
-from vecrl.config.settings import ObservationSettings
+from vecrl.config.settings import ObservationSettings, RandomizeSettings
 from vecrl.env.loader import task_settings
 
 SHARED_FLAGS = "help task checkpoint robot sim_device rl_device num_envs num_threads seed logdir headless"
 FLAGS = {
-    "train": f"{SHARED_FLAGS} max_iterations max_seconds run_name resume debug",
-    "play": f"{SHARED_FLAGS} json",
+    "train": f"{SHARED_FLAGS} max_iterations max_seconds run_name resume init_from debug",
+    "play": f"{SHARED_FLAGS} json export engine sweep",
     "inspect": "help",
+    "new": "help",
 }
 SETTINGS = {
     "sim": "dt decimation gravity max_contacts",
@@ -27,12 +28,20 @@ SETTINGS = {
     "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
         entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
         normalize_observations normalize_values stagger_episodes save_interval""",
-    "play": "num_envs episode_length seed observation_noise task",
+    "play": "num_envs episode_length seed observation_noise randomize task",
 }
+QUADRUPED = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit
+    gait_period reward_scales ground action_scale corner_speed delay delay_spread push_speed push_interval start_noise
+    command_forward command_sideways command_turning command_period command_standing command_spinning tracking_width
+    gait_slowdown step_height"""
 TASK_SETTINGS = {
     "Cartpole": "max_force max_distance",
-    "Quadruped": """robot feet default_pose stiffness damping armature action_scale start_noise command_forward
-        command_sideways command_turning command_period tracking_width gait_period step_height""",
+    "Ant": "healthy_height start_noise",
+    "Humanoid": "healthy_height start_noise",
+    "Quadruped": QUADRUPED,
+    "QuadrupedRough": f"{QUADRUPED} terrain curriculum crossing_share crossing_speed crossing_angle",
+    "QuadrupedJump": f"{QUADRUPED} jump_height",
+    "QuadrupedBall": f"{QUADRUPED} ball_radius ball_mass ball_drag ball_distance goal_distance goal_radius",
 }
 MANUAL = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
 
@@ -45,7 +54,9 @@ def assert_listed_and_documented(actual, listed):
 def test_exported_names():
     names = "Actor Asset Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make sphere"
     assert_listed_and_documented(vecrl.__all__, names)
-    assert_listed_and_documented(vecrl.locomotion.__all__, "Gait VelocityCommand standing_height")
+    parts = """Gait HeightScan Motors RobotConfig Terrain VelocityCommand heading load_robot push rotate
+        standing_height"""
+    assert_listed_and_documented(vecrl.locomotion.__all__, parts)
     assert all(callable(getattr(vecrl, name)) for name in vecrl.__all__)
 
 
@@ -57,8 +68,9 @@ def test_flags(command):
 @pytest.mark.parametrize("task", TASK_SETTINGS)
 def test_settings(task):
     settings = plain(task_settings(vecrl.load_task(task), {}))
-    assert_listed_and_documented(settings, "seed sim env task rewards observations train play")
+    assert_listed_and_documented(settings, "seed sim env task rewards observations randomize train play")
     assert_listed_and_documented(plain(ObservationSettings()), "groups scale noise history")
+    assert_listed_and_documented(plain(RandomizeSettings()), "parameter actor bodies dofs scale add set together")
     for section, keys in (SETTINGS | {"task": TASK_SETTINGS[task]}).items():
         assert_listed_and_documented(settings[section], keys)
 
@@ -76,4 +88,4 @@ def test_importing_and_asking_for_help_load_neither_torch_nor_warp():
 def test_a_wheel_would_hold_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     present = {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("vecrl/**/*.py")}
-    assert set(listed) == present | {"vecrl.cfg", "vecrl.tasks", "vecrl.tasks.assets"}
+    assert set(listed) == present | {"vecrl.cfg", "vecrl.cfg.robots", "vecrl.tasks", "vecrl.tasks.assets"}

@@ -3,6 +3,7 @@ import torch
 
 import vecrl
 from tests.env.drifter import Drifter
+from vecrl.env.loader import built_in_tasks
 from vecrl.env.watcher import StepWatcher
 
 
@@ -27,9 +28,10 @@ def with_hook(hook):
     return Task
 
 
-@pytest.mark.parametrize("task", ["Cartpole", "Quadruped"])
+@pytest.mark.parametrize("task", built_in_tasks())
 def test_a_built_in_step_never_waits_for_the_device(task):
-    assert obstacles(task, observations={"dof_vel": {"noise": 0.1, "history": 3}}) == []
+    smaller = {"task": {"terrain": {"boxes": 1}, "delay": 0.03}} if task == "QuadrupedRough" else {}
+    assert obstacles(task, observations={"dof_vel": {"noise": 0.1, "history": 3}}, **smaller) == []
 
 
 def test_setters_with_masks_and_constants_never_wait():

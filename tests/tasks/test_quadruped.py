@@ -24,7 +24,9 @@ def test_standing_still_scores_the_mean_size_of_the_commands(robot):
     mean_radius_in_square = (2**0.5 + math.asinh(1)) / 3
     expected = {"lin_vel_error": mean_radius_in_square, "ang_vel_error": 0.5, "fall_rate": 0}
     assert summary.mean_length == 1000
-    assert summary.metrics == pytest.approx(expected, abs=0.04)
+    assert {name: summary.metrics[name] for name in expected} == pytest.approx(expected, abs=0.04)
+    idle = ("foot_slip", "min_air_share", "undesired_contact_rate", "torque_saturation")
+    assert [summary.metrics[name] for name in idle] == pytest.approx([0] * 4, abs=0.01)
 
 
 def test_commands_change_every_five_seconds_and_their_first_second_is_not_judged():
@@ -52,7 +54,7 @@ def test_a_fall_is_the_trunk_touching_or_tilting_past_60_degrees():
 
 
 def test_the_actor_cannot_see_the_linear_velocity():
-    task = vecrl.make("Quadruped", 2, "cpu", overrides={"task.start_noise": 0, "task.command_period": 100})
+    task = as_played(2, {"play.task.start_noise": 0})
     task.command.value.zero_()
     task.robot.set_root_state(pos=[[0, 0, 2], [0, 0, 3]], lin_vel=[[0, 0, 0], [1, 2, 0]])
     observations = task.step(torch.zeros(2, 12))[0]
@@ -61,7 +63,7 @@ def test_the_actor_cannot_see_the_linear_velocity():
 
 
 def test_an_mjcf_robot_with_only_feet_falls_by_its_height():
-    overrides = {"task.robot": str(real_robot("go1/feet.xml")), "task.feet": ".*calf"}
+    overrides = {"task.robot": str(real_robot("go1/feet.xml"))}
     task = vecrl.make("Quadruped", 2, "cpu", overrides=overrides)
     task.reset()
     task.robot.set_root_state(pos=(0, 0, 0.02), envs=[1])

@@ -4,7 +4,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
@@ -59,9 +59,23 @@ class AssetRecord:
     def load(self, path: Path, prefix: str, read: Callable[[Path], Loaded]) -> Loaded:
         inside = (path.relative_to(folder) for folder in self._folders if path.is_relative_to(folder))
         keys = [prefix + path.as_posix(), prefix + next(inside, path).as_posix()]
-        loaded: Any = next((self._saved[key] for key in keys if key in self._saved), None) or read(self.locate(path))
+        loaded: Any = next((self._saved[key] for key in keys if key in self._saved), None)
+        if loaded is None:
+            loaded = read(self.locate(path))
+            keys.append(prefix + self.locate(path).absolute().as_posix())  # for `file_of`, from any folder
+        keys += [key for key, saved in self._saved.items() if saved == loaded]
         self.assets.update(dict.fromkeys(keys, loaded))
         return loaded
+
+    def file_of(self, loaded: Asset | World) -> Path | None:
+        """Where it came from, if that file is still at hand and still says the same."""
+        read = _read_world if isinstance(loaded, World) else _read_asset
+        for key in (key for key, value in self.assets.items() if value is loaded):
+            path = self.locate(Path(key.removeprefix("scene:")))
+            with suppress(VecrlError):
+                if key not in self._saved or read(path) == loaded:
+                    return path
+        return None
 
     def locate(self, path: Path) -> Path:
         places = [path.expanduser(), *(folder / path for folder in self._folders)]

@@ -19,13 +19,20 @@ FLOATING = 0.01  # m above a plane
 LEAST_RIDGE_ANGLE = 0.002  # rad
 
 
+class Samples(NamedTuple):
+    heights: Array
+    cell_size: tuple[float, float]
+    max_slope: float
+
+
 @dataclass(frozen=True, eq=False)
 class Terrain:
     ground: Ground
     triangles: Array  # (count, 3 corners, 3), anticlockwise from outside
-    # Known only of a height field: the spacing of its corners, and its outer edges.
+    # Known only of a height field: the spacing of its corners, its outer edges, and what it was made from.
     cell_size: float | None = None
     rim: NDArray[np.intp] | None = None
+    samples: Samples | None = None
 
 
 class Edges(NamedTuple):
@@ -43,7 +50,7 @@ def from_heights(ground: Ground, heights: Array, cell_size: tuple[float, float],
     on_rim = ((start == end) & ((start == 0) | (start == np.subtract(heights.shape, 1)))).any(2)
     centre = np.append(np.subtract(heights.shape, 1) / 2, 0)
     triangles = ((triangles - centre) * (*cell_size, 1)) @ ground.pose.rotation.T + ground.pose.pos
-    return Terrain(ground, triangles, min(cell_size), np.flatnonzero(on_rim))
+    return Terrain(ground, triangles, min(cell_size), np.flatnonzero(on_rim), Samples(heights, cell_size, max_slope))
 
 
 def from_mesh(ground: Ground, triangles: Array, source: str) -> Terrain:

@@ -14,6 +14,7 @@ COMMANDS = {
     "train": "Train a task with PPO.",
     "play": "Evaluate a trained policy, for one episode per environment.",
     "inspect": "Show what vecrl makes of a robot file, and whether the robot stands.",
+    "new": "Write a task file and its YAML, to start your own task from.",
 }
 
 
@@ -37,6 +38,8 @@ def parse_arguments(argv: Sequence[str], command: str | None) -> argparse.Namesp
     arguments, unknown = parser.parse_known_intermixed_args(argv)
     if unknown:
         flag = unknown[0].split("=")[0]
+        if not flag.startswith("-"):
+            parser.error(f"'{unknown[0]}' is one argument too many")
         raise VecrlError(f"There is no flag {flag}. {suggest(flag, flags_of(parser))}")
     words = arguments.words
     if command == "play":
@@ -57,21 +60,29 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         add("file", type=Path, metavar="FILE", help="a URDF or an MJCF file")
         add("words", nargs="*", metavar="joint=angle", help="a pose to try, such as '.*calf.*=-1.5'")
         return parser
+    if command == "new":
+        add("name", metavar="NAME", help="such as my_task, MyTask or tasks/my_task")
+        parser.set_defaults(words=[])
+        return parser
     if command == "train":
         add("words", nargs="*", metavar="key=value", help="settings, such as train.learning_rate=3e-4")
-        add("--task", help="a built-in task (Cartpole, Quadruped), or your own file.py or file.py:Class")
+        add("--task", help="a built-in task (such as Cartpole or Quadruped), or your own file.py or file.py:Class")
         add("--max_iterations", type=_positive(int), help="the run's total; sets train.max_iterations")
         add("--max_seconds", type=_positive(float), help="stop before this invocation has trained for longer")
         add("--run_name", help="added to the name of the run's folder")
         add("--resume", action="store_true", help="continue the task's latest run under --logdir, in its folder")
         add("--checkpoint", type=Path, help="continue from this checkpoint or run, in a new folder")
+        add("--init_from", type=Path, metavar="RUN", help="start from the networks of this run or checkpoint")
         add("--debug", action="store_true", help="report what would keep a CUDA graph from replaying the step")
     else:
         add("words", nargs="*", metavar="RUN key=value", help="a run folder or checkpoint, then any settings")
         add("--task", help="your own task's file; with no RUN, the latest run of this task is played")
         add("--checkpoint", type=Path, help="the same as RUN")
         add("--json", action="store_true", help="print the result as one JSON object")
-    add("--robot", metavar="FILE", help="a URDF or an MJCF file; sets task.robot")
+        add("--export", type=Path, metavar="DIR", help="also write policy.onnx, its manifest and a runner there")
+        add("--engine", choices=("vecrl", "mujoco"), default="vecrl", help="mujoco plays the export in MuJoCo")
+        add("--sweep", action="store_true", help="also evaluate at other frictions, payloads, delays and pushes")
+    add("--robot", metavar="FILE", help="a URDF, an MJCF file or a robot's YAML; sets task.robot")
     add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
     add("--rl_device", help="where the networks run (default: the simulator's device)")
     add("--num_envs", type=_positive(int), help="the number of environments")

@@ -9,6 +9,7 @@ import torch
 from vecrl.env.loader import config_class
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
+from vecrl.locomotion.robot import RobotConfig, yaml_overrides
 from vecrl.sim.devices import default_device, resolve_device
 
 
@@ -37,6 +38,11 @@ def all_overrides(arguments: argparse.Namespace, task_class: type[VecTask], keys
                 raise VecrlError(f"--{flag} and {key}= set the same thing. Keep one of them.")
             overrides[key] = value
     return overrides
+
+
+def with_robot_file(overrides: dict[str, Any], task_class: type[VecTask]) -> dict[str, Any]:
+    """A saved run holds all of its robot's settings, so a robot's YAML that is given now must override them."""
+    return yaml_overrides(overrides) if issubclass(config_class(task_class), RobotConfig) else overrides
 
 
 def describe(task: VecTask) -> str:

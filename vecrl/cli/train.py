@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from vecrl.cli.progress import progress_display
-from vecrl.cli.shared import all_overrides, choose_devices, describe
+from vecrl.cli.shared import all_overrides, choose_devices, describe, with_robot_file
 from vecrl.config.layers import with_overrides
 from vecrl.env.loader import build, built_in_tasks, is_built_in, load_task, task_settings
 from vecrl.errors import VecrlError
@@ -18,6 +18,7 @@ from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.logs import RunLog
 from vecrl.runs.restore import saved_settings, saved_task_class
 from vecrl.runs.training import Training
+from vecrl.runs.transfer import shaping_settings, transfer
 
 _FLAG_KEYS = {"num_envs": "env.num_envs", "seed": "seed", "max_iterations": "train.max_iterations"}
 
@@ -43,6 +44,9 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
     in_place = arguments.resume and not arguments.checkpoint
     if in_place and arguments.run_name:
         raise VecrlError("--resume continues the latest run in its own folder, so it cannot take --run_name.")
+    if arguments.init_from and (arguments.resume or arguments.checkpoint):
+        raise VecrlError("--init_from starts a new run, and --resume and --checkpoint continue one. Keep one of them.")
+    donor = read_checkpoint(folders.find_checkpoint(arguments.init_from)) if arguments.init_from else None
     sim_device, rl_device = choose_devices(arguments)
     task_class = load_task(arguments.task) if arguments.task else None
     checkpoint = read_checkpoint(folders.find_checkpoint(arguments.checkpoint)) if arguments.checkpoint else None
@@ -50,9 +54,8 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
         checkpoint = read_checkpoint(folders.find_checkpoint(arguments.logdir / task_class.__name__, folders.IN_A_RUN))
     if checkpoint:
         task_class = task_class or saved_task_class(checkpoint)
-        settings = with_overrides(
-            saved_settings(checkpoint, task_class), all_overrides(arguments, task_class, _FLAG_KEYS)
-        )
+        overrides = with_robot_file(all_overrides(arguments, task_class, _FLAG_KEYS), task_class)
+        settings = with_overrides(saved_settings(checkpoint, task_class), overrides)
         if checkpoint.header.iteration >= settings.train.max_iterations:
             raise VecrlError(
                 f"{checkpoint.path} has done {checkpoint.header.iteration} iterations, and --max_iterations is the "
@@ -60,12 +63,15 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
             )
     else:
         assert task_class is not None
-        settings = task_settings(task_class, all_overrides(arguments, task_class, _FLAG_KEYS))
+        shape = shaping_settings(donor) if donor else {}
+        settings = task_settings(task_class, shape | all_overrides(arguments, task_class, _FLAG_KEYS))
 
     assets = checkpoint.header.assets if checkpoint and not arguments.robot else None
     training = Training(
         build(task_class, settings, sim_device, arguments.num_threads, assets), rl_device, arguments.debug
     )
+    if donor:
+        print("\n".join([f"Starting from {donor.path}", *transfer(donor, training.task, training.learner.networks)]))
     if checkpoint:
         training.restore(checkpoint, arguments.overrides)
         print(f"Resuming from {checkpoint.path}")

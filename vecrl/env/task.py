@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -44,7 +45,6 @@ class VecTask:
     terminated: torch.Tensor  # (envs,) bool: some cause of `compute_terminations` holds
     reset_buf: torch.Tensor  # (envs,) bool: terminated or timed out
     rew_buf: torch.Tensor  # (envs,)
-    _motors: Any = None  # the `Motors` part, if there is one, for the export
     __latest: Terms
 
     # Hooks.
@@ -209,7 +209,7 @@ class VecTask:
         else:
             super().__setattr__(name, value)
 
-    # The machinery. Names with one underscore are for `vecrl.runs`; the rest are mangled to stay out of a task's way.
+    # The machinery. Names with one underscore are for vecrl itself; the rest are mangled to stay out of a task's way.
 
     @property
     def _layout(self) -> dict[str, Any]:
@@ -219,6 +219,13 @@ class VecTask:
     @property
     def _loaded_assets(self) -> dict[str, Any]:
         return self.__assets.assets
+
+    def _file_of(self, loaded: Any) -> Path | None:
+        return self.__assets.file_of(loaded)
+
+    def _observation_terms(self) -> Terms:
+        """Before scale, noise and history."""
+        return self.__check.observations(self.__run("compute_observations"))
 
     def _observe_again(self) -> Terms:
         self.__latest = self.__observe()
@@ -241,7 +248,7 @@ class VecTask:
         self.sim.reset()  # so that the first episode starts as every later one does
         self.__buffers.reset(everywhere)
         self.__run("reset_envs", everywhere)
-        terms = self.__check.observations(self.__run("compute_observations"))
+        terms = self._observation_terms()
         self.__observations = Observations(terms, self.settings.observations, self.random)
         self.__latest = self.__observations.assemble(terms)
         # A trial run finds wrong terms and weights now. Those that need what a step creates wait for the first step.
@@ -308,7 +315,7 @@ class VecTask:
         self.__run("reset_envs", envs)
 
     def __observe(self) -> Terms:
-        return self.__observations.assemble(self.__check.observations(self.__run("compute_observations")))
+        return self.__observations.assemble(self._observation_terms())
 
     def __own_tensors(self) -> Terms:
         return (

@@ -1,4 +1,4 @@
-"""Parts that locomotion tasks compose. Create them in `setup`, unless they say otherwise. The task holds their state."""
+"""Parts that locomotion tasks compose. Most are created in `setup`, and they keep their state in the task."""
 
 from vecrl.locomotion.commands import VelocityCommand
 from vecrl.locomotion.frames import heading, rotate

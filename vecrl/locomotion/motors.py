@@ -50,7 +50,6 @@ class Motors:
         self._queued_steps = max(math.ceil(longest / self._decimation) - 1, 0)
         self._queue = task.add_state("queued_actions", (self._queued_steps, len(robot.dof_names)))
         self._delay_steps = task.add_state("delay_steps")
-        task._motors = self
 
     def reset(self, envs: torch.Tensor) -> None:
         """Call in `reset_envs`, with its mask."""

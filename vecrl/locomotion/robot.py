@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,12 +55,9 @@ class RobotConfig:
 def load_robot(task: VecTask, built_in: str | os.PathLike[str]) -> Asset:
     """Call in `create_scene`. Completes `task.cfg` from the robot's YAML and then from its model."""
     cfg = task.cfg
-    if cfg.robot and Path(cfg.robot).suffix.lower() in (".yaml", ".yml"):
-        path, cfg.robot = locate("task.robot", cfg.robot), None
-        _fill_from(path, cfg)
-    if cfg.preset:
-        _fill_from(_preset_file(cfg.preset), cfg)
-        cfg.preset = None  # its values are now the run's own
+    for key, value in _from_files(cfg.robot, cfg.preset).items():
+        if key in ("robot", "preset") or getattr(cfg, key) is None:
+            setattr(cfg, key, value)
     asset = load_asset(cfg.robot or built_in)
     if asset.anchored:
         raise VecrlError(f"'{asset.name}' is held to the world. Give its root body a <freejoint/>.")
@@ -75,6 +73,26 @@ def load_robot(task: VecTask, built_in: str | os.PathLike[str]) -> Asset:
     return asset
 
 
+def yaml_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Replaces an override that names a robot's YAML by the settings in it. The other overrides still win."""
+    robot, preset = overrides.get("task.robot"), overrides.get("task.preset")
+    from_files = {f"task.{key}": value for key, value in _from_files(robot, preset).items() if value is not None}
+    return from_files | {
+        key: value for key, value in overrides.items() if key not in ("task.robot", "task.preset") or not value
+    }
+
+
+def _from_files(robot: str | None, preset: str | None) -> dict[str, Any]:
+    """The settings of the YAML files that these two name. `robot` becomes the model's path, and `preset` is spent."""
+    files = [_preset_file(preset)] if preset else []
+    if robot and Path(robot).suffix.lower() in (".yaml", ".yml"):
+        files, robot = [*files, locate("task.robot", robot)], None
+    settings: dict[str, Any] = {}
+    for path in files:
+        settings |= _read(path, needs_model=robot is None)
+    return settings | {"robot": robot or settings.get("robot"), "preset": None}
+
+
 def _preset_file(preset: str) -> Path:
     if Path(preset).suffix:
         return locate("task.preset", preset)
@@ -84,21 +102,19 @@ def _preset_file(preset: str) -> Path:
     return presets[preset]
 
 
-def _fill_from(path: Path, cfg: Any) -> None:
+def _read(path: Path, needs_model: bool) -> dict[str, Any]:
     kinds = {name: kind for name, kind in field_types(RobotConfig).items() if name != "preset"}
+    settings = {}
     for key, text in read_yaml(path).items():
         if key not in kinds:
             raise located(key, f"A robot's YAML has no setting '{key}'. {suggest(key, kinds)}")
-        value = convert(kinds[key], text, key)
-        if key == "robot" and value and cfg.robot is None:
+        settings[str(key)] = value = convert(kinds[key], text, key)
+        if key == "robot" and value and needs_model:
             places = [path.parent / Path(value).expanduser(), Path(value)]
-            value = next((str(place) for place in places if place.is_file()), None)
-            if value is None:
-                raise located(
-                    text, f"There is no {text} beside it. Name the model too: --robot FILE task.preset={path}"
-                )
-        if getattr(cfg, key) is None:
-            setattr(cfg, key, value)
+            settings[key] = next((str(place) for place in places if place.is_file()), None)
+            if settings[key] is None:
+                raise located(text, f"there is no file {text}. Name the model too: --robot FILE task.preset={path}")
+    return settings
 
 
 def _fill_from_model(asset: Asset, cfg: Any) -> list[str]:

@@ -18,15 +18,20 @@ Policy = Callable[[torch.Tensor], torch.Tensor]
 CHECK_INTERVAL = 50  # steps between looks at whether every episode has ended
 
 
-def load_policy(checkpoint: Checkpoint, task: VecTask, device: torch.device) -> Policy:
-    """The policy runs on `device`, and takes and returns tensors on the task's."""
+def load_networks(checkpoint: Checkpoint, task: VecTask) -> ActorCritic:
     check_layout(checkpoint, task)
     actor_size, critic_size = (sum(slot.width for slot in task._layout[group]) for group in LEARNER_GROUPS)
-    networks = ActorCritic(actor_size, critic_size, task.num_actions, task.settings.train, seed=0).to(device)
+    networks = ActorCritic(actor_size, critic_size, task.num_actions, task.settings.train, seed=0)
     try:
         networks.load_state_dict(section(checkpoint.tensors, "learner/networks"))
     except RuntimeError:
         raise VecrlError(f"{checkpoint.path} is damaged: its networks are not whole. Use another checkpoint.") from None
+    return networks
+
+
+def load_policy(checkpoint: Checkpoint, task: VecTask, device: torch.device) -> Policy:
+    """The policy runs on `device`, and takes and returns tensors on the task's."""
+    networks = load_networks(checkpoint, task).to(device)
     return lambda observations: networks.act(observations.to(device)).to(task.device)
 
 

@@ -41,6 +41,8 @@ class Sim:
                 actor.name: Actor(self, actor.name, actor.asset, index, self._model.trees[index])
                 for index, actor in enumerate(self._model.actors)
             }
+        self._blueprint = scene._blueprint
+        self._advance: Callable[[int, int], None] = self._table.launch  # another engine may take its place
         self._unseen_scenery = "world" in scene._blueprint.file_actors
         _check_weights(self._model, self._table.fields["dof_inverse_weight"][0])
 
@@ -72,7 +74,7 @@ class Sim:
             if before_each:
                 before_each()
             self._check_without_waiting()
-            self._table.launch(1 if before_each else steps, earlier_steps)
+            self._advance(1 if before_each else steps, earlier_steps)
             self._update_sensors()
         if self._model.max_contacts < self._model.possible_contacts:
             dropped = self._table.fields["dropped_contacts"]

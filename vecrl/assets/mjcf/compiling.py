@@ -13,6 +13,11 @@ logger = logging.getLogger(__name__)
 
 
 def compile_file(path: Path) -> Any:
+    return _read(path)[1]
+
+
+def _read(path: Path) -> tuple[Any, Any]:
+    """Returns the spec, and the model that it compiles to."""
     try:
         spec = _parse(path)
         try:
@@ -27,7 +32,7 @@ def compile_file(path: Path) -> Any:
     except (ValueError, mujoco.FatalError) as error:
         needed = " A mesh must exist if it collides, or gives a body its mass." * ("opening file" in str(error))
         raise VecrlError(f"{path}: MuJoCo cannot compile it. {_one_line(error)}{needed}") from None
-    return model
+    return spec, model
 
 
 def name_of(model: Any, kind: str, index: int) -> str:
@@ -38,6 +43,20 @@ def name_of(model: Any, kind: str, index: int) -> str:
         while mujoco.mj_name2id(model, mujoco.mju_str2Type(kind), name) >= 0:
             name += "_"
     return name
+
+
+def read_named_spec(path: Path) -> Any:
+    """A spec in which bodies and joints have the names that vecrl gives them."""
+    spec, model = _read(path)
+    names = [
+        (item, name_of(model, kind, item.id))
+        for kind, items in (("body", spec.bodies), ("joint", spec.joints))
+        for item in items
+        if item.id >= 0
+    ]
+    for item, name in names:
+        item.name = name
+    return spec
 
 
 def _parse(path: Path) -> Any:

@@ -1,0 +1,83 @@
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+import vecrl
+from tests.helpers import QUADRUPED, ROOT
+from vecrl.config.layers import for_evaluation
+from vecrl.env.loader import build, task_settings
+from vecrl.learn.networks import ActorCritic
+from vecrl.runs.checkpoint import read_checkpoint
+from vecrl.runs.evaluation import load_networks
+from vecrl.runs.folders import find_checkpoint
+from vecrl.runs.transfer import shaping_settings, transfer
+
+TINY = ("--num_envs", 16, "--max_iterations", 2)
+
+
+@pytest.fixture
+def donor(cli):
+    cli("train", "--task", "Quadruped", *TINY, "train.actor_layers=[16]")
+    return read_checkpoint(find_checkpoint(Path("runs")))
+
+
+def started(donor, name, overrides):
+    task_class = vecrl.load_task(name)
+    settings = task_settings(task_class, shaping_settings(donor) | overrides)
+    task = build(task_class, for_evaluation(settings, {"play.num_envs": 4, "task.start_noise": 0}), "cpu", None)
+    sizes = [group.shape[1] for group in task.reset().values()]
+    networks = ActorCritic(*sizes, 12, settings.train, seed=1)
+    return task, networks, transfer(donor, task, networks)
+
+
+def assert_same_actions(donor, task, networks, critic=True):
+    flat = started(donor, "Quadruped", {})[0]
+    original = load_networks(donor, flat)
+    order = [flat.robot.dof_names.index(name) for name in task.robot.dof_names]
+    actions = torch.zeros(4, 12)
+    for _ in range(5):
+        shove = torch.randn(4, 12)
+        seen, also = flat.step(actions + shove)[0], task.step((actions + shove)[:, order])[0]
+        actions = original.act(seen["actor"]).detach()
+        torch.testing.assert_close(
+            networks.act(also["actor"]), actions[:, order], atol=1e-3 * actions.abs().max(), rtol=0
+        )
+        if critic:
+            torch.testing.assert_close(
+                networks.value(also["critic"]), original.value(seen["critic"]), atol=0.05, rtol=0
+            )
+
+
+def test_a_flat_policy_given_a_height_scan_and_more_history_starts_with_the_same_actions(donor):
+    Path("seeing.py").write_text(
+        "import vecrl.locomotion\n"
+        "class Seeing(vecrl.load_task('Quadruped')):\n"
+        "    def compute_observations(self):\n"
+        "        return {'height_scan': vecrl.locomotion.HeightScan(self, self.robot).read()} | super().compute_observations()\n"
+    )
+    changes = {"observations.dof_pos.history": 4, "observations.dof_vel.scale": -0.05}
+    task, networks, report = started(donor, "seeing.py", changes)
+    assert report[0].endswith("added height_scan 45, dof_pos 24; dropped none.")
+    assert_same_actions(donor, task, networks)
+
+
+def test_joints_are_matched_by_name(donor):
+    text = QUADRUPED.read_text()
+    hip = re.search(r'<joint name="FL_hip_joint".*?</joint>', text, re.DOTALL)[0]
+    Path("other.urdf").write_text(text.replace(hip, "").replace("</robot>", f"{hip}</robot>"))
+    task, networks, _ = started(donor, "Quadruped", {"task.robot": "other.urdf"})
+    assert task.robot.dof_names[0] == "FR_hip_joint"
+    assert_same_actions(donor, task, networks, critic=False)  # its feet are matched by place
+
+
+def test_the_command_says_what_it_kept_and_refuses_what_cannot_work(cli, donor):
+    rough = ("train", "--task", "QuadrupedRough", "task.terrain={rough: 1}", *TINY, "--init_from", donor.path)
+    printed = cli(*rough, "observations.height_scan.groups=[actor,critic]", "observations.ang_vel.history=1").out
+    assert re.search(r"actor's inputs: kept ang_vel 3, gravity 3.*added .*height_scan 45; dropped ang_vel 3", printed)
+    assert "iteration 1/" in printed
+    assert "train.actor_layers is [16]" in cli(*rough, "train.actor_layers=[32]", status=2).err
+    assert "Keep one of them" in cli(*rough, "--resume", status=2).err
+    cartpole = ROOT / "tests/data/cartpole_format_1.safetensors"
+    assert "shares no observation" in cli("train", "--task", "Quadruped", *TINY, "--init_from", cartpole, status=2).err

@@ -1,0 +1,1 @@
+"""A policy outside vecrl: its export, and that export's run in MuJoCo."""

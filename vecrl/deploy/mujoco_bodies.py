@@ -1,0 +1,78 @@
+"""One actor as a MuJoCo spec, in which each link is a body of the same name."""
+
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import mujoco
+import numpy as np
+
+from vecrl.assets.description import Asset, Pose
+from vecrl.assets.loading import is_mjcf
+from vecrl.assets.meshes import places_to_look
+from vecrl.assets.mjcf.compiling import read_named_spec
+from vecrl.assets.xml_file import Element, read_xml
+
+GEOMS = {"sphere": "SPHERE", "capsule": "CAPSULE", "box": "BOX", "cylinder": "CYLINDER", "hull": "MESH"}
+
+
+def placed(pose: Pose) -> dict[str, Any]:
+    return {"pos": pose.pos, "quat": np.roll(pose.quat, 1)}
+
+
+def spec_from_file(path: Path) -> Any:
+    """MuJoCo's own reading. It raises ValueError if MuJoCo refuses the file."""
+    if is_mjcf(path):
+        return read_named_spec(path)
+    robot = _copy(read_xml(path))
+    for mesh in robot.iter("mesh"):
+        places = places_to_look(mesh.get("filename", ""), path)
+        mesh.set("filename", str(next((place for place in places if place.is_file()), places[0])))
+    options = {"balanceinertia": "true", "inertiafromgeom": "false", "strippath": "false"}
+    ElementTree.SubElement(ElementTree.SubElement(robot, "mujoco"), "compiler", options)
+    spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
+    spec.copy().compile()
+    return spec
+
+
+def _copy(element: Element) -> ElementTree.Element:
+    """Without what changes no motion, and may name files that are missing."""
+    attributes = {name: value for name, value in element.attributes.items() if ":" not in name}
+    copy = ElementTree.Element(element.tag, attributes)
+    unused = ("visual", "mujoco", "gazebo", "transmission", "material")
+    copy.extend(_copy(child) for child in element.children if child.tag not in unused and ":" not in child.tag)
+    return copy
+
+
+def spec_from_asset(asset: Asset) -> Any:
+    """vecrl's reading, for an asset that has no file."""
+    spec = mujoco.MjSpec()
+    spec.compiler.degree, spec.compiler.inertiafromgeom = False, mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
+    carriers: list[Any] = []
+    for body in asset.bodies:
+        link = asset.links[body.link]
+        parent, above = (spec.worldbody, Pose()) if body.parent < 0 else carriers[body.parent]
+        made = parent.add_body(name=link.name, **placed(above @ body.pose @ link.pose))
+        back = Pose.of(np.negative(link.pose.pos), Pose().quat)  # a link's axes are its body's
+        carriers.append((made, back))
+        (xx, xy, xz), (_, yy, yz), (_, _, zz) = body.inertial.inertia
+        if body.inertial.mass:
+            made.mass, made.ipos, made.explicitinertial = body.inertial.mass, body.inertial.com, True
+            made.fullinertia = xx, yy, zz, xy, xz, yz
+        if joint := body.joint:
+            kind = mujoco.mjtJoint.mjJNT_SLIDE if joint.kind == "slide" else mujoco.mjtJoint.mjJNT_HINGE
+            added = made.add_joint(name=joint.name, type=kind, axis=joint.axis, pos=back.pos)
+            added.stiffness[0], added.springref = joint.stiffness, joint.spring_position
+            if joint.lower is not None or joint.upper is not None:
+                added.range = np.clip(joint.range, -1e6, 1e6)
+    for index, link in enumerate(asset.links):
+        made, back = carriers[link.body]
+        if asset.bodies[link.body].link != index:
+            made = made.add_body(name=link.name, **placed(back @ link.pose))
+        for shape in link.shapes:
+            size = shape.size if shape.kind in ("box", "hull") else (shape.size[0], shape.size[2], 0)
+            kind = getattr(mujoco.mjtGeom, f"mjGEOM_{GEOMS[shape.kind]}")
+            geom = made.add_geom(type=kind, size=size, **placed(shape.pose))
+            if shape.kind == "hull":
+                geom.meshname = spec.add_mesh(name=f"hull{len(spec.meshes)}", uservert=np.ravel(shape.vertices)).name
+    return spec

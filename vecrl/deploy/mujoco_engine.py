@@ -1,0 +1,199 @@
+"""Plays an export in MuJoCo, under the task's own commands, resets and metrics.
+
+The task keeps its simulator, but only as a place to read and write state: MuJoCo takes every physics step, and the
+export's runner and manifest alone say what the joints do.
+"""
+
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from mujoco import rollout
+
+from vecrl.deploy.mujoco_model import Member, build_model, refusal
+from vecrl.deploy.recording import as_array, robot_of, sensed
+from vecrl.deploy.runner import Controller, to_local
+from vecrl.env.task import VecTask
+from vecrl.physics.layout import PARAMETERS
+
+DRIVE_PASSES = 5
+DRIVE_TOLERANCE = 2e-3  # of the torque
+
+
+class Drives:
+    """The manifest's torque law, for (envs, joints)."""
+
+    def __init__(self, joints: dict[str, Any]) -> None:
+        def numbers(name: str) -> Any:
+            return np.array([np.inf if value is None else value for value in joints[name]])
+
+        self.default_pose, self.strength = numbers("default_pose"), numbers("strength")
+        self.stiffness, self.damping = numbers("stiffness") * self.strength, numbers("damping") * self.strength
+        self._effort = numbers("effort_limit") * np.minimum(self.strength, 1)
+        self._top, self._corner = numbers("speed_limit"), numbers("corner_speed")
+
+    def limits(self, speed: Any) -> tuple[Any, Any]:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            fading = self._effort * (1 - (np.abs(speed) - self._corner) / (self._top - self._corner))
+        driving = np.select([np.abs(speed) >= self._top, np.abs(speed) > self._corner], [0, fading], self._effort)
+        return -np.where(speed < 0, driving, self._effort), np.where(speed < 0, self._effort, driving)
+
+
+class MujocoEngine:
+    """Takes over `task`'s physics. `act` is the policy to evaluate."""
+
+    def __init__(self, task: VecTask, export: Path, threads: int) -> None:
+        self._task, self._robot = task, robot_of(task)
+        self._controller = Controller(export, self._robot.dof_names, task.num_envs)
+        manifest = self._controller.manifest
+        if task._defines("pre_physics_substep"):
+            raise refusal(task, "it has an actuator model of its own, in pre_physics_substep")
+        if manifest["actions"]["kind"] == "user_defined":
+            raise refusal(task, "its pre_physics_step does not scale each action onto one joint, with a fixed delay")
+        if any(term.noise for term in task.settings.observations.values()):
+            raise refusal(task, "its observations have noise, which the runner does not add")
+        self._own_terms = [term["name"] for term in manifest["observations"] if term["source"] == "user_defined"]
+        self._drives, self._takes_targets = Drives(manifest["joints"]), manifest["actions"]["kind"] == "targets"
+        self._rest = self._drives.default_pose * self._takes_targets
+        lag = round(manifest["actions"]["delay"] / task.sim.dt)
+        self._on_the_way = deque((np.tile(self._rest, (task.num_envs, 1)) for _ in range(lag)), maxlen=lag + 1)
+        self._constants = {name: tensor[:1].clone() for name, tensor in self._must_not_vary().items()}
+        self._check_constants()
+
+        self._model, self._members = model, _ = build_model(task)
+        self._joints = {member.actor: _addresses(model, member) for member in self._members}
+        # Damping at the speed that ends the step is this much more inertia, which the constraints' softness ignores.
+        rules, dofs = task.sim._blueprint.rules, self._joints[self._robot][1]
+        self._drive_inertia = task.sim.dt * self._drives.damping * (rules.drive_damping != "explicit")
+        model.dof_armature += task.sim.dt * model.dof_damping * (rules.joint_damping == "in_solve")
+        model.dof_armature[dofs] += self._drive_inertia
+        self._pool, self._data = rollout.Rollout(nthread=threads), [mujoco.MjData(model) for _ in range(threads)]
+        self._state = np.zeros((task.num_envs, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
+        self._qpos, self._qvel = self._state[:, 1 : 1 + model.nq], self._state[:, 1 + model.nq :][:, : model.nv]
+        self._acceleration = np.zeros((task.num_envs, model.nv))
+        task.sim._advance = self._advance
+
+    def act(self, _: torch.Tensor) -> torch.Tensor:
+        """The runner builds its own observation."""
+        task, fresh = self._task, as_array(self._task.progress_buf == 0)
+        self._controller.reset(fresh)
+        for waiting in self._on_the_way:
+            waiting[fresh] = self._rest
+        terms = task._observation_terms() if self._own_terms else {}
+        self._output = self._controller.step({name: as_array(terms[name]) for name in self._own_terms}, **sensed(task))
+        return torch.tensor(self._controller.actions, device=task.device)
+
+    def _must_not_vary(self) -> dict[str, torch.Tensor]:
+        """MuJoCo has one model for all environments."""
+        sim = self._task.sim
+        fixed = [name for name, placed in sim._blueprint.actors.items() if placed.fixed_base and placed.collide]
+        bases = {
+            f"the base of '{name}'": sim._table.fields["root_pos"][:, sim.actor_names.index(name)] for name in fixed
+        }
+        return {name: sim._table.fields[name] for name in PARAMETERS} | bases
+
+    def _check_constants(self) -> None:
+        for name, tensor in self._must_not_vary().items():
+            if (tensor != self._constants[name]).any():
+                raise refusal(self._task, f"{name} differs between environments or over time")
+
+    def _advance(self, steps: int, earlier_steps: int) -> None:
+        self._check_constants()
+        applied = np.zeros_like(self._acceleration)
+        for member in self._members:
+            self._read(member, applied)
+        torques, forces = [], []
+        for _ in range(steps):
+            self._on_the_way.append(self._output.copy())
+            torque, force = self._step(self._on_the_way.popleft(), applied)
+            torques.append(torque)
+            forces.append(force)
+        self._robot._fields["dof_force"].copy_(torch.from_numpy(np.mean(torques, axis=0)))
+        felt = iter(np.mean(forces, axis=0).reshape(len(applied), -1, 3).transpose(1, 0, 2))
+        for member in self._members:
+            contact_force = np.zeros(member.actor.contact_force.shape)
+            for _, link in member.geoms:
+                contact_force[:, link] += next(felt)
+            member.actor._fields["contact_force"].copy_(torch.from_numpy(contact_force))
+            self._write(member)
+
+    def _step(self, told: Any, applied: Any) -> tuple[Any, Any]:
+        """Returns the drives' torques and the sensors' forces."""
+        drives, (positions, dofs) = self._drives, self._joints[self._robot]
+        speed = self._qvel[:, dofs]
+        target, force = (told, 0) if self._takes_targets else (drives.default_pose, told * drives.strength)
+        wanted = drives.stiffness * (target - self._qpos[:, positions]) - drives.damping * speed + force
+        least, most = drives.limits(speed)
+
+        def needed() -> Any:
+            """A drive at its limit has no damping, so it gets back the force that its added inertia takes."""
+            held_back = self._drive_inertia * self._acceleration[:, dofs]
+            return np.clip(wanted - held_back, least, most) + held_back
+
+        after, sensors = np.empty_like(self._state), np.empty((len(applied), self._model.nsensordata))
+        envs, control = np.arange(len(applied)), applied.copy()
+        for _ in range(DRIVE_PASSES):
+            control[:, dofs] = used = needed()
+            states, readings = self._pool.rollout(
+                self._model,
+                self._data,
+                self._state[envs],
+                control[envs, None],
+                control_spec=mujoco.mjtState.mjSTATE_QFRC_APPLIED.value,
+                initial_warmstart=self._acceleration[envs],
+            )
+            after[envs], sensors[envs] = states[:, 0], readings[:, 0]
+            velocity = states[:, 0, 1 + self._model.nq :][:, : self._model.nv]
+            self._acceleration[envs] = (velocity - self._qvel[envs]) / self._task.sim.dt
+            envs = np.flatnonzero((np.abs(needed() - used) > DRIVE_TOLERANCE * (1 + np.abs(used))).any(1))
+            if not len(envs):
+                break
+        self._state[:] = after
+        return needed() - self._drive_inertia * self._acceleration[:, dofs], sensors
+
+    def _read(self, member: Member, applied: Any) -> None:
+        """Takes the task's resets, pushes and forces into MuJoCo's state."""
+        actor, (positions, dofs) = member.actor, self._joints[member.actor]
+        self._qpos[:, positions], self._qvel[:, dofs] = as_array(actor.dof_pos), as_array(actor.dof_vel)
+        forces, torques = (as_array(actor._fields[name]) for name in ("external_force", "external_torque"))
+        is_point = not actor.dof_names and not actor.com.any() and not member.placement.fixed_base
+        if (forces.any() or torques.any()) and not is_point:
+            raise refusal(self._task, f"it applies set_body_forces to '{actor.name}', which is not one plain shape")
+        if actor is not self._robot and any(
+            actor._fields[name].any() for name in ("added_force", "drive_stiffness", "drive_damping")
+        ):
+            raise refusal(
+                self._task, f"it drives the joints of '{actor.name}' as well as those of '{self._robot.name}'"
+            )
+        if not member.placement.fixed_base:
+            q, v = _root_addresses(self._model, member)
+            quat = as_array(actor.root_quat)
+            self._qpos[:, q] = np.hstack([as_array(actor.root_pos), np.roll(quat, 1, axis=1)])
+            self._qvel[:, v] = np.hstack([as_array(actor.root_lin_vel), as_array(actor.root_ang_vel_local)])
+            applied[:, v] = np.hstack([forces.sum(1), to_local(quat, torques.sum(1))])
+
+    def _write(self, member: Member) -> None:
+        positions, dofs = self._joints[member.actor]
+        if member.actor.dof_names:
+            member.actor.set_dof_state(self._qpos[:, positions], self._qvel[:, dofs])
+        if not member.placement.fixed_base:
+            q, v = _root_addresses(self._model, member)
+            pose, velocity = self._qpos[:, q], self._qvel[:, v]
+            quat = np.roll(pose[:, 3:], -1, axis=1)
+            spin = to_local(quat * (-1, -1, -1, 1), velocity[:, 3:])
+            member.actor.set_root_state(pose[:, :3], quat, velocity[:, :3], spin)
+
+
+def _addresses(model: Any, member: Member) -> tuple[Any, Any]:
+    """Of each joint, by its name, in qpos and in qvel."""
+    ids = [model.joint(member.prefix + name).id for name in member.actor.dof_names]
+    return model.jnt_qposadr[ids], model.jnt_dofadr[ids]
+
+
+def _root_addresses(model: Any, member: Member) -> tuple[slice, slice]:
+    joint = model.body(member.prefix + member.actor.body_names[0]).jntadr[0]
+    q, v = model.jnt_qposadr[joint], model.jnt_dofadr[joint]
+    return slice(q, q + 7), slice(v, v + 6)

@@ -1,0 +1,139 @@
+"""Runs an exported vecrl policy with NumPy and onnxruntime alone. `python runner.py` replays the reference run.
+
+    controller = Controller("export", joint_names=names_in_your_order)
+    controller.reset()
+    while True:                                    # once every controller.period seconds
+        targets = controller.step(quat=..., ang_vel=..., dof_pos=..., dof_vel=..., command=...)
+
+manifest.json says which inputs a policy needs, in which frames, and with which gains to follow the targets.
+"""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+FORMAT_VERSION = 1
+TOLERANCE = 1e-4
+
+
+def to_local(quat: Any, vector: Any) -> Any:
+    """From the world's frame to the root's. Quaternions are (x, y, z, w)."""
+    twice_across = 2 * np.cross(vector, quat[:, :3])
+    return vector + quat[:, 3:] * twice_across + np.cross(twice_across, quat[:, :3])
+
+
+def clock(seconds: Any, period: float) -> Any:
+    return np.hstack([np.sin(2 * np.pi * seconds / period), np.cos(2 * np.pi * seconds / period)])
+
+
+# How each source of an observation term follows from the inputs and from the term's entry in the manifest.
+SOURCES: dict[str, Callable[[Mapping[str, Any], Mapping[str, Any]], Any]] = {
+    "ang_vel": lambda state, term: state["ang_vel"],
+    "gravity": lambda state, term: to_local(state["quat"], np.array([0.0, 0.0, -1.0])),
+    "command": lambda state, term: state["command"],
+    "dof_pos": lambda state, term: state["dof_pos"] - term["offset"],
+    "dof_vel": lambda state, term: state["dof_vel"],
+    "actions": lambda state, term: state["actions"],
+    "clock": lambda state, term: clock(state["seconds"], term["period"]),
+    "lin_vel": lambda state, term: to_local(state["quat"], state["lin_vel"]),
+    "world_lin_vel": lambda state, term: state["lin_vel"],
+    "height": lambda state, term: state["pos"][:, 2:],
+    "quat": lambda state, term: state["quat"],
+    "quat_wxyz": lambda state, term: np.roll(state["quat"], 1, axis=1),
+    "user_defined": lambda state, term: state[f"terms['{term['name']}']"],
+}
+
+
+class Controller:
+    """Drives `count` robots. With one, arrays may leave out the robots' axis."""
+
+    def __init__(self, folder: str | Path, joint_names: Sequence[str] | None = None, count: int = 1) -> None:
+        self.manifest = json.loads((Path(folder) / "manifest.json").read_text(encoding="utf-8"))
+        if self.manifest["format_version"] > FORMAT_VERSION:
+            raise ValueError(f"{folder} is in a newer format than this runner reads. Use the runner.py beside it.")
+        self.period = self.manifest["period"]
+        own = self.manifest["joints"]["names"]
+        self.joint_names = given = list(own if joint_names is None else joint_names)
+        if sorted(given) != sorted(own):
+            unknown, missing = sorted(set(given) - set(own)), sorted(set(own) - set(given))
+            raise ValueError(f"joint_names must hold each of {own} once. Unknown: {unknown}. Missing: {missing}.")
+        self._to_own, self._to_given = [given.index(name) for name in own], [own.index(name) for name in given]
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(str(Path(folder) / "policy.onnx"), options)
+        self._terms = self.manifest["observations"]
+        self._frames = [np.zeros((count, term["history"], term["size"]), np.float32) for term in self._terms]
+        self._steps = np.zeros((count, 1))
+        self.actions = np.zeros((count, self.manifest["actions"]["size"]), np.float32)
+
+    def reset(self, robots: Any = slice(None)) -> None:
+        """Clears the history, the last actions and the clock, for all robots or for those of a mask."""
+        for memory in (*self._frames, self._steps, self.actions):
+            memory[robots] = 0
+
+    def step(self, terms: Mapping[str, Any] | None = None, **inputs: Any) -> Any:
+        """Returns each joint's target or force, in the order of `joint_names`; or the actions, if a task's own code
+        turns those into motion. `terms` holds the values of the user-defined observation terms.
+        """
+        given = {**inputs, **{f"terms['{name}']": value for name, value in (terms or {}).items()}}
+        state = {name: np.asarray(value, float).reshape(len(self._steps), -1) for name, value in given.items()}
+        for name in state.keys() & {"dof_pos", "dof_vel"}:
+            if state[name].shape[1] != len(self._to_own):
+                raise ValueError(f"{name} has {state[name].shape[1]} numbers, for {len(self._to_own)} joints.")
+            state[name] = state[name][:, self._to_own]
+        state |= {"actions": self.actions, "seconds": self._steps * self.period}
+        values = [self._term(term, state) for term in self._terms]
+        for frames, value in zip(self._frames, values, strict=True):
+            frames[:] = np.concatenate([value[:, None], frames[:, :-1]], axis=1)  # newest first
+        self.observations = np.hstack([frames.reshape(len(frames), -1) for frames in self._frames])
+        self.actions = self._session.run(None, {"obs": self.observations})[0]
+        self._steps += 1
+        batched = any(np.ndim(value) > 1 for value in given.values()) or len(self._steps) > 1
+        return self._output() if batched else self._output()[0]
+
+    def _term(self, term: Mapping[str, Any], state: Mapping[str, Any]) -> Any:
+        try:
+            value = SOURCES[term["source"]](state, term)
+        except KeyError as error:
+            raise ValueError(f"step needs {error.args[0]}, for the observation '{term['name']}'.") from None
+        if value.shape[1] != term["size"] or not np.isfinite(value).all():
+            raise ValueError(f"The observation '{term['name']}' must be {term['size']} finite numbers, not {value[0]}.")
+        return term["scale"] * value
+
+    def _output(self) -> Any:
+        actions, joints = self.manifest["actions"], self.manifest["joints"]
+        if actions["kind"] == "user_defined":
+            return self.actions.copy()
+        rest = joints["default_pose"] if actions["kind"] == "targets" else np.zeros(len(joints["names"]))
+        output = np.tile(rest, (len(self.actions), 1))
+        output[:, [joints["names"].index(name) for name in actions["joints"]]] += self.actions * actions["scale"]
+        return output[:, self._to_given]
+
+
+def check(folder: str | Path) -> float:
+    """Replays reference.npz, a run in vecrl. Returns the largest error, relative to one or to the value if larger."""
+    with np.load(Path(folder) / "reference.npz") as file:
+        reference = dict(file)
+    controller, errors = Controller(folder, count=reference["reset"].shape[1]), []
+    for step, reset in enumerate(reference["reset"]):
+        groups: dict[str, dict[str, Any]] = {"inputs": {}, "terms": {}}
+        for key, values in reference.items():
+            group, _, name = key.partition("/")
+            groups.get(group, {})[name] = values[step]
+        controller.reset(reset)
+        outputs = controller.step(groups["terms"], **groups["inputs"])
+        for name, value in {"obs": controller.observations, "actions": controller.actions, "outputs": outputs}.items():
+            expected = reference[name][step]
+            errors.append(np.abs(value - expected).max() / max(1, np.abs(expected).max()))
+        controller.actions = reference["actions"][step].copy()  # or, with no robot to answer them, errors would grow
+    return float(np.max(errors))
+
+
+if __name__ == "__main__":
+    error = check(Path(__file__).parent)
+    print(f"The largest difference from the reference run is {error:.1e}.")
+    raise SystemExit(0 if error <= TOLERANCE else 1)

@@ -1,0 +1,127 @@
+"""Starts a run's networks from another run's, matching inputs by term, history slot and joint name."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from vecrl.assets.world import World
+from vecrl.config.convert import plain
+from vecrl.config.settings import TrainSettings
+from vecrl.env.observations import LEARNER_GROUPS
+from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError, abridged
+from vecrl.learn.networks import ActorCritic
+from vecrl.learn.ppo import section
+from vecrl.runs.checkpoint import Checkpoint, TaskLayout
+from vecrl.runs.restore import layout_of
+
+SHAPING = ("actor_layers", "critic_layers", "activation", "normalize_observations", "normalize_values")
+# The normalisers keep the weight of this many samples, so that they follow a new task within a few iterations.
+INHERITED_SAMPLES = 100_000
+# A term with a number for each joint is matched by joint name, if its own name has one of these words.
+PER_JOINT = ("dof", "joint", "torque", "target")
+
+Input = tuple[str, int, str]  # a term, how many steps old, and a joint's name or else a place in the term
+
+
+def shaping_settings(donor: Checkpoint) -> dict[str, Any]:
+    """The overrides that give new networks the donor's shape."""
+    saved = plain(TrainSettings()) | donor.header.settings.get("train", {})
+    return {f"train.{name}": saved[name] for name in SHAPING}
+
+
+@torch.no_grad()
+def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic) -> list[str]:
+    """New inputs and actions get weights of zero. Returns lines that say what was kept, added and dropped."""
+    now = plain(task.settings.train)
+    for key, value in shaping_settings(donor).items():
+        if now[key.removeprefix("train.")] != value:
+            raise VecrlError(f"--init_from keeps the shape of its networks, in which {key} is {value}. Leave it out.")
+    saved, state = section(donor.tensors, "learner/networks"), networks.state_dict()
+    if saved.keys() != state.keys():
+        raise VecrlError(f"{donor.path} is damaged: its networks are not whole. Use another checkpoint.")
+    saved = {name: tensor.to(state[name].device) for name, tensor in saved.items()}
+    before, after = donor.header.layout, layout_of(task)
+    old_actions, new_actions = _actions(before, donor.header.assets), _actions(after, task._loaded_assets)
+    report = []
+    for group in LEARNER_GROUPS:
+        old, new = _inputs(before, group, old_actions), _inputs(after, group, new_actions)
+        source, target = _common(old, new)
+        if group == "actor" and not source:
+            raise VecrlError(
+                f"The actor of {donor.path} shares no observation with this task's. Leave --init_from out."
+            )
+        ratios = [_scale(plain(task.settings), new[i][0]) / _scale(donor.header.settings, new[i][0]) for i in target]
+        ratio, normalized = state["log_std"].new_tensor(ratios), task.settings.train.normalize_observations
+        weight = f"{group}.0.weight"
+        columns = saved[weight][:, source] / (ratio.sign() if normalized else ratio)
+        saved[weight] = columns.new_zeros(len(columns), len(new))
+        saved[weight][:, target] = columns
+        for name, power in ((f"{group}_normalizer.mean", 1), (f"{group}_normalizer.variance", 2)):
+            state[name][target] = saved[name][source] * (ratio**power if normalized else 1)
+            saved[name] = state[name]
+        report.append(f"The {group}'s inputs: {_changes(old, new, _counted)}")
+
+    source, target = _common(old_actions, new_actions)
+    last = f"actor.{len(networks.actor) - 1}"
+    for name in (f"{last}.weight", f"{last}.bias", "log_std"):
+        rows = state[name].clone() if name == "log_std" else torch.zeros_like(state[name])
+        rows[target] = saved[name][source]
+        saved[name] = rows
+    for name in (name for name in saved if name.endswith(".count")):
+        saved[name] = saved[name].clamp_max(INHERITED_SAMPLES)
+    networks.load_state_dict(saved)
+    return [*report, f"Actions: {_changes(old_actions, new_actions, abridged)}"]
+
+
+def _scale(settings: Mapping[str, Any], term: str) -> float:
+    return settings.get("observations", {}).get(term, {}).get("scale") or 1.0
+
+
+def _joints(layout: TaskLayout) -> list[str]:
+    return max(layout.dof_names.values(), key=len, default=[])
+
+
+def _actions(layout: TaskLayout, assets: Mapping[str, Any]) -> Sequence[str]:
+    """By the joint that each drives, if there is one for each of an MJCF file's actuators or of the robot's joints."""
+    for asset in (asset for loaded in assets.values() if isinstance(loaded, World) for asset in loaded.assets):
+        if len(asset.actuators) == layout.num_actions:
+            return [actuator.dof for actuator in asset.actuators]
+    return (
+        _joints(layout)
+        if len(_joints(layout)) == layout.num_actions
+        else [f"action {n}" for n in range(layout.num_actions)]
+    )
+
+
+def _inputs(layout: TaskLayout, group: str, actions: Sequence[str]) -> list[Input]:
+    inputs: list[Input] = []
+    joints = _joints(layout)
+    for term, size, history in layout.observations[group]:
+        places: Sequence[str] = [f"{place} of {size}" for place in range(size)]  # another size is another term
+        if "action" in term and size == len(actions):
+            places = actions
+        elif size == len(joints) and any(word in term for word in PER_JOINT):
+            places = joints
+        inputs += [(term, age, place) for age in range(history) for place in places]
+    return inputs
+
+
+def _common(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[list[int], list[int]]:
+    """Where the shared entries are, in each."""
+    places = {entry: index for index, entry in enumerate(old)}
+    target = [index for index, entry in enumerate(new) if entry in places]
+    return [places[new[index]] for index in target], target
+
+
+def _changes(old: Sequence[Any], new: Sequence[Any], listed: Callable[[list[Any]], str]) -> str:
+    shared = set(old) & set(new)
+    kept, added = [entry for entry in new if entry in shared], [entry for entry in new if entry not in shared]
+    parts = {"kept": kept, "added": added, "dropped": [entry for entry in old if entry not in shared]}
+    return "; ".join(f"{verb} {listed(entries) or 'none'}" for verb, entries in parts.items()) + "."
+
+
+def _counted(inputs: list[Input]) -> str:
+    return ", ".join(f"{term} {count}" for term, count in Counter(term for term, _, _ in inputs).items())
