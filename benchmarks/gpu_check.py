@@ -1,4 +1,4 @@
-"""Checks a GPU against the recorded CPU result, times its physics, and trains both built-in tasks on it.
+"""Checks a GPU against the recorded CPU result, times its physics, and trains Cartpole and Quadruped on it.
 
 It needs no MuJoCo and no other robot files, and compiles no CPU kernel.
 """

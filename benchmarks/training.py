@@ -1,12 +1,14 @@
-"""Trains the built-in tasks through the real commands, and judges each policy by `play.py --json`."""
+"""Trains Cartpole or Quadruped through the real commands, and judges each policy by `play.py --json`."""
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).parents[1]
 SECONDS = {"Cartpole": 20, "Quadruped": 300}
@@ -14,22 +16,38 @@ CARTPOLE_RETURN = 490
 WALKS = {"lin_vel_error": 0.15, "ang_vel_error": 0.15, "fall_rate": 0.02}
 
 
-def train_and_judge(task: str, seed: int, device: str, flags: Sequence[str] = (), timed: bool = True) -> bool:
-    """Prints one line, and returns whether the policy reaches the task's mark."""
+class Run:
+    """One training in a folder of its own, and its evaluations."""
 
-    def run(script: str, *arguments: str) -> str:
-        command = [sys.executable, str(ROOT / script), "--sim_device", device, *arguments]
+    def __init__(self, logdir: Path, device: str) -> None:
+        self.logdir = logdir
+        self._device = device
+
+    def train(self, task: str, seed: int, *flags: str) -> dict[str, Any]:
+        """Returns the log's last line."""
+        self._call("train.py", "--task", task, "--seed", str(seed), "--logdir", str(self.logdir), *flags)
+        return json.loads(max(self.logdir.rglob("metrics.jsonl")).read_text().splitlines()[-1])
+
+    def play(self, *flags: str) -> dict[str, Any]:
+        return json.loads(self._call("play.py", str(self.logdir), "--json", *flags))
+
+    def metrics(self, *flags: str) -> dict[str, float]:
+        return {name: math.nan if value is None else value for name, value in self.play(*flags)["metrics"].items()}
+
+    def _call(self, script: str, *arguments: str) -> str:
+        command = [sys.executable, str(ROOT / script), "--sim_device", self._device, *arguments]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode:
             raise SystemExit(f"{' '.join(command)} failed:\n{result.stderr}")
         return result.stdout
 
+
+def train_and_judge(task: str, seed: int, device: str, flags: Sequence[str] = (), timed: bool = True) -> bool:
+    """Prints one line, and returns whether the policy reaches the task's mark."""
     with tempfile.TemporaryDirectory() as logdir:
-        limit = ["--max_seconds", str(SECONDS[task])] if timed else []
-        run("train.py", "--task", task, "--seed", str(seed), "--logdir", logdir, *limit, *flags)
-        (log,) = Path(logdir).rglob("metrics.jsonl")
-        last = json.loads(log.read_text().splitlines()[-1])
-        result = json.loads(run("play.py", logdir, "--json"))
+        run = Run(Path(logdir), device)
+        last = run.train(task, seed, *(["--max_seconds", str(SECONDS[task])] if timed else []), *flags)
+        result = run.play()
     metrics = result["metrics"]
     if task == "Cartpole":
         passed = bool(result["mean_return"] >= CARTPOLE_RETURN)

@@ -30,7 +30,7 @@ observations:
   jump_so_far: {groups: [critic]}
 
 train:
-  max_iterations: 300
+  max_iterations: 250
   gamma: 0.97
   initial_noise: 0.7
   entropy_weight: 0.003

@@ -32,7 +32,7 @@ observations:
   height_scan: {groups: [critic]}
 
 train:
-  max_iterations: 1000
+  max_iterations: 900
   gamma: 0.97
   entropy_weight: 0.004
   actor_layers: [192, 96, 64]

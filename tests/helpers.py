@@ -2,7 +2,6 @@ import math
 from pathlib import Path
 
 import pytest
-import torch
 import trimesh
 
 import vecrl

@@ -1,10 +1,15 @@
+import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 
-import vecrl
 from tests.helpers import ROOT
+
+TINY = ("--num_envs", 8, "--max_iterations", 2)
 
 
 def samples(page, language):
@@ -24,13 +29,59 @@ def test_the_grounds_page_runs():
     assert names["scan"][0].tolist() == pytest.approx([0.25, 0.1, -0.05], abs=1e-3)
 
 
-def test_the_task_page_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (task, child, usage), settings = samples("tasks.md", "python"), samples("tasks.md", "yaml")
-    for stem, source, text in zip(("hover", "calm_cartpole"), (task, child), settings, strict=True):
-        (tmp_path / f"{stem}.py").write_text(source)
-        (tmp_path / f"{stem}.yaml").write_text(text)
+def test_the_task_page_runs(cli):
+    cli("new", "drone")
     names = {}
-    exec(usage, names)
-    assert names["observations"]["actor"].shape == (64, 7)
-    assert "effort" in vecrl.make("calm_cartpole.py", 2, "cpu").step(torch.ones(2, 1))[4]["rewards"]
+    exec(*samples("tasks.md", "python"), names)
+    assert names["observations"]["actor"].shape == (64, 6)
+
+
+def write_tutorial():
+    sources, settings = samples("tutorial.md", "python"), samples("tutorial.md", "yaml")
+    names = ("courier.py", "smooth.py", "learned_motors.py", "courier.yaml", "learned_motors.yaml")
+    for name, text in zip(names, sources + settings, strict=True):
+        Path(name).write_text(text)
+
+
+def test_the_tutorial_adds_a_second_actor(cli):
+    write_tutorial()
+    cli("new", "drone")
+    cli("train", "--task", "drone.py", *TINY)
+    assert (
+        "added to_crate 3, crate_vel 3" in cli("train", "--task", "courier.py", "--init_from", "runs/Drone", *TINY).out
+    )
+    assert cli("play", "--task", "courier.py", "--json", "--num_envs", 4).json()["episodes"] == 4
+
+
+def test_fifteen_lines_add_a_reward_an_observation_and_a_curriculum(cli):
+    write_tutorial()
+    assert len(list(filter(None, Path("smooth.py").read_text().splitlines()))) <= 15
+    assert "torque 12" in cli("train", "--task", "smooth.py", *TINY).out
+    cli("train", "--task", "smooth.py", "--resume", "--max_iterations", 4)
+    log = [json.loads(line) for line in next(Path("runs").rglob("metrics.jsonl")).read_text().splitlines()]
+    assert [line["reward_weights"]["speed"] for line in log] == pytest.approx([0, -5e-6, -1e-5, -1.5e-5])
+    assert log[-1]["rewards"]["speed"] < 0
+    assert "speed" in cli("play", "--task", "smooth.py", "--json", "--num_envs", 2).json()["reward_shares"]
+
+
+def test_a_network_takes_the_actuators_place(cli):
+    write_tutorial()
+    first, second = torch.zeros(16, 2), torch.zeros(1, 16)  # a PD law, as the difference of two ReLUs
+    first[:2], second[0, :2] = torch.tensor([[40, -0.5], [-40, 0.5]]), torch.tensor([1, -1])
+    weights = {"0.weight": first, "0.bias": torch.zeros(16), "2.weight": second, "2.bias": torch.zeros(1)}
+    save_file(weights, "motor.safetensors")
+    cli("train", "--task", "learned_motors.py", *TINY)
+    result = cli(
+        "play", "--task", "learned_motors.py", "--json", "--num_envs", 2, "play.episode_length=99", "--export", "out"
+    )
+    assert result.json()["metrics"]["fall_rate"] == 0
+    assert "cannot compute the actuator model" in result.err
+
+
+def test_the_deployment_page_runs(cli, monkeypatch):
+    cli("train", "--task", "Quadruped", *TINY)
+    cli("play", "runs", "--export", "controller", "--num_envs", 1, "play.episode_length=1")
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    names = {}
+    exec(*samples("deployment.md", "python"), names)
+    assert names["targets"].tolist() == pytest.approx(names["joints"]["default_pose"], abs=0.3)

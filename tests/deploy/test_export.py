@@ -62,7 +62,8 @@ def test_the_manifest_says_what_the_settings_say(cli):
 
 def test_the_runner_needs_no_vecrl_and_notices_a_changed_manifest(cli):
     manifest, _ = exported(cli, "Quadruped")
-    alone = "import runpy, sys; sys.modules.update(vecrl=None, torch=None); runpy.run_path('out/runner.py', None, '__main__')"
+    alone = "import runpy, sys; sys.modules.update(vecrl=None, torch=None)\n"
+    alone += "runpy.run_path('out/runner.py', None, '__main__')"
     assert subprocess.run([sys.executable, "-c", alone], check=False).returncode == 0
     manifest["joints"]["default_pose"][3] += 0.01
     Path("out/manifest.json").write_text(json.dumps(manifest))

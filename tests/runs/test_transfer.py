@@ -55,7 +55,8 @@ def test_a_flat_policy_given_a_height_scan_and_more_history_starts_with_the_same
         "import vecrl.locomotion\n"
         "class Seeing(vecrl.load_task('Quadruped')):\n"
         "    def compute_observations(self):\n"
-        "        return {'height_scan': vecrl.locomotion.HeightScan(self, self.robot).read()} | super().compute_observations()\n"
+        "        scan = vecrl.locomotion.HeightScan(self, self.robot)\n"
+        "        return {'height_scan': scan.read()} | super().compute_observations()\n"
     )
     changes = {"observations.dof_pos.history": 4, "observations.dof_vel.scale": -0.05}
     task, networks, report = started(donor, "seeing.py", changes)

@@ -237,6 +237,7 @@ class VecTask:
     def __set_up(self) -> None:
         with self.__assets.active():
             self.__run("setup")
+        self.reward_weights._takes_new_names = False
         if not hasattr(self, "num_actions"):
             raise VecrlError(f"{type(self).__name__}.setup must set self.num_actions.")
         self.num_actions = checks.integer("num_actions", self.num_actions, at_least=1)

@@ -82,6 +82,7 @@ class RewardWeights(MutableMapping[str, float]):
     def __init__(self, weights: Mapping[str, float], device: torch.device) -> None:
         self._values = dict(weights)
         self._column = torch.tensor(list(weights.values()), dtype=torch.float32, device=device)[:, None]
+        self._takes_new_names = True  # until the task's setup ends
 
     def __getitem__(self, name: str) -> float:
         if name not in self._values:
@@ -89,8 +90,12 @@ class RewardWeights(MutableMapping[str, float]):
         return self._values[name]
 
     def __setitem__(self, name: str, weight: float) -> None:
-        self[name]
-        self._values[name] = checks.number(f"reward_weights['{name}']", weight)
+        weight = checks.number(f"reward_weights['{name}']", weight)
+        if self._takes_new_names and name not in self._values:
+            self._column = torch.nn.functional.pad(self._column, (0, 0, 0, 1))
+        else:
+            self[name]
+        self._values[name] = weight
         self._column[list(self._values).index(name)] = self._values[name]
 
     def __delitem__(self, name: str) -> NoReturn:
