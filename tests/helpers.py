@@ -1,3 +1,4 @@
+import json
 import math
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import vecrl
 ROOT = Path(__file__).parents[1]
 QUADRUPED = ROOT / "tasks/assets/quadruped.urdf"
 CARTPOLE = ROOT / "tasks/assets/cartpole.urdf"
+DRIFTER = ROOT / "tests/env/drifter.py"
 G = 9.81
 
 
@@ -32,6 +34,21 @@ def simulate(asset, num_envs=1, *, ground=1.0, dt=0.005, scene=None, **placement
 
 def same_bits(first, second):
     return first.shape == second.shape and first.cpu().numpy().tobytes() == second.cpu().numpy().tobytes()
+
+
+def only_run(logdir="runs"):
+    (run,) = Path(logdir).glob("*/*")
+    return run
+
+
+def log_of(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def write_task(body, base=DRIFTER):
+    header = f"import torch, vecrl\nclass Mine(vecrl.load_task({str(base)!r})):\n"
+    Path("mine.py").write_text(header + "".join(f"    {line}\n" for line in body.strip().splitlines()))
+    return "mine.py"
 
 
 def inertial(mass=1.0, diagonal=(0.1, 0.1, 0.1), origin=""):

@@ -16,6 +16,15 @@ class RunError(VecrlError):
     exit_status = 1
 
 
+class TooManyEnvsError(VecrlError):
+    """They would not fit in memory."""
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, so that a name from a user's file cannot drive the terminal."""
+    return "".join(c if c in "\n\t" or c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
 def suggest(name: object, valid: Iterable[str]) -> str:
     """Returns the end of a message about an unknown name: the nearest valid name, then all of them."""
     names = list(valid)

@@ -2,32 +2,47 @@
 
 import codecs
 import re
+import stat
 from pathlib import Path
 
 from vecrl.errors import VecrlError, suggest
 
+MEBIBYTE = 2**20
+MAX_FILE_BYTES = 512 * MEBIBYTE
 
-def read_bytes(path: Path) -> bytes:
+
+def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
     try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # a pipe or a device might never end
+            raise VecrlError(f"Cannot read {path}: it is not a plain file. Give the path of a readable file.")
+        if status.st_size > most:
+            size = f"{status.st_size / MEBIBYTE:,.1f} MiB, and the limit for such a file is {most // MEBIBYTE} MiB"
+            raise VecrlError(f"{path} has {size}. Check that it is the right one, or make it smaller.")
         return path.read_bytes()
+    except ValueError:
+        raise VecrlError(f"{str(path)!r} cannot be the path of a file. Check how it is written.") from None
     except FileNotFoundError:
         raise missing_file(path) from None
     except OSError as error:
         raise VecrlError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
 
 
-def read_text(path: Path, encoding_hint: str | None = None) -> str:
+def read_text(path: Path, most_bytes: int, encoding_hint: str | None = None) -> str:
     """`encoding_hint` is a regular expression whose first group finds an encoding declared at the file's start."""
-    data = read_bytes(path)
+    data = read_bytes(path, most_bytes)
     encodings = ["utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"]
     if encoding_hint and (declared := re.match(encoding_hint, data[:200].decode("latin-1"))):
         encodings.append(declared[1])
+    place = ""
     for encoding in encodings:
         try:
             return data.decode(encoding)
+        except UnicodeDecodeError as error:
+            place = place or ", line {}".format(data.count(b"\n", 0, error.start) + 1)
         except (UnicodeError, LookupError):
             continue
-    raise VecrlError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.")
+    raise VecrlError(f"{path}{place} is not UTF-8 or UTF-16 text. Save it as UTF-8.")
 
 
 def missing_file(path: Path) -> VecrlError:

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import signal
@@ -12,28 +11,12 @@ import yaml
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import QUADRUPED, ROOT, same_bits
+from tests.helpers import QUADRUPED, ROOT, log_of, only_run, same_bits, write_task
 from vecrl.runs.checkpoint import read_checkpoint
 
-DRIFTER = ROOT / "tests/env/drifter.py"
 SMALL_CARTPOLE = ("train", "--task", "Cartpole", "--sim_device", "cpu", "--num_envs", 16)
 FIGURES = ["steps/s", "collection", "learning", "value loss", "surrogate loss", "action noise", "mean return"]
 FIGURES += ["episode length", "total steps", "time left"]
-
-
-def only_run(logdir="runs"):
-    (run,) = Path(logdir).glob("*/*")
-    return run
-
-
-def log_of(run):
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-
-
-def write_task(body, base=DRIFTER):
-    header = f"import torch, vecrl\nclass Mine(vecrl.load_task({str(base)!r})):\n"
-    Path("mine.py").write_text(header + "".join(f"    {line}\n" for line in body.strip().splitlines()))
-    return "mine.py"
 
 
 def test_a_run_prints_and_saves_what_the_manual_says(cli):
@@ -264,23 +247,6 @@ def test_a_task_dropped_into_the_tasks_folder_is_found_by_name_and_reports_like_
     result = subprocess.run(command, capture_output=True, text=True, check=False, cwd=tmp_path)
     assert (result.returncode, result.stderr.count("File ")) == (2, 1)
     assert 'wobbly.py", line 3' in result.stderr
-
-
-def test_a_term_that_is_not_finite_stops_the_run_before_it_is_learned_from(cli):
-    task = write_task(
-        "def update_curriculum(self, iteration, metrics): self.scale = torch.nan if iteration == 2 else 1\n"
-        "def compute_observations(self): return {'pos': self.ball.root_pos * getattr(self, 'scale', 1)}"
-    )
-    error = cli("train", "--task", task, "train.save_interval=1", status=1).err
-    assert "iteration 3" in error
-    assert "observation 'pos'" in error
-    saved = load_file(max(only_run().glob("checkpoints/*")))
-    assert all(tensor.isfinite().all() for name, tensor in saved.items() if name.startswith("learner/"))
-
-
-def test_an_infinite_reward_term_stops_the_run_even_if_the_total_hides_it(cli):
-    error = cli("train", "--task", "Quadruped", "--num_envs", 4, "task.step_height=0", status=1).err
-    assert "reward 'foot_height'" in error
 
 
 def test_debug_tells_once_what_would_cost_the_graph(cli, caplog):

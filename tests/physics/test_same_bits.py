@@ -127,10 +127,10 @@ def test_cuda_gives_the_same_bits():
 def test_the_kernel_that_cuda_runs_stays_inside_its_arrays():
     """Also when contacts overflow, and for bodies that are buried or nowhere. A failed bounds check aborts."""
     code = """
-import math, pytest, warp, vecrl
+import math, os, pytest, vecrl
 from benchmarks import reference
 from vecrl.physics import compiler
-warp.config.mode = "debug"
+os.environ["VECRL_DEBUG"] = "1"
 compiler.CPU_WIDTH, compiler.Variant.roomy = compiler.CUDA_WIDTH, compiler.Variant.tight
 inputs = {name: tensor[-4:] for name, tensor in reference.load()[0].items()}
 scene = reference.scene_of(reference.RULES["mjcf"])

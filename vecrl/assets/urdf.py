@@ -16,6 +16,7 @@ from vecrl.rotations import quat_from_rpy
 
 logger = logging.getLogger(__name__)
 
+MAX_LINKS = 1000
 JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating")
 GEOMETRIES = ("sphere", "capsule", "box", "cylinder", "mesh")
 
@@ -24,6 +25,8 @@ def read_urdf(path: Path) -> Asset:
     robot = read_xml(path)
     if robot.tag != "robot":
         raise robot.error(f"a URDF starts with <robot>, not <{robot.tag}>. Give a URDF or an MJCF file.")
+    if (count := len(robot.all("link"))) > MAX_LINKS:
+        raise robot.error(f"it has {count:,} links, and the limit is {MAX_LINKS:,}. Merge or drop some.")
     parts = {name: _part(element, path) for name, element in _by_name(robot, "link").items()}
     if not parts:
         raise robot.error("it has no <link>. Add one.")

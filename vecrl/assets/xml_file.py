@@ -1,12 +1,18 @@
 """XML elements that know their file and line, so that every complaint can name them."""
 
+import itertools
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
 from vecrl.errors import VecrlError
-from vecrl.files import read_text
+from vecrl.files import MEBIBYTE, read_text
+
+MAX_BYTES = 16 * MEBIBYTE
+MAX_DEPTH = 100
+MAX_NUMBER = 1e9
+MAX_ELEMENTS = 200_000
 
 
 @dataclass(eq=False)
@@ -51,6 +57,8 @@ class Element:
         if len(values) != count or not all(map(math.isfinite, values)):
             wanted = "a finite number" if count == 1 else f"{count} finite numbers with spaces between them"
             raise self.error(f'<{self.tag} {name}="{text}"> must be {wanted}, written like 0.25.')
+        if self.tag != "limit" and max(map(abs, values)) > MAX_NUMBER:  # a huge limit means none
+            raise self.error(f'<{self.tag} {name}="{text}"> is beyond {MAX_NUMBER:g}. Give it in SI units.')
         return values
 
     def number(self, name: str, default: float | None = None) -> float:
@@ -65,18 +73,21 @@ class Element:
 
 def read_xml(path: Path) -> Element:
     """Returns the root element. Entities and unexpanded xacro are refused."""
-    text = read_text(path, encoding_hint=r"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
+    text = read_text(path, MAX_BYTES, encoding_hint=r"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
     content = text.lstrip()  # XML allows nothing before its declaration, but editors leave blank lines there
     skipped_lines = text[: len(text) - len(content)].count("\n")
     parser = expat.ParserCreate()
     document = Element("", {}, str(path))
-    open_elements = [document]
+    open_elements, count = [document], itertools.count(1)
 
     def here() -> str:
         return f"{path}, line {parser.CurrentLineNumber + skipped_lines}"
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         element = Element(tag, attributes, here())
+        if len(open_elements) > MAX_DEPTH or next(count) > MAX_ELEMENTS:
+            limits = f"the limits are {MAX_DEPTH} levels of nesting and {MAX_ELEMENTS:,} elements"
+            raise element.error(f"{limits}, far above any robot's. Check that this is the right file.")
         owner = open_elements[2] if len(open_elements) > 2 else element
         if len(open_elements) > 1 and "name" in owner.attributes:
             element.where += f", {owner.tag} '{owner.attributes['name']}'"

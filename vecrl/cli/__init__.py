@@ -1,6 +1,7 @@
 """The command line. Torch and Warp are imported only once the flags have been read."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -8,16 +9,27 @@ from collections.abc import Sequence
 
 from vecrl.cli.arguments import parse_arguments
 from vecrl.cli.failures import report_failure
+from vecrl.errors import printable
+
+
+class _PlainText(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     """Runs `command`, or else the one that `argv` starts with. Returns the exit status."""
     # Torch's idle threads spin for milliseconds by default, on the very cores that physics is about to need.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainText())
+    logging.basicConfig(handlers=[handler])
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console may lack a letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
+    argv = sys.argv[1:] if argv is None else argv
     logging.getLogger("vecrl").setLevel(logging.INFO)
     try:
-        arguments = parse_arguments(sys.argv[1:] if argv is None else argv, command)
+        arguments = parse_arguments(argv, command)
         status: int = importlib.import_module(f"vecrl.cli.{arguments.command}").run(arguments)
         return status
     except KeyboardInterrupt:
@@ -26,4 +38,4 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except Exception as error:
-        return report_failure(error)
+        return report_failure(error, [*(["python", f"{command}.py"] if command else ["vecrl"]), *argv])

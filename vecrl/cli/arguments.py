@@ -15,6 +15,7 @@ COMMANDS = {
     "play": "Evaluate a trained policy, for one episode per environment.",
     "inspect": "Show what vecrl makes of a robot file, and whether the robot stands.",
     "new": "Write a task file and its YAML, to start your own task from.",
+    "doctor": "Check the driver, the cards, torch and Warp, and print it all for a bug report.",
 }
 
 
@@ -62,6 +63,7 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         return parser
     if command == "new":
         add("name", metavar="NAME", help="such as my_task, MyTask or tasks/my_task")
+    if command in ("new", "doctor"):
         parser.set_defaults(words=[])
         return parser
     if command == "train":
@@ -73,7 +75,7 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         add("--resume", action="store_true", help="continue the task's latest run under --logdir, in its folder")
         add("--checkpoint", type=Path, help="continue from this checkpoint or run, in a new folder")
         add("--init_from", type=Path, metavar="RUN", help="start from the networks of this run or checkpoint")
-        add("--debug", action="store_true", help="report what would keep a CUDA graph from replaying the step")
+        add("--debug", action="store_true", help="check every index and term, and name what would stall a GPU")
     else:
         add("words", nargs="*", metavar="RUN key=value", help="a run folder or checkpoint, then any settings")
         add("--task", help="your own task's file; with no RUN, the latest run of this task is played")

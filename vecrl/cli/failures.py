@@ -1,20 +1,29 @@
 """What a failed command prints, and its exit status."""
 
+import errno
+import re
+import shlex
 import sys
 import sysconfig
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 
-from vecrl.errors import VecrlError
+from vecrl.errors import RunError, VecrlError, printable
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 _LIBRARIES = [_PACKAGE, *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib"))]
+_BAD_INDEX = re.compile("device-side assert|illegal memory access")
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory|size calculation overflowed")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
-def report_failure(error: Exception) -> int:
+def report_failure(error: Exception, command_line: Sequence[str]) -> int:
     """Of a mistake in a task, shows the task's own frames. Only a fault of vecrl's gets a whole traceback."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if _is_users(frame.filename)]
+    if explained := _explain(error, command_line):
+        error, own = explained, []  # the line that met it is not the one that caused it
     if isinstance(error, VecrlError):  # raised in a built-in task, it is about a setting or a file, not about the code
         own = [frame for frame in own if Path(frame.filename).parent != _PACKAGE.parent / "tasks"]
     if not (own or isinstance(error, VecrlError | SyntaxError)):
@@ -23,10 +32,35 @@ def report_failure(error: Exception) -> int:
     if own:
         print("In your task:\n" + "".join(traceback.format_list(own)), end="", file=sys.stderr)
     if isinstance(error, VecrlError):
-        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        kind = RunError if isinstance(error, RunError) else VecrlError
+        print(printable(f"{kind.__name__}: {error}"), file=sys.stderr)
         return error.exit_status
-    print("".join(traceback.format_exception_only(error)), end="", file=sys.stderr)
+    print(printable("".join(traceback.format_exception_only(error))), end="", file=sys.stderr)
     return VecrlError.exit_status
+
+
+def _explain(error: Exception, command_line: Sequence[str]) -> VecrlError | None:
+    if isinstance(error, RuntimeError) and _BAD_INDEX.search(str(error)):
+        return VecrlError(
+            "An index was out of range on the GPU, which reports that late and cannot name the line. "
+            f"On the CPU it is named:\n  {shlex.join(_on_the_cpu(command_line))}"
+        )
+    if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))):
+        detail = str(error).partition("\n")[0][:300] or "no detail"
+        return RunError(f"Memory ran out ({detail}). Lower --num_envs, or the size of a history or a network.")
+    if isinstance(error, OSError) and error.errno in _NO_ROOM:
+        return RunError(f"Cannot write: {error.strerror}. Earlier checkpoints are whole. Make room, and pass --resume.")
+    return None
+
+
+def _on_the_cpu(command_line: Sequence[str]) -> list[str]:
+    words, kept = iter(command_line), []
+    for word in words:
+        if word in ("--sim_device", "--rl_device"):
+            next(words, None)
+        elif not word.startswith(("--sim_device=", "--rl_device=")):
+            kept.append(word)
+    return [*kept, "--sim_device", "cpu"]
 
 
 def _is_users(filename: str) -> bool:

@@ -13,7 +13,7 @@ from vecrl.assets.description import Asset, Joint, Shape
 from vecrl.assets.geometry import overlapping_links
 from vecrl.assets.loading import is_mjcf, load_asset, load_world
 from vecrl.config.convert import convert
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, printable
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -25,20 +25,22 @@ def run(arguments: argparse.Namespace) -> int:
             assets, rules = world.assets, world.rules
             grounds = ", ".join(ground.name for ground in world.grounds) or "none"
             print(f"Step {1000 * world.dt:g} ms, {rules.cone} cone, impratio {rules.impedance_ratio:g}.")
-            print(f"Grounds: {grounds}.\n")
+            _show(f"Grounds: {grounds}.", "")
         else:
             assets = (load_asset(path),)
         robots = [asset for asset in assets if asset.joints]
         if pose and len(robots) != 1:
             raise VecrlError(f"A pose is for a file with one robot, and {path} has {len(robots)}. Leave it out.")
         for asset in assets:
-            print("\n".join([_summary(asset), "", *_aligned(list(_rows(asset))), *_extras(asset), ""]), flush=True)
+            _show(_summary(asset), "", *_aligned(list(_rows(asset))), *_extras(asset), "")
         verdicts = [line for asset in robots for line in _verdicts(asset, pose)]
-    print(
-        "Repaired, replaced or left out:", *([f"  {note}" for note in dict.fromkeys(notes)] or ["  nothing"]), sep="\n"
-    )
-    print("", *verdicts, sep="\n")
+    _show("Repaired, replaced or left out:", *([f"  {note}" for note in dict.fromkeys(notes)] or ["  nothing"]))
+    _show("", *verdicts)
     return 0
+
+
+def _show(*lines: str) -> None:
+    print(printable("\n".join(lines)), flush=True)
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from vecrl.errors import printable
+
 BAR_WIDTH = 64
 
 Show = Callable[[Mapping[str, Any], float, float], None]  # a line of the log, the share done, the seconds left
@@ -52,6 +54,7 @@ def _figures(record: Mapping[str, Any], seconds_left: float) -> dict[str, str]:
         "action noise": _number(record["action_noise"]),
         "mean return": _number(record["mean_return"], 2),
         "episode length": _number(record["mean_length"], 1),
+        **({"faults": str(record["faults"])} if record["faults"] else {}),
         "total steps": f"{record['env_steps']:,}",
         "time left": str(timedelta(seconds=round(seconds_left))),
     }
@@ -66,5 +69,5 @@ def _table(rows: Mapping[str, str]) -> Table:
     table.add_column(style="dim")
     table.add_column(justify="right", min_width=10)
     for name, text in rows.items():
-        table.add_row(Text(name), text)  # a term's name is not markup
+        table.add_row(Text(printable(name)), text)  # a term's name is not markup
     return table

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from vecrl.errors import printable
 from vecrl.runs.statistics import Summary
 
 
@@ -40,7 +41,7 @@ def as_text(result: dict[str, Any]) -> str:
             [name, f"{run['mean_return']:.0f}", *(f"{run['metrics'][m]:.3f}" for m in shown)] for name, run in runs
         ]
         tables.append([["sweep", "mean_return", *shown], *cells])
-    return "\n\n".join(map(_aligned, tables))
+    return printable("\n\n".join(map(_aligned, tables)))
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> str:

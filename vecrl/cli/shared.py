@@ -8,7 +8,7 @@ import torch
 
 from vecrl.env.loader import config_class
 from vecrl.env.task import VecTask
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, printable
 from vecrl.locomotion.robot import RobotConfig, yaml_overrides
 from vecrl.sim.devices import default_device, resolve_device
 
@@ -53,4 +53,4 @@ def describe(task: VecTask) -> str:
     for group, slots in task._layout.items():
         terms = [f"{slot.name} {slot.size}" + (f"x{slot.history}" if slot.history > 1 else "") for slot in slots]
         lines.append(f"Observations, {group} ({sum(slot.width for slot in slots)}): {', '.join(terms)}")
-    return "\n".join(lines)
+    return printable("\n".join(lines))

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 import signal
 import threading
 import time
@@ -12,10 +13,12 @@ from vecrl.cli.progress import progress_display
 from vecrl.cli.shared import all_overrides, choose_devices, describe, with_robot_file
 from vecrl.config.layers import with_overrides
 from vecrl.env.loader import build, built_in_tasks, is_built_in, load_task, task_settings
-from vecrl.errors import VecrlError
+from vecrl.errors import TooManyEnvsError, VecrlError, printable
+from vecrl.physics.compiler import DEBUG_VARIABLE
 from vecrl.runs import folders
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.logs import RunLog
+from vecrl.runs.memory import check_training_memory
 from vecrl.runs.restore import saved_settings, saved_task_class
 from vecrl.runs.training import Training
 from vecrl.runs.transfer import shaping_settings, transfer
@@ -30,11 +33,23 @@ def run(arguments: argparse.Namespace) -> int:
     print(f"{describe(task)}\nRun: {folder}", flush=True)
     start = training.seconds
     with contextlib.closing(RunLog(folder, training.iteration)) as log, _deferred_signals() as received:
-        _iterate(training, folder, log, arguments.max_seconds or float("inf"), received)
+        try:
+            _iterate(training, folder, log, arguments.max_seconds or float("inf"), received)
+        except Exception:
+            _rescue(training, folder)
+            raise
     own_task = "" if is_built_in(type(task)) else f" --task {arguments.task}"
     print(f"Trained for {training.seconds - start:.1f} s. Saved {folders.checkpoint_path(folder, training.iteration)}")
     print(f"Evaluate it with: vecrl play {folder}{own_task}")
     return 128 + received[0] if received else 0
+
+
+def _rescue(training: Training, folder: Path) -> None:
+    """The failure that led here is the one to report, so another is passed over."""
+    with contextlib.suppress(Exception):
+        training.fault_watch.save_first(folder)
+        if training.rescue(path := folders.checkpoint_path(folder, training.iteration)):
+            print(f"Saved what was learned before the failure: {path}", flush=True)
 
 
 def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
@@ -67,11 +82,17 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
         settings = task_settings(task_class, shape | all_overrides(arguments, task_class, _FLAG_KEYS))
 
     assets = checkpoint.header.assets if checkpoint and not arguments.robot else None
-    training = Training(
-        build(task_class, settings, sim_device, arguments.num_threads, assets), rl_device, arguments.debug
-    )
+    with _bounds_checks(arguments.debug):
+        try:
+            task = build(task_class, settings, sim_device, arguments.num_threads, assets)
+        except TooManyEnvsError:  # a small task tells what the learner needs too, for a number that really fits
+            task = build(task_class, with_overrides(settings, {"env.num_envs": 1}), sim_device, 1, assets)
+            check_training_memory(task, settings.env.num_envs, rl_device)
+            raise
+    check_training_memory(task, task.num_envs, rl_device)
+    training = Training(task, rl_device, arguments.debug)
     if donor:
-        print("\n".join([f"Starting from {donor.path}", *transfer(donor, training.task, training.learner.networks)]))
+        print(printable("\n".join([f"Starting from {donor.path}", *transfer(donor, task, training.learner.networks)])))
     if checkpoint:
         training.restore(checkpoint, arguments.overrides)
         print(f"Resuming from {checkpoint.path}")
@@ -88,6 +109,7 @@ def _iterate(training: Training, folder: Path, log: RunLog, max_seconds: float, 
         while not finished:
             record = training.run_iteration()
             log.write(record)
+            training.fault_watch.save_first(folder)
             elapsed = time.perf_counter() - start
             pace = elapsed / (training.iteration - first)
             out_of_time = elapsed + 2 * pace > max_seconds  # leaves room for a slow iteration, so as to end within it
@@ -95,7 +117,20 @@ def _iterate(training: Training, folder: Path, log: RunLog, max_seconds: float, 
             left = 0 if finished else min(pace * (settings.max_iterations - training.iteration), max_seconds - elapsed)
             if finished or training.iteration % settings.save_interval == 0:
                 training.save(folders.checkpoint_path(folder, training.iteration))
+                if settings.keep_checkpoints:
+                    folders.prune_checkpoints(folder, settings.keep_checkpoints, log.returns)
             show(record, elapsed / (elapsed + left), left)
+
+
+@contextlib.contextmanager
+def _bounds_checks(wanted: bool) -> Iterator[None]:
+    """For the simulators that are made meanwhile."""
+    before = os.environ.get(DEBUG_VARIABLE, "")
+    os.environ[DEBUG_VARIABLE] = "1" if wanted else before
+    try:
+        yield
+    finally:
+        os.environ[DEBUG_VARIABLE] = before
 
 
 @contextlib.contextmanager

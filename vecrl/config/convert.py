@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import enum
+import functools
 import math
 import numbers
 import os
@@ -35,7 +36,8 @@ class Range:
         return " and ".join(bounds) or "finite"
 
 
-def field_types(kind: type) -> dict[str, Any]:
+@functools.lru_cache(maxsize=256)
+def field_types(kind: type) -> Mapping[str, Any]:
     try:
         hints = typing.get_type_hints(kind, include_extras=True)
     except NameError as error:
@@ -154,7 +156,7 @@ def _convert_dataclass(kind: type, value: Any, path: str) -> Any:
     return kind(**{str(key): convert(kinds[key], item, prefix + key) for key, item in value.items()})
 
 
-def _suggest_setting(key: Any, kinds: dict[str, Any], prefix: str) -> str:
+def _suggest_setting(key: Any, kinds: Mapping[str, Any], prefix: str) -> str:
     for section, kind in kinds.items():
         if isinstance(kind, type) and dataclasses.is_dataclass(kind) and key in field_types(kind):
             return f"Did you mean '{prefix}{section}.{key}'?"

@@ -1,6 +1,7 @@
 """Merges layers of settings, from defaults through YAML files to overrides."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args, get_origin
@@ -16,9 +17,7 @@ _GATHERING = ("rewards", "observations", "randomize", "play.task")
 
 def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> Settings:
     """`task_config` is the dataclass of the `task` section. Keys of `overrides` may be dotted."""
-    schema = dataclasses.make_dataclass(
-        "Settings", [("task", task_config, dataclasses.field(default=None))], bases=(Settings,), frozen=True
-    )
+    schema = _schema(task_config)
     data = _defaults(schema) | {"task": _defaults(task_config)}
     for layer in files:
         data = _merge(schema, data, layer, "")
@@ -54,6 +53,12 @@ def for_evaluation(settings: Settings, overrides: Mapping[str, Any]) -> Settings
     if not play.randomize:
         settings = replace(settings, randomize={})
     return with_overrides(with_overrides(settings, pinned), overrides)
+
+
+@functools.lru_cache(maxsize=64)
+def _schema(task_config: type) -> type:
+    task = ("task", task_config, dataclasses.field(default=None))
+    return dataclasses.make_dataclass("Settings", [task], bases=(Settings,), frozen=True)
 
 
 def _defaults(kind: type) -> dict[str, Any]:

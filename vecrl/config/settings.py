@@ -34,6 +34,7 @@ class EnvSettings:
     num_envs: Count = 1024
     episode_length: Count = 1000  # control steps until a time-out
     clip_actions: Positive | None = 1.0  # every hook sees actions within plus or minus this
+    max_speed: Positive = 1000.0  # m/s or rad/s; an environment with a faster root or joint has blown up
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,8 @@ class TrainSettings:
     normalize_values: bool = True
     stagger_episodes: bool = True  # shorten each first episode at random, so that time-outs do not come all at once
     save_interval: Count = 100  # iterations between checkpoints
+    keep_checkpoints: Count | None = 3  # the latest, beside the best; unset keeps all
+    max_fault_rate: Fraction = 1e-4  # of steps; a run that stays above it stops
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,10 @@ from typing import Any
 import yaml
 
 from vecrl.errors import VecrlError
-from vecrl.files import read_text
+from vecrl.files import MEBIBYTE, read_text
 
+MAX_BYTES = MEBIBYTE
+MAX_DEPTH = 50
 MAX_NODES = 100_000  # aliases can make a small file expand without bound
 
 
@@ -32,7 +34,7 @@ def located(value: object, message: str) -> VecrlError:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    content = _parse(read_text(path), str(path), numbered=True)
+    content = _parse(read_text(path, MAX_BYTES), str(path), numbered=True)
     if not isinstance(content, dict | None):
         raise VecrlError(f"{path} must be a mapping of sections, such as 'env: {{num_envs: 512}}'.")
     return content or {}
@@ -56,6 +58,8 @@ def expand_dotted(overrides: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Returns a nested mapping for each override."""
     layers = []
     for key, value in overrides.items():
+        if str(key).count(".") > MAX_DEPTH:
+            raise VecrlError(f"The key {key[:40]}... nests too deeply (over {MAX_DEPTH} levels). Check it.")
         for part in reversed(str(key).split(".")):
             value = Entry({part: value})
         layers.append(value)
@@ -68,26 +72,28 @@ def _parse(text: str, source: str, numbered: bool) -> Any:
     def place(mark: Any) -> str:
         return f"{source}, line {mark.line + 1}" if numbered and mark else source
 
-    def build(node: yaml.Node) -> Any:
+    def build(node: yaml.Node, depth: int = 0) -> Any:
         nonlocal nodes
         nodes += 1
         if nodes > MAX_NODES:
             raise VecrlError(f"{source} expands to over {MAX_NODES:,} values. Remove some of its aliases.")
+        if depth > MAX_DEPTH:
+            raise RecursionError
         if isinstance(node, yaml.SequenceNode):
-            return [build(item) for item in node.value]
+            return [build(item, depth + 1) for item in node.value]
         if isinstance(node, yaml.MappingNode):
-            return build_mapping(node)
+            return build_mapping(node, depth + 1)
         if node.tag.endswith(":null"):
             return None
         scalar = Text(node.value)
         scalar.where, scalar.quoted = place(node.start_mark), bool(getattr(node, "style", None))
         return scalar
 
-    def build_mapping(node: yaml.MappingNode) -> dict[str, Any]:
+    def build_mapping(node: yaml.MappingNode, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         for key_node, value_node in node.value:
-            key, value = build(key_node), build(value_node)
+            key, value = build(key_node, depth), build(value_node, depth)
             if not isinstance(key, Text):
                 raise VecrlError(f"{place(key_node.start_mark)}: a key must be a name.")
             if key in own:
@@ -107,4 +113,6 @@ def _parse(text: str, source: str, numbered: bool) -> Any:
     except yaml.YAMLError as error:
         raise VecrlError(f"{source} is not YAML text: {str(error).splitlines()[0]}. Save it as UTF-8.") from None
     except RecursionError:
-        raise VecrlError(f"{source} nests too deeply, or an alias holds itself. Flatten it.") from None
+        raise VecrlError(
+            f"{source} nests too deeply (over {MAX_DEPTH}), or an alias holds itself. Flatten it."
+        ) from None

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import hashlib
 import importlib.util
 import inspect
@@ -88,6 +89,7 @@ def task_settings(task_class: type[VecTask], overrides: Mapping[str, Any]) -> Se
     return resolve(config_class(task_class), [read_yaml(path) for path in files if path], overrides)
 
 
+@functools.lru_cache(maxsize=64)
 def config_class(task_class: type[VecTask]) -> type:
     """Joins the `Config` classes of a task and its bases, whether or not they inherit from each other."""
     configs = tuple(dict.fromkeys(vars(base)["Config"] for base in task_class.__mro__ if "Config" in vars(base)))

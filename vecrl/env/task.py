@@ -12,15 +12,19 @@ from vecrl import checks
 from vecrl.assets.loading import AssetRecord
 from vecrl.config.settings import Settings
 from vecrl.env.buffers import Buffers
+from vecrl.env.faults import Faults
 from vecrl.env.observations import Observations
 from vecrl.env.random import Random
 from vecrl.env.randomizer import Randomizer
 from vecrl.env.terms import Metrics, RewardWeights, TermChecker, Terms
 from vecrl.errors import VecrlError
+from vecrl.sim.machine import check_memory
 from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.sim import Sim
 from vecrl.sim.writes import as_floats
+
+TABLE_COPIES = 3  # a task takes about this many times the memory of its simulator
 
 _MAY_END_EPISODES = ("pre_physics_step", "pre_physics_substep", "post_physics_step", "compute_terminations")
 _READ_ONLY = ("cfg", "settings", "sim", "num_envs", "device", "dt", "random", "reward_weights", "obs_buf")
@@ -110,6 +114,8 @@ class VecTask:
             scene = created
         self.sim = Sim(scene, self.num_envs, device, num_threads)
         self.device = self.sim.device
+        table = self.sim._model.initial.nbytes
+        check_memory(self.device, self.num_envs, TABLE_COPIES * table, already_held=self.num_envs * table)
         self.random = Random(settings.seed, self.num_envs, self.device)
         self.reward_weights = RewardWeights(settings.rewards, self.device)
         self.__check = TermChecker(self.num_envs, self.device)
@@ -162,20 +168,26 @@ class VecTask:
         """Returns (observations, reward, terminated, truncated, info), all in tensors that are the caller's to keep.
 
         Finished environments are already reset; `info["final_observations"]` is what they saw last. `info` also has
-        "rewards" (each term times its weight), "terminations" and "metrics".
+        "rewards" (each term times its weight), "terminations", "metrics", and "faults": a mask of the environments
+        that were terminated, with no reward, because their physics blew up or a term was not finite.
         """
         self.__take(actions)
         self.random._advance(1)
         self.__run("pre_physics_step", self.actions)
+        self._faults.before_physics()
         with self.__inside("pre_physics_substep"):
             substep = self.pre_physics_substep if self._defines("pre_physics_substep") else None
             self.sim.step(self.settings.sim.decimation, before_each=substep)
+        self._faults.after_physics()
         self.progress_buf += 1
         self.__run("post_physics_step")
-        truncated, info = self.__judge()
-        reward, terminated = self.rew_buf.clone(), self.terminated.clone()
+        truncated, weighted, info = self.__judge()
         self.__observations.age()
         info["final_observations"] = self.__observe()
+        self._faults.screen_rewards(weighted, list(self.reward_weights), self.rew_buf)
+        self.terminated |= self._faults.envs
+        self.reset_buf |= self._faults.envs
+        reward, terminated, info["faults"] = self.rew_buf.clone(), self.terminated.clone(), self._faults.envs.clone()
         self.__restart(self.reset_buf.clone())
         return self._observe_again(), reward, terminated, truncated, info
 
@@ -252,6 +264,7 @@ class VecTask:
         terms = self._observation_terms()
         self.__observations = Observations(terms, self.settings.observations, self.random)
         self.__latest = self.__observations.assemble(terms)
+        self._faults = Faults(self.sim, self.settings.env.max_speed, self.actions, self._layout)
         # A trial run finds wrong terms and weights now. Those that need what a step creates wait for the first step.
         before = {name: tensor.clone() for name, tensor in self.__buffers.tensors.items()}
         with contextlib.suppress(AttributeError):
@@ -294,19 +307,20 @@ class VecTask:
         self.last_actions = self.actions
         self.actions = clipped
 
-    def __judge(self) -> tuple[torch.Tensor, dict[str, Any]]:
+    def __judge(self) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
         causes = self.__check.terminations(self.__run("compute_terminations"))
-        self.terminated.zero_()
+        self.terminated.copy_(self._faults.envs)
         for cause in causes.values():
             self.terminated |= cause
         truncated = (self.progress_buf >= self.settings.env.episode_length) | self.__cut_short
         self.__cut_short.zero_()
         self.reset_buf = self.terminated | truncated
         terms = self.__check.rewards(self.__run("compute_rewards"))
-        weighted = dict(zip(self.reward_weights, self.reward_weights.weighted(terms), strict=True))
+        weighted = self.reward_weights.weighted(terms)
+        by_name = dict(zip(self.reward_weights, weighted, strict=True))
         self.rew_buf = self.__check.column("total_reward", self.__run("total_reward", terms))
         metrics = self.__check.metrics(self.__run("compute_metrics"))
-        return truncated, {"rewards": weighted, "terminations": causes, "metrics": metrics}
+        return truncated, weighted, {"rewards": by_name, "terminations": causes, "metrics": metrics}
 
     def __restart(self, envs: torch.Tensor) -> None:
         self.__randomizer.draw(envs)
@@ -316,7 +330,7 @@ class VecTask:
         self.__run("reset_envs", envs)
 
     def __observe(self) -> Terms:
-        return self.__observations.assemble(self._observation_terms())
+        return self._faults.screen_observations(self.__observations.assemble(self._observation_terms()))
 
     def __own_tensors(self) -> Terms:
         return (

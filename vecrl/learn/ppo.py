@@ -133,7 +133,10 @@ class PPO:
         self.learning_rate.copy_(state["learning_rate"])
         for name, parameter in self.networks.named_parameters():
             saved = section(state, f"adam/{name}")
-            self._optimizer.state[parameter] = {key: saved[key].to(parameter.device, copy=True) for key in saved}
+            shapes = {"step": (), "exp_avg": parameter.shape, "exp_avg_sq": parameter.shape}
+            if {key: tensor.shape for key, tensor in saved.items()} != shapes:  # the fused kernel would not check
+                raise KeyError(name)
+            self._optimizer.state[parameter] = {key: saved[key].to(parameter, copy=True) for key in saved}
 
     def _adapt_learning_rate(self, kl: torch.Tensor) -> None:
         """Once per update. KL grows within one, so adapting per minibatch would stall all the later minibatches."""

@@ -120,7 +120,7 @@ def _read(path: Path, needs_model: bool) -> dict[str, Any]:
 def _fill_from_model(asset: Asset, cfg: Any) -> list[str]:
     """Returns the names of the settings that it filled."""
     links = [link.name for link in asset.links]
-    legs = find_legs(asset, None if cfg.feet is None else checks.matching("task.feet", cfg.feet, links))
+    legs = find_legs(asset, None if cfg.feet is None else _named_feet(cfg.feet, links))
     found: list[str] = []
 
     def fill(name: str, value: Any) -> None:
@@ -148,6 +148,13 @@ def _fill_from_model(asset: Asset, cfg: Any) -> list[str]:
     fill("gait_period", round(0.4 * math.sqrt(size), 2))
     fill("reward_scales", {"torque": _rounded(strength**-2), "bounce": _rounded(1 / size), "wobble": _rounded(size)})
     return found
+
+
+def _named_feet(pattern: str, links: list[str]) -> list[int]:
+    try:
+        return checks.matching("task.feet", pattern, links)
+    except VecrlError as error:
+        raise VecrlError(f"{error} Mend task.feet=PATTERN, or leave it out to have them found.") from None
 
 
 def _rounded(value: float) -> float:

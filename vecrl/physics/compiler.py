@@ -19,6 +19,7 @@ from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES, MAX_CORNERS
 CPU_WIDTH = 16
 CUDA_WIDTH = 1
 CUDA_BLOCK_DIM = 32  # one warp, so that a few thousand environments spread over the whole card
+DEBUG_VARIABLE = "VECRL_DEBUG"
 
 _KERNELS = Path(__file__).parent / "kernels"
 # A call would pass structs of vectors through memory, and would hide the local arrays' strides from the optimiser.
@@ -56,13 +57,19 @@ class Variant(NamedTuple):
     body_pairs: bool
     bodies: int
     dofs: int
+    checked: bool = False  # whether every index into an array is
     local_lists: ListLengths | None = None
+
+    @classmethod
+    def of(cls, model: Model, device: str) -> "Variant":
+        variant = cls.roomy(model) if device == "cpu" else cls.tight(model)
+        return variant._replace(checked=os.environ.get(DEBUG_VARIABLE, "0") not in ("", "0"))
 
     @classmethod
     def tight(cls, model: Model) -> "Variant":
         """For CUDA, which reserves local memory for every resident thread."""
         routines = bool(model.terrain), bool(model.collision.body_pairs)
-        return cls(*routines, len(model.bodies), max(len(model.dofs), 1), ListLengths.needed(model, CUDA_WIDTH))
+        return cls(*routines, len(model.bodies), max(len(model.dofs), 1), False, ListLengths.needed(model, CUDA_WIDTH))
 
     @classmethod
     def roomy(cls, model: Model) -> "Variant":
@@ -105,16 +112,16 @@ def kernel_module(width: int, name: str) -> Any:
 @functools.cache
 def step_kernel(width: int, variant: Variant) -> Any:
     numbers = (width, *variant[:-1], *(variant.local_lists or ()))
-    module = _module("_".join(["vecrl_step", *(str(int(number)) for number in numbers)]), width)
+    module = _module("_".join(["vecrl_step", *(str(int(number)) for number in numbers)]), width, variant.checked)
     return kernel_module(width, "step").make_kernel(module, variant)
 
 
 @functools.cache
-def heights_kernel(width: int) -> Any:
-    return kernel_module(width, "heights").make_kernel(_module(f"vecrl_heights_{width}", width))
+def heights_kernel(width: int, checked: bool = False) -> Any:
+    return kernel_module(width, "heights").make_kernel(_module(f"vecrl_heights_{width}_{checked:d}", width, checked))
 
 
-def _module(name: str, width: int) -> Any:
+def _module(name: str, width: int, checked: bool) -> Any:
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
@@ -128,4 +135,6 @@ def _module(name: str, width: int) -> Any:
         fuse_fp=False,  # a fused multiply-add rounds differently, and each compiler fuses different pairs
         max_unroll=0,
     )
+    if checked:
+        module.options.update(mode="debug")
     return module

@@ -28,13 +28,14 @@ class Engine:
     The caller owns that memory, and fills the spare columns with a valid state too.
     """
 
-    def __init__(self, model: Model, address: int, num_envs: int, device: str, threads: int) -> None:
+    def __init__(
+        self, model: Model, address: int, num_envs: int, device: str, threads: int, variant: compiler.Variant
+    ) -> None:
         self._on_cpu = device == "cpu"
         self._width = compiler.CPU_WIDTH if self._on_cpu else compiler.CUDA_WIDTH
-        variant = compiler.Variant.roomy(model) if self._on_cpu else compiler.Variant.tight(model)
         self._kernel = compiler.step_kernel(self._width, variant)
         data = compiler.kernel_module(self._width, "data")
-        self._device = device
+        self._device, self._checked = device, variant.checked
         self._threads = threads
         self._model = upload.model_struct(model, compiler.kernel_module(self._width, "tables"), device)
         self._floors = upload.floors(model, device)
@@ -81,7 +82,7 @@ class Engine:
 
     def find_heights(self, points: int, count: int, width: int, heights: int, cuda_stream: int = 0) -> None:
         """Takes the addresses of `count` rows of `width` floats, and of as many floats to fill."""
-        kernel = compiler.heights_kernel(self._width)
+        kernel = compiler.heights_kernel(self._width, self._checked)
         shares = min(self._threads, -(-count // MIN_SHARE_POINTS)) if self._on_cpu else 1
         array = functools.partial(wp.array, dtype=float, device=self._device)
         launches = []

@@ -1,21 +1,27 @@
 """The checkpoint file: safetensors, with one JSON document in its metadata. Opening one runs no code."""
 
+import contextlib
 import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import safetensors
 import safetensors.torch
 import torch
 
 from vecrl.assets.description import Asset
+from vecrl.assets.soundness import check_asset
 from vecrl.assets.world import World
-from vecrl.config.convert import convert, plain
+from vecrl.config.convert import Range, convert, plain
+from vecrl.config.settings import Finite, NonNegative
 from vecrl.errors import RunError, VecrlError
 
 FORMAT_VERSION = 1
+
+Tally = Annotated[int, Range(at_least=0, at_most=2**53)]
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,12 @@ class Header:
     settings: dict[str, Any]
     layout: TaskLayout
     assets: dict[str, Asset | World]
-    iteration: int
-    env_steps: int
-    seconds: float
-    reward_weights: dict[str, float]
+    iteration: Tally
+    env_steps: Tally
+    seconds: NonNegative
+    reward_weights: dict[str, Finite]
     curriculum: dict[str, Any]  # the task's plain Python values that training has changed
-    recent_episodes: list[list[float]]
+    recent_episodes: list[tuple[float, float, float]]
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,8 @@ def write_checkpoint(checkpoint: Checkpoint) -> None:
             os.fsync(file.fileno())
         partial.replace(checkpoint.path)
     except OSError as error:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
         raise RunError(f"Cannot write {checkpoint.path}: {error.strerror}. Earlier checkpoints are whole.") from None
 
 
@@ -73,16 +80,29 @@ def read_checkpoint(path: Path) -> Checkpoint:
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
             version = metadata.get("format_version", "")
-            if "vecrl" not in metadata or not version.isdecimal():
+            if "vecrl" not in metadata or not re.fullmatch("[1-9][0-9]{0,8}", version):
                 raise VecrlError(f"{path} was not written by vecrl. {remedy}")
             if int(version) > FORMAT_VERSION:
                 raise VecrlError(
                     f"{path} has format {version}, and this vecrl reads up to {FORMAT_VERSION}. Upgrade it."
                 )
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (safetensors.SafetensorError, OSError) as error:
+    except (safetensors.SafetensorError, OSError, RuntimeError, ValueError) as error:
         raise VecrlError(f"{path} is cut off, or is not a checkpoint ({error}). {remedy}") from None
     try:
-        return Checkpoint(path, convert(Header, json.loads(metadata["vecrl"]), "header"), tensors)
-    except (ValueError, VecrlError) as error:
+        header = convert(Header, json.loads(metadata["vecrl"]), "header")
+        _check(header, tensors)
+    except (ValueError, RecursionError, VecrlError) as error:
         raise VecrlError(f"{path} is damaged ({error}). Use another checkpoint of the run.") from None
+    return Checkpoint(path, header, tensors)
+
+
+def _check(header: Header, tensors: dict[str, torch.Tensor]) -> None:
+    for loaded in header.assets.values():
+        for asset in loaded.assets if isinstance(loaded, World) else [loaded]:
+            check_asset(asset)
+    for name, tensor in tensors.items():
+        if name.startswith("learner/") and not (
+            tensor.dtype in (torch.float32, torch.int64) and tensor.isfinite().all()
+        ):
+            raise VecrlError(f"{name} does not hold finite numbers")

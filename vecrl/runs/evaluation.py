@@ -1,5 +1,6 @@
 """Runs a deterministic policy for one whole episode in each environment."""
 
+import logging
 from collections.abc import Callable
 
 import torch
@@ -13,9 +14,12 @@ from vecrl.runs.checkpoint import Checkpoint
 from vecrl.runs.restore import check_layout
 from vecrl.runs.statistics import Statistics, Summary
 
+logger = logging.getLogger(__name__)
+
 Policy = Callable[[torch.Tensor], torch.Tensor]
 
 CHECK_INTERVAL = 50  # steps between looks at whether every episode has ended
+MOST_FAULTS = 0.01  # of the episodes
 
 
 def load_networks(checkpoint: Checkpoint, task: VecTask) -> ActorCritic:
@@ -39,18 +43,19 @@ def load_policy(checkpoint: Checkpoint, task: VecTask, device: torch.device) -> 
 def evaluate(task: VecTask, policy: Policy) -> Summary:
     statistics = Statistics(task.num_envs, task.device)
     running = torch.ones(task.num_envs, dtype=torch.bool, device=task.device)
-    broken = torch.zeros_like(running)
+    faults = running.new_zeros((), dtype=torch.int64)
     observations = task.reset()
     for step in range(1, task.settings.env.episode_length + 1):
         observations, reward, terminated, truncated, info = task.step(policy(observations["actor"]))
         statistics.add(reward, terminated, truncated, info, counted=running)
-        broken |= running & ~(reward + info["final_observations"]["actor"].sum(1)).isfinite()
+        faults += (running & info["faults"]).sum()
         running &= ~(terminated | truncated)
         if step % CHECK_INTERVAL == 0 and not running.any():
             break
     task.sim.check()
-    if broken.any():
-        raise RunError(
-            f"A reward or observation was not finite in {int(broken.sum())} episodes, so there is no result."
-        )
+    first = task._faults.collect()[1]
+    if faults > MOST_FAULTS * task.num_envs:
+        raise RunError(f"There is no result, since faults ended {int(faults)} episodes. The first: {first}.")
+    if faults:
+        logger.warning("Faults ended %d of %d episodes, which count as terminated.", faults, task.num_envs)
     return statistics.summarize()

@@ -1,9 +1,11 @@
 """Where runs and checkpoints live: LOGDIR/TASK/TIME[_NAME]/checkpoints/iteration_N.safetensors."""
 
 import itertools
+import math
 import re
 import shutil
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -54,6 +56,21 @@ def record_task(folder: Path, task: VecTask, iteration: int) -> None:
 
 def checkpoint_path(folder: Path, iteration: int) -> Path:
     return folder / "checkpoints" / f"iteration_{iteration:06d}.safetensors"
+
+
+def prune_checkpoints(folder: Path, keep: int, returns: Mapping[int, float]) -> None:
+    """Keeps the `keep` latest, and the one with the best mean return. `returns` is by iteration."""
+    saved = {}
+    for path in (folder / "checkpoints").iterdir():
+        if found := re.fullmatch(r"iteration_(\d+)\.(safetensors|partial)", path.name):
+            if found[2] == "partial":  # a run was killed while it wrote this
+                path.unlink(missing_ok=True)
+            else:
+                saved[int(found[1])] = path
+    best = max(saved, key=lambda iteration: (returns.get(iteration, -math.inf), iteration))
+    for iteration in sorted(saved)[:-keep]:
+        if iteration != best:
+            saved[iteration].unlink(missing_ok=True)
 
 
 def run_folder_of(checkpoint: Path) -> Path:

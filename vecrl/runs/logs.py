@@ -24,6 +24,7 @@ def to_json(record: Mapping[str, Any]) -> str:
 class RunLog:
     def __init__(self, folder: Path, completed_iterations: int) -> None:
         self._path = folder / "metrics.jsonl"
+        self.returns: dict[int, float] = {}  # the mean return of each iteration that has one
         self._drop_after(completed_iterations)
         self._board = None
         try:
@@ -36,6 +37,7 @@ class RunLog:
     def write(self, record: Mapping[str, Any]) -> None:
         with self._path.open("a", encoding="utf-8") as file:
             file.write(to_json(record) + "\n")
+        self._remember(record)
         if self._board:
             scalars = {f"train/{name}": value for name, value in record.items() if not isinstance(value, Mapping)}
             for group, values in record.items():
@@ -49,6 +51,10 @@ class RunLog:
         if self._board:
             self._board.close()
 
+    def _remember(self, record: Mapping[str, Any]) -> None:
+        if record["mean_return"] is not None and math.isfinite(record["mean_return"]):
+            self.returns[record["iteration"]] = record["mean_return"]
+
     def _drop_after(self, iteration: int) -> None:
         """A resumed run repeats the iterations since its checkpoint, and each must have one line."""
         if not self._path.exists():
@@ -57,9 +63,10 @@ class RunLog:
             kept = 0
             for line in file:
                 try:
-                    if json.loads(line)["iteration"] > iteration:
+                    if (record := json.loads(line))["iteration"] > iteration:
                         break
-                except ValueError:  # cut off by a crash
+                    self._remember(record)
+                except (ValueError, KeyError, TypeError):  # cut off by a crash
                     break
                 kept += len(line)
             file.truncate(kept)

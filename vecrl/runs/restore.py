@@ -10,6 +10,9 @@ from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 
+# Settings whose defaults would change what an older checkpoint's run does.
+BEFORE_THEY_EXISTED = {"train": {"keep_checkpoints": None}}
+
 
 def saved_task_class(checkpoint: Checkpoint) -> type[VecTask]:
     header = checkpoint.header
@@ -25,7 +28,7 @@ def saved_task_class(checkpoint: Checkpoint) -> type[VecTask]:
 def saved_settings(checkpoint: Checkpoint, task_class: type[VecTask]) -> Settings:
     """The task's YAML is not read again, so editing it cannot change a saved run."""
     try:
-        return resolve(config_class(task_class), [], checkpoint.header.settings)
+        return resolve(config_class(task_class), [BEFORE_THEY_EXISTED], checkpoint.header.settings)
     except VecrlError as error:
         raise VecrlError(
             f"{checkpoint.path} was trained on {checkpoint.header.task}, and its settings do not fit "

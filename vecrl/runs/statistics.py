@@ -79,12 +79,12 @@ class RecentEpisodes:
 
     ENOUGH = 100
 
-    def __init__(self, batches: list[list[float]] | None = None) -> None:
-        self.batches = batches or []  # [episodes, mean return, mean length], oldest first
+    def __init__(self, batches: list[tuple[float, float, float]] | None = None) -> None:
+        self.batches = batches or []  # (episodes, mean return, mean length), oldest first
 
     def add(self, summary: Summary) -> tuple[float, float]:
         if summary.episodes:
-            self.batches.append([summary.episodes, summary.mean_return, summary.mean_length])
+            self.batches.append((summary.episodes, summary.mean_return, summary.mean_length))
         while sum(batch[0] for batch in self.batches[1:]) >= self.ENOUGH:
             del self.batches[0]
         episodes = sum(batch[0] for batch in self.batches) or math.nan

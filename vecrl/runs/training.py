@@ -21,8 +21,9 @@ from vecrl.errors import RunError, VecrlError
 from vecrl.learn.ppo import PPO, section
 from vecrl.runs.checkpoint import Checkpoint, Header, write_checkpoint
 from vecrl.runs.curriculum import python_values, restore_python_values
+from vecrl.runs.fault_watch import REMEDY, FaultWatch
 from vecrl.runs.restore import check_layout, layout_of, saved_settings
-from vecrl.runs.statistics import RecentEpisodes, Statistics, Summary
+from vecrl.runs.statistics import RecentEpisodes, Statistics
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +33,8 @@ WATCHED_STEPS = range(2, 10)  # the first two fill caches
 class LearnerEnv:
     """A task as the learner sees it: on the learner's device, and counted."""
 
-    def __init__(self, task: VecTask, device: torch.device, debug: bool) -> None:
+    def __init__(self, task: VecTask, device: torch.device, fault_watch: FaultWatch, debug: bool) -> None:
+        self._fault_watch = fault_watch
         self.statistics = Statistics(task.num_envs, task.device)
         self._task = task
         self._device = device
@@ -52,11 +54,24 @@ class LearnerEnv:
                 logger.warning("A CUDA graph could not replay this task's step: %s.", obstacle)
             if not watcher.obstacles:
                 logger.info("A CUDA graph could replay this task's step: it never waits for the device.")
+        if self._watcher:
+            self._check_every_term(info)
         self._steps += 1
         self.statistics.add(reward, terminated, truncated, info)
         reward, terminated, truncated = (tensor.to(self._device) for tensor in (reward, terminated, truncated))
         final = {"final_observations": self.move(info["final_observations"])}
         return self.move(observations), reward, terminated, truncated, final
+
+    def _check_every_term(self, info: dict[str, Any]) -> None:
+        if fault := self._task._faults.collect()[1]:
+            self._fault_watch.first = self._fault_watch.first or fault
+            raise RunError(f"--debug stops at the first fault: {fault}. {REMEDY}")
+        for name, metric in info["metrics"].items():
+            values, counted = metric if isinstance(metric, tuple) else (metric, True)
+            for env in (~values.isfinite() & counted).nonzero()[:1, 0].tolist():
+                raise RunError(
+                    f"The metric '{name}' was {values[env]} in env {env} at step {self._task._faults.steps}. Mend it."
+                )
 
 
 class Training:
@@ -65,9 +80,10 @@ class Training:
         self.iteration = 0
         self.env_steps = 0
         self.seconds = 0.0
-        self._env = LearnerEnv(task, device, debug)
         self._recent = RecentEpisodes()
         settings = task.settings
+        self.fault_watch = FaultWatch(settings.train)
+        self._env = LearnerEnv(task, device, self.fault_watch, debug)
         # Taken now, since a curriculum may change both.
         self._settings, self._first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
@@ -80,7 +96,8 @@ class Training:
         self.learner.collect(self._env, self.iteration + 1)
         summary = self._env.statistics.summarize()
         self.task.sim.check()
-        self._check_rollout(summary)
+        steps, (faults, first_fault) = self.learner.rollout.rewards.numel(), self.task._faults.collect()
+        self.fault_watch.judge(faults, first_fault, steps)
         collected = time.perf_counter()
         losses = self.learner.update()
         values = dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
@@ -88,7 +105,6 @@ class Training:
             raise RunError(f"The losses of iteration {self.iteration + 1} are not finite. Lower train.learning_rate.")
         learned = time.perf_counter()
 
-        steps = self.learner.rollout.rewards.numel()
         self.iteration += 1
         self.env_steps += steps
         mean_return, mean_length = self._recent.add(summary)
@@ -106,13 +122,21 @@ class Training:
             "collection_seconds": collected - start,
             "learning_seconds": learned - collected,
             **values,
+            "faults": faults,
             "rewards": summary.rewards,
             "reward_weights": weights,
             "terminations": summary.terminations,
             "metrics": summary.metrics,
         }
 
-    def save(self, path: Path) -> None:
+    def rescue(self, path: Path) -> bool:
+        """After a failure, saves what was learned, if that is sound. The environments may be in mid-step."""
+        worth_saving = self.iteration > 0 and not path.exists() and self._is_sound()
+        if worth_saving:
+            self.save(path, with_environments=False)
+        return worth_saving
+
+    def save(self, path: Path, with_environments: bool = True) -> None:
         task, statistics = self.task, self._env.statistics
         header = Header(
             vecrl_version=vecrl.__version__,
@@ -128,11 +152,12 @@ class Training:
             curriculum={k: v for k, v in python_values(task).items() if v != self._first_values.get(k)},
             recent_episodes=self._recent.batches,
         )
-        parts = {
-            "learner": self.learner.state_dict(),
-            "task": task.state_dict(),
-            "statistics": {"returns": statistics.returns, "lengths": statistics.lengths},
-        }
+        parts = {"learner": self.learner.state_dict()}
+        if with_environments:
+            parts |= {
+                "task": task.state_dict(),
+                "statistics": {"returns": statistics.returns, "lengths": statistics.lengths},
+            }
         tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
         write_checkpoint(Checkpoint(path, header, tensors))
 
@@ -164,6 +189,10 @@ class Training:
         restore_python_values(task, kept)
         self.iteration, self.env_steps, self.seconds = header.iteration, header.env_steps, header.seconds
         self._recent = RecentEpisodes(header.recent_episodes)
+        task._faults.steps.fill_(self.iteration * before.train.rollout_steps)
+        if not section(checkpoint.tensors, "task"):
+            logger.warning("This checkpoint was saved after a failure, so the environments start afresh.")
+            return
 
         # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
         then = (before.env.num_envs, before.sim, before.randomize, plain(before.task), set(header.assets.values()))
@@ -177,8 +206,11 @@ class Training:
             logger.warning("The number of environments, their settings or a robot changed, so they start afresh.")
             return
         self.learner.observations = self._env.move(task.load_state_dict(section(checkpoint.tensors, "task")))
-        self._env.statistics.returns.copy_(checkpoint.tensors["statistics/returns"])
-        self._env.statistics.lengths.copy_(checkpoint.tensors["statistics/lengths"])
+        for name in ("returns", "lengths"):
+            saved = checkpoint.tensors.get(f"statistics/{name}")
+            if saved is None or saved.shape != (task.num_envs,):
+                raise VecrlError(f"{checkpoint.path} is damaged: its statistics are not whole. Use another one.")
+            getattr(self._env.statistics, name).copy_(saved)
 
     def _update_curriculum(self, metrics: dict[str, float]) -> None:
         with self.task.random._within("update_curriculum"):
@@ -187,22 +219,5 @@ class Training:
         self._env.statistics.restart(self.task.progress_buf == 0)
         self.learner.observations = self._env.move(self.task._observe_again())
 
-    def _check_rollout(self, summary: Summary) -> None:
-        """Stops the run before a NaN or an infinity can reach the weights or the normalisers."""
-        rollout = self.learner.rollout
-        groups = [("actor", rollout.actor_observations), ("critic", rollout.critic_observations)]
-        groups.append(("critic", rollout.next_critic_observations))
-        culprits = [f"reward '{name}'" for name, mean in summary.rewards.items() if not math.isfinite(mean)]
-        if not culprits and (rollout.rewards.sum() + sum(tensor.sum() for _, tensor in groups)).isfinite():
-            return
-        for group, tensor in groups:
-            slots = self.task._layout[group]
-            parts = tensor.split([slot.width for slot in slots], dim=-1)
-            culprits += [
-                f"observation '{s.name}'" for s, part in zip(slots, parts, strict=True) if not part.sum().isfinite()
-            ]
-        names = ", ".join(dict.fromkeys(culprits)) or "total_reward"
-        raise RunError(
-            f"In iteration {self.iteration + 1}, these were not finite: {names}. "
-            "Nothing was learned from them. Mend the term, or if the physics blew up, lower sim.dt or the gains."
-        )
+    def _is_sound(self) -> bool:
+        return all(bool(tensor.isfinite().all()) for tensor in self.learner.state_dict().values())

@@ -3,10 +3,10 @@
 import re
 
 import torch
-import warp as wp
 
 from vecrl.errors import VecrlError
-from vecrl.physics.compiler import start_warp
+from vecrl.sim import machine
+from vecrl.sim.diagnosis import diagnose
 
 
 def resolve_device(requested: str | torch.device, *, for_physics: bool = True) -> torch.device:
@@ -17,31 +17,17 @@ def resolve_device(requested: str | torch.device, *, for_physics: bool = True) -
     if match[0] == "cpu":
         return torch.device("cpu")
     index = int(match[1] or 0)
-    if obstacle := _cuda_obstacle(index, for_physics):
-        found, remedy = obstacle
-        raise VecrlError(f"Cannot use {requested}: {found}. {remedy}, or use the CPU (--sim_device cpu).")
+    if obstacle := diagnose(machine.find_facts(), index, for_physics):
+        raise VecrlError(f"Cannot use {requested}: {obstacle.found}. {obstacle.remedy}")
     return torch.device("cuda", index)
 
 
 def default_device() -> tuple[torch.device, str]:
     """Returns the first GPU if it is usable, else the CPU, and the reason."""
-    if obstacle := _cuda_obstacle(0, for_physics=True):
-        return torch.device("cpu"), obstacle[0]
-    return torch.device("cuda", 0), f"found {torch.cuda.get_device_name(0)}"
-
-
-def _cuda_obstacle(index: int, for_physics: bool) -> tuple[str, str] | None:
-    if torch.version.cuda is None:
-        return f"torch {torch.__version__} is built without CUDA", "Install a CUDA build of torch"
-    if not torch.cuda.is_available():
-        return "torch finds no GPU with a driver that it supports", "Check the driver with nvidia-smi"
-    if index >= torch.cuda.device_count():
-        return f"there are {torch.cuda.device_count()} GPUs", f"Choose cuda:0 to cuda:{torch.cuda.device_count() - 1}"
-    if for_physics:
-        start_warp()
-        if index >= wp.get_cuda_device_count():
-            return f"Warp {wp.__version__} cannot use this driver", "Below driver 580, pip install warp-lang==1.17.0"
-    return None
+    facts = machine.find_facts()
+    if obstacle := diagnose(facts):
+        return torch.device("cpu"), obstacle.found + "; `vecrl doctor` has the remedy" * bool(facts.cards)
+    return torch.device("cuda", 0), f"found {facts.cards[0].name}"
 
 
 class DeviceChecks:

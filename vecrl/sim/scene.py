@@ -20,6 +20,8 @@ from vecrl.physics.blueprint import GROUND, Blueprint, LinkKey, Placement
 from vecrl.physics.model import Model
 from vecrl.rotations import Array
 
+MAX_BODIES = 1000  # their scratch space must fit on a worker's stack
+
 Patterns = str | Sequence[str]
 
 
@@ -202,6 +204,8 @@ class Scene:
     def _compile(self) -> Model:
         if not self._blueprint.actors:
             raise VecrlError("The scene has no actors. Call scene.add_actor(name, asset).")
+        if (bodies := sum(len(actor.asset.bodies) for actor in self._blueprint.actors.values())) > MAX_BODIES:
+            raise VecrlError(f"The scene has {bodies:,} bodies, over the limit of {MAX_BODIES:,}. Fix some joints.")
         return Model(self._blueprint)
 
 

@@ -7,17 +7,23 @@ import torch
 
 from vecrl import checks
 from vecrl.errors import RunError, VecrlError, suggest
+from vecrl.physics.compiler import Variant
 from vecrl.physics.model import Model
 from vecrl.physics.pool import available_cores
 from vecrl.sim.actor import Actor
 from vecrl.sim.devices import DeviceChecks, default_device, resolve_device
+from vecrl.sim.machine import check_memory
 from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs, select_envs
+from vecrl.sim.self_check import check_kernel
 from vecrl.sim.sensors import ContactSensor
 from vecrl.sim.table import Table, ViewGuard
 from vecrl.sim.writes import Transaction, Values, as_floats
 
 logger = logging.getLogger(__name__)
+
+MAX_THREADS = 1024
+MAX_STEPS = 10**9  # the kernel counts them in 32 bits
 
 
 class Sim:
@@ -35,8 +41,14 @@ class Sim:
         self._guard = ViewGuard()
         self._device_checks = DeviceChecks()
         self._sensors: list[ContactSensor] = []
+        threads = checks.integer("num_threads", threads, at_least=1)
+        if threads > MAX_THREADS:
+            raise VecrlError(f"num_threads is {threads:,}. Use at most {MAX_THREADS:,}; one for each core is best.")
+        check_memory(self._device, num_envs, self._model.initial.nbytes)
+        variant = Variant.of(self._model, self._device.type)
         with torch.inference_mode(False):
-            self._table = Table(self._model, num_envs, self._device, checks.integer("num_threads", threads, at_least=1))
+            check_kernel(self._device, variant)
+            self._table = Table(self._model, num_envs, self._device, threads, variant)
             self._actors = {
                 actor.name: Actor(self, actor.name, actor.asset, index, self._model.trees[index])
                 for index, actor in enumerate(self._model.actors)
@@ -70,6 +82,8 @@ class Sim:
     def step(self, steps: int = 1, *, before_each: Callable[[], None] | None = None) -> None:
         """Takes `steps` steps of `dt`, over which forces are averaged. Without `before_each` it is one launch."""
         steps = checks.integer("sim.step: steps", steps, at_least=1)
+        if steps > MAX_STEPS:
+            raise VecrlError(f"sim.step: steps is {steps:,}. Take at most {MAX_STEPS:,} in one call.")
         for earlier_steps in range(steps if before_each else 1):
             if before_each:
                 before_each()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import torch
 
 from vecrl.errors import VecrlError
+from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine, row_stride
 from vecrl.physics.layout import FIELDS, PARAMETERS, STATE
 from vecrl.physics.model import Model
@@ -13,21 +14,16 @@ from vecrl.physics.model import Model
 class Table:
     """`fields[name]` is a writable view of shape (envs, entries), or (envs, entries, width)."""
 
-    def __init__(self, model: Model, num_envs: int, device: torch.device, threads: int) -> None:
+    def __init__(self, model: Model, num_envs: int, device: torch.device, threads: int, variant: Variant) -> None:
         self._device = device
-        initial = torch.from_numpy(model.initial).to(device)
-        try:
-            self._memory = initial[:, None].repeat(1, row_stride(num_envs))
-        except RuntimeError:
-            size = 4 * len(initial) * num_envs / 2**30
-            raise VecrlError(f"{num_envs:,} environments need {size:,.1f} GiB on {device}. Ask for fewer.") from None
+        self.memory = torch.from_numpy(model.initial).to(device)[:, None].repeat(1, row_stride(num_envs))
         rows = model.layout.rows
         self.fields = {
-            name: self._memory[rows[name], :num_envs].T.unflatten(1, (model.layout.counts[field.owner], *field.shape))
+            name: self.memory[rows[name], :num_envs].T.unflatten(1, (model.layout.counts[field.owner], *field.shape))
             for name, field in FIELDS.items()
         }
-        self._engine = Engine(model, self._memory.data_ptr(), num_envs, str(device), threads)
-        self._memory[rows["needs_weights"]] = 1  # in the spare columns too
+        self._engine = Engine(model, self.memory.data_ptr(), num_envs, str(device), threads, variant)
+        self.memory[rows["needs_weights"]] = 1  # in the spare columns too
         self.launch()
 
     def launch(self, steps: int = 0, earlier_steps: int = 0) -> None:

@@ -1,0 +1,116 @@
+"""Long checks that a run survives: kills, violent actions, flat memory, and what the guards cost."""
+
+import argparse
+import json
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import psutil
+import torch
+
+import vecrl
+from benchmarks.training import ROOT
+from vecrl.env.faults import Faults
+from vecrl.runs.training import Training
+
+CPU = torch.device("cpu")
+
+
+def kills(count: int = 50) -> bool:
+    """Kills a run that saves every iteration, resumes it, and so on. The end must equal a run that never stopped."""
+
+    def train(logdir: Path, *flags: str) -> list[str]:
+        small = ["--num_envs", "64", "--num_threads", "1", "--sim_device", "cpu", "train.save_interval=1"]
+        small += [
+            "train.rollout_steps=2",
+            "train.epochs=1",
+            "train.minibatches=1",
+        ]  # so that it is often saving
+        return [sys.executable, str(ROOT / "train.py"), "--task", "Cartpole", "--logdir", str(logdir), *small, *flags]
+
+    def returns(logdir: Path) -> list[tuple[int, float]]:
+        lines = map(json.loads, next(logdir.rglob("metrics.jsonl")).read_text().splitlines())
+        return [(line["iteration"], line["value_loss"]) for line in lines]
+
+    moments, resumed, mid_write = random.Random(0), 0, 0
+    with tempfile.TemporaryDirectory() as folder:
+        killed, whole = Path(folder, "killed"), Path(folder, "whole")
+        subprocess.run(train(killed, "--max_iterations", "1"), stdout=subprocess.DEVNULL, check=True)
+        for _ in range(count):
+            with subprocess.Popen(
+                train(killed, "--resume", "--max_iterations", "1000000"), stdout=subprocess.PIPE
+            ) as process:
+                assert process.stdout
+                resumed += any(line.startswith(b"iteration") for line in process.stdout)
+                time.sleep(moments.uniform(0, 0.2))
+                process.kill()
+            mid_write += any(killed.rglob("*.partial"))
+        last = str(max(int(path.stem.split("_")[1]) for path in killed.rglob("*.safetensors")) + 2)
+        for logdir, flags in ((killed, ["--resume"]), (whole, [])):
+            subprocess.run(train(logdir, "--max_iterations", last, *flags), stdout=subprocess.DEVNULL, check=True)
+        same = returns(killed) == returns(whole)
+    print(f"{resumed} of {count} killed runs resumed; {mid_write} kills came during a write. ", end="")
+    print(f"The {last} iterations {'equal' if same else 'DIFFER FROM'} those of a run that never stopped.")
+    return resumed == count and same
+
+
+def violence(name: str, steps: int = 10_000_000) -> bool:
+    """Every action is the largest allowed, with a random sign."""
+    task = vecrl.make(name, 2000, CPU, overrides={"task.curriculum": False} if name == "QuadrupedRough" else {})
+    signs, faults = torch.Generator().manual_seed(0), 0
+    for _ in range(steps // task.num_envs):
+        actions = 1e6 * (2 * torch.randint(2, task.actions.shape, generator=signs) - 1)
+        faults += int(task.step(actions)[4]["faults"].sum())
+    print(f"{name}: {faults} blow-ups in {steps:,} steps.")
+    return faults < steps / 1e6
+
+
+def memory(iterations: int = 1000) -> bool:
+    training, sizes = Training(vecrl.make("Quadruped", 64, CPU), CPU), []
+    for _ in range(iterations):
+        training.run_iteration()
+        sizes.append(psutil.Process().memory_info().rss / 2**20)
+    early, late = max(sizes[: iterations // 10]), max(sizes)
+    print(f"Memory peaks at {early:.1f} MiB in the first tenth of {iterations} iterations, and {late:.1f} in all.")
+    return late < 1.01 * early
+
+
+def guards(pairs: int = 40) -> bool:
+    """Times iterations of one training in turn with and without the checks for faults."""
+    passed = True
+    for name in ("Quadruped", "Cartpole"):
+        training, ratios = Training(vecrl.make(name, device=CPU), CPU), []
+        absent = mock.Mock(Faults, envs=torch.zeros_like(training.task.reset_buf), collect=lambda: (0, None))
+        absent.screen_observations = lambda groups: groups
+        absent.before_physics = absent.after_physics = absent.screen_rewards = lambda *_: None
+        both = [training.task._faults, absent]
+        for pair in range(pairs):
+            speeds = {}
+            for faults in both[:: 1 if pair % 2 else -1]:
+                training.task._faults = faults
+                speeds[faults is absent] = training.run_iteration()["steps_per_second"]
+            ratios.append(speeds[True] / speeds[False])
+        low, median, high = (ratio - 1 for ratio in statistics.quantiles(ratios, n=4))
+        print(f"{name}: the checks cost {median:.1%} (quartiles {low:.1%} to {high:.1%}).")
+        passed &= median < 0.03
+    return passed
+
+
+CHECKS = {
+    "kills": kills,
+    "flat": lambda: violence("Quadruped"),
+    "rough": lambda: violence("QuadrupedRough"),
+    "memory": memory,
+    "guards": guards,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=list(CHECKS))
+    raise SystemExit(not all([CHECKS[name]() for name in parser.parse_args().checks]))  # noqa: C419 (run them all)

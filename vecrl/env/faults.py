@@ -1,0 +1,135 @@
+"""Finds environments whose numbers have gone bad, counts them, and keeps the evidence of the first.
+
+Nothing but `collect` waits for a GPU.
+"""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from vecrl.env.observations import Slot
+from vecrl.env.terms import Terms
+from vecrl.physics.layout import PARAMETERS, STATE
+from vecrl.sim.devices import read_on_cpu
+from vecrl.sim.sim import Sim
+
+logger = logging.getLogger(__name__)
+
+LARGEST = 1e15  # of a term; squares of larger ones would overflow the normalisers
+FARTHEST = 1e7  # m or rad
+
+
+@dataclass(frozen=True)
+class Fault:
+    culprit: str
+    env: int
+    step: int
+    evidence: Terms  # the simulator's state for that one environment as physics began, and "actions"
+
+    def __str__(self) -> str:
+        return f"{self.culprit} in env {self.env} at step {self.step}"
+
+
+class Faults:
+    def __init__(self, sim: Sim, max_speed: float, actions: torch.Tensor, layout: Mapping[str, Sequence[Slot]]) -> None:
+        self._sim, self._max_speed, self._actions, self._layout = sim, max_speed, actions, layout
+        self._rows = rows = sim._model.layout.rows
+        self._table = sim._table.memory[:, : sim.num_envs]
+        self._before = self._table[: sim._model.layout.row_count(STATE)].clone()
+        self._parameters = self._table[len(self._before) : len(self._before) + sim._model.layout.row_count(PARAMETERS)]
+        self._positions, self._speeds = self._table[: rows["dof_pos"].stop], self._table[rows["dof_vel"]]
+        self._reads_are_free = sim.device.type == "cpu"
+        self.steps = torch.zeros((), dtype=torch.int64, device=sim.device)
+        self._count = torch.zeros_like(self.steps)
+        # For each place that can go bad: the first fault's numbers there, and what they belong to.
+        self._first: dict[str, torch.Tensor] = {}
+        self._names: dict[str, list[str]] = {}
+        self._announced: set[str] = set()
+        self.envs = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)  # those of this step
+
+    def before_physics(self) -> None:
+        self.steps += 1
+        self.envs.zero_()
+        self._before.copy_(self._table[: len(self._before)])
+
+    def after_physics(self) -> None:
+        """Returns blown-up environments to their initial state, so that no hook sees their numbers."""
+        sound = self._positions.abs().amax(0) < FARTHEST
+        if len(self._speeds):
+            sound &= self._speeds.abs().amax(0) < self._max_speed
+        if self._note(~sound, "physics", self._actions, []):
+            self._sim.reset(~sound)
+
+    def screen_rewards(self, weighted: torch.Tensor, names: Sequence[str], total: torch.Tensor) -> None:
+        """Zeroes the rewards of faulty environments. `weighted` is (terms, envs)."""
+        bad = ~(weighted.sum(0).abs() + total.abs() < LARGEST)
+        if self._may_have(bad):
+            culprits = [*(f"the reward '{name}'" for name in names), "total_reward"]
+            self._note(bad, "rewards", torch.cat([weighted, total[None]]).T, culprits)
+        if self._may_have(self.envs):
+            weighted.masked_fill_(self.envs, 0)
+            total.masked_fill_(self.envs, 0)
+
+    def screen_observations(self, groups: Terms) -> Terms:
+        """Zeroes the rows that are bad."""
+        for group, tensor in groups.items():
+            bad = ~(tensor.sum(1).abs() < LARGEST)
+            if self._may_have(bad):
+                culprits = [f"the observation '{slot.name}'" for slot in self._layout[group] for _ in range(slot.width)]
+                self._note(bad, f"group {group}", tensor, culprits)
+                tensor.masked_fill_(bad[:, None], 0)
+        return groups
+
+    def collect(self) -> tuple[int, Fault | None]:
+        """How many there were since the last call, and the first of them."""
+        count = int(self._count)
+        fault = self._announce() if count else None
+        self._count.zero_()
+        return count, fault
+
+    def _may_have(self, envs: torch.Tensor) -> bool:
+        return not self._reads_are_free or read_on_cpu(envs.any())
+
+    def _note(self, bad: torch.Tensor, place: str, values: torch.Tensor, names: list[str]) -> bool:
+        """`values` is (envs, names). Returns whether any environment may be bad."""
+        if not self._may_have(bad):
+            return False
+        fresh = bad & ~self.envs
+        is_first, env = (self._count == 0) & fresh.any(), fresh.byte().argmax()[None]
+        self._names.setdefault(place, names)
+        found = {
+            "where": torch.stack([env[0], self.steps, self.steps * 0 + list(self._names).index(place)]),
+            "table": torch.cat([self._before.index_select(1, env), self._parameters.index_select(1, env)]),
+            "actions": self._actions.index_select(0, env),
+            place: values.index_select(0, env)[0],
+        }
+        for name, value in found.items():
+            kept = self._first.setdefault(name, value)
+            torch.where(is_first, value, kept, out=kept)
+        self._count += fresh.sum()
+        self.envs |= bad
+        if self._reads_are_free:
+            self._announce()
+        return True
+
+    def _announce(self) -> Fault:
+        env, step, index = self._first["where"].tolist()
+        place = list(self._names)[index]
+        values = self._first[place].cpu()
+        worst = int(values.abs().nan_to_num(torch.inf, torch.inf).argmax())
+        if place != "physics":
+            culprit = f"{self._names[place][worst]} was {values[worst]:.3g}"
+        else:
+            culprit = "the physics blew up" if values.isfinite().all() else "an action was not finite"
+        table = self._first["table"].cpu()
+        evidence = {
+            name: table[self._rows[name]].reshape(1, *self._sim._table.fields[name].shape[1:]).clone()
+            for name in STATE | PARAMETERS
+        }
+        fault = Fault(culprit, env, step, evidence | {"actions": self._first["actions"].cpu().clone()})
+        if (kind := culprit.rpartition(" was ")[0] or culprit) not in self._announced:
+            self._announced.add(kind)
+            logger.warning("Fault: %s. That episode ends with no reward. More like it are only counted.", fault)
+        return fault

@@ -1,0 +1,98 @@
+"""Finds out what this machine has: its GPUs, the builds of torch and Warp, and free memory."""
+
+import contextlib
+import ctypes
+import functools
+import re
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+
+import psutil
+import torch
+import warp as wp
+
+from vecrl.errors import TooManyEnvsError
+from vecrl.physics.compiler import start_warp
+from vecrl.sim.diagnosis import CUDA_12_DRIVER, CUDA_13_DRIVER, Card, Facts
+
+CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+HEADROOM = 0.8  # the share of free memory that a suggested number of environments takes
+
+
+@functools.cache
+def find_facts() -> Facts:
+    driver, cards = _ask_the_driver()
+    start_warp()
+    warp_cuda = wp.get_cuda_toolkit_version()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the diagnosis says it better
+        torch_cards = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        names = torch.cuda.get_arch_list()
+    architectures = tuple(divmod(int(found[1]), 10) for name in names if (found := re.match(r"sm_(\d+)", name)))
+    return Facts(
+        driver=driver,
+        cards=cards,
+        torch=str(torch.__version__),
+        torch_cuda=int(torch.version.cuda.split(".")[0]) if torch.version.cuda else None,
+        torch_architectures=architectures,
+        warp=wp.__version__,
+        warp_cuda=warp_cuda[0] if warp_cuda else None,
+        torch_cards=torch_cards,
+        warp_cards=wp.get_cuda_device_count(),
+    )
+
+
+def _ask_the_driver() -> tuple[str | None, tuple[Card, ...]]:
+    """Directly, since torch and Warp see no card at all when their builds do not fit it."""
+    try:
+        cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None, ()
+
+    def ask(function: str, *arguments: object) -> int:
+        answer = ctypes.c_int(0)
+        getattr(cuda, function)(ctypes.byref(answer), *arguments)
+        return answer.value
+
+    cards = []
+    for index in range(0 if cuda.cuInit(0) else ask("cuDeviceGetCount")):
+        device, name = ask("cuDeviceGet", index), ctypes.create_string_buffer(256)
+        cuda.cuDeviceGetName(name, len(name), device)
+        major, minor = (ask("cuDeviceGetAttribute", attribute, device) for attribute in CAPABILITY_ATTRIBUTES)
+        cards.append(Card(name.value.decode(errors="replace"), (major, minor)))
+
+    # What the driver's library supports is what counts. A data centre's may support more than its number says.
+    newest_cuda = ask("cuDriverGetVersion") // 1000
+    implied = CUDA_13_DRIVER if newest_cuda >= 13 else CUDA_12_DRIVER if newest_cuda == 12 else 0
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
+        found = re.match(r"(\d+)[\d.]*", subprocess.check_output(query, text=True, timeout=10))
+        if found and int(found[1]) >= implied:
+            return found[0], tuple(cards)
+    return f"{implied or 450}.x (going by its CUDA {newest_cuda})", tuple(cards)
+
+
+def free_bytes(device: torch.device) -> int:
+    if device.type == "cuda":
+        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + unused
+    free = psutil.virtual_memory().available
+    for limit in CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def check_memory(device: torch.device, num_envs: int, bytes_each: float, already_held: float = 0) -> None:
+    """An operating system promises memory that it lacks, and later kills the process without a word."""
+    free = free_bytes(device) + already_held
+    if num_envs * bytes_each > free:
+        fitting = int(HEADROOM * free / bytes_each)
+        remedy = f"{fitting} would fit: pass --num_envs {fitting}." if fitting else "Not even one fits."
+        raise TooManyEnvsError(
+            f"{num_envs:,} environments need about {num_envs * bytes_each / 2**30:,.1f} GiB on {device}, "
+            f"and {free / 2**30:,.1f} GiB is free. {remedy}"
+        )
