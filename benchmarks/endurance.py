@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
 import psutil
@@ -89,7 +90,7 @@ def guards(pairs: int = 40) -> bool:
         absent = mock.Mock(Faults, envs=torch.zeros_like(training.task.reset_buf), collect=lambda: (0, None))
         absent.screen_observations = lambda groups: groups
         absent.before_physics = absent.after_physics = absent.screen_rewards = lambda *_: None
-        both = [training.task._faults, absent]
+        both: list[Any] = [training.task._faults, absent]
         for pair in range(pairs):
             speeds = {}
             for faults in both[:: 1 if pair % 2 else -1]:

@@ -78,7 +78,25 @@ MARKS = [
     "&#0;",
     "<![CDATA[",
 ]
-VALUES = [None, True, -1, 0, 2, 10**30, 10**400, 0.5, 1e308, float("nan"), "", "x", [], [[]], [0] * 3, {}, {"x": None}]
+VALUES: list[Any] = [
+    None,
+    True,
+    -1,
+    0,
+    2,
+    10**30,
+    10**400,
+    0.5,
+    1e308,
+    float("nan"),
+    "",
+    "x",
+    [],
+    [[]],
+    [0] * 3,
+    {},
+    {"x": None},
+]
 URDF = """<?xml version="1.0" encoding="utf-8"?>
 <robot name="bot">
 <link name="a"><inertial><origin xyz="0 0 0.1" rpy="0 0.2 0"/><mass value="2"/>

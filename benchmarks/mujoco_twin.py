@@ -31,7 +31,7 @@ class Twin:
             scene.add_ground(friction=self.friction)
         scene.add_actor("robot", vecrl.load_asset(self.urdf), pos=(0, 0, self.height), fixed_base=self.fixed_base)
         sim = vecrl.Sim(scene, num_envs, "cpu", num_threads)
-        sim.actor("robot").set_drive(stiffness=self.stiffness, damping=self.damping)
+        sim.actor("robot").set_drive(stiffness=self.stiffness, damping=self.damping, speed_limit=np.inf)  # as MuJoCo
         sim.actor("robot").set_parameters(armature=self.armature)
         return sim
 

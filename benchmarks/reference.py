@@ -65,7 +65,7 @@ def simulate(
     for kind in rules:
         sim = started(inputs, device, num_threads, RULES[kind])
         for step, targets in enumerate(inputs["targets"].to(sim.device).unbind(1)):
-            sim.actor("robot").set_dof_targets(targets)
+            sim.actor("robot").set_dof_targets(targets, delay=sim.dt)
             sim.step(standing.DECIMATION)
             if step in (0, CONTROL_STEPS - 1):
                 state = sim.state_dict()
@@ -77,7 +77,7 @@ def started(inputs: dict[str, torch.Tensor], device: str, num_threads: int | Non
     sim = vecrl.Sim(scene_of(rules), len(inputs["mass_scale"]), device, num_threads)
     inputs = {name: tensor.to(sim.device) for name, tensor in inputs.items()}
     robot = sim.actor("robot")
-    robot.set_drive(stiffness=40.0, damping=1.0)
+    robot.set_drive(stiffness=40.0, damping=1.0, corner_speed=8.0, strength=0.9)
     robot.set_parameters(mass=robot.mass * inputs["mass_scale"], armature=0.01, joint_friction=0.1, joint_damping=0.02)
     robot.set_dof_state(pos=standing.POSE)
     robot.set_root_state(ang_vel=inputs["spin"])

@@ -1,7 +1,6 @@
 env: {episode_length: 100}
 
 task:
-  gait_period: 2.0 # the clock times the jump
   action_scale: 0.4
   push_speed: 0.0
   command_standing: 1.0

@@ -55,12 +55,14 @@ class Quadruped(vecrl.VecTask):
 
     def setup(self) -> None:
         cfg = self.cfg
+        if min(cfg.tracking_width, cfg.step_height) <= 0 or cfg.start_noise < 0:
+            raise vecrl.VecrlError("Keep task.tracking_width and step_height above zero, and start_noise not below it.")
         robot = self.robot = self.sim.actor("robot")
         self.num_actions = len(robot.dof_names)
         self.motors = Motors(self, robot, cfg.action_scale, cfg.corner_speed, cfg.delay, cfg.delay_spread)
         self.default_pose = self.motors.default_pose
         self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0])) if self.trunk_is_solid else None
-        self.gait = Gait(self, robot, cfg.feet, period=cfg.gait_period * cfg.gait_slowdown)
+        self.gait = Gait(self, robot, cfg.feet, period=self.clock_period())
         self.stance_height = self.gait.heights()[0] - self.drop  # of each foot, when it stands
         self.command = VelocityCommand(
             self,
@@ -72,6 +74,9 @@ class Quadruped(vecrl.VecTask):
             standing=cfg.command_standing,
             spinning=cfg.command_spinning,
         )
+
+    def clock_period(self) -> float:
+        return self.cfg.gait_period * self.cfg.gait_slowdown
 
     def reset_envs(self, envs: torch.Tensor) -> None:
         noise = self.random.uniform(-self.cfg.start_noise, self.cfg.start_noise, self.num_actions)

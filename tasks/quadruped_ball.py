@@ -25,6 +25,8 @@ class QuadrupedBall(Quadruped):
     def create_scene(self, scene: vecrl.Scene) -> None:
         super().create_scene(scene)
         cfg = self.cfg
+        if not all(0 <= low <= high for low, high in (cfg.ball_distance, cfg.goal_distance)):
+            raise vecrl.VecrlError("task.ball_distance and goal_distance are each [least, most], from zero up.")
         scene.add_actor("ball", vecrl.sphere(cfg.ball_radius, cfg.ball_mass), pos=(2, 0, cfg.ball_radius), friction=0.5)
         marker = vecrl.cylinder(cfg.goal_radius, length=0.01, mass=1)
         scene.add_actor("goal", marker, pos=(4, 0, 0), fixed_base=True, gravity=False, collide=False)

@@ -10,7 +10,7 @@ import vecrl
 Quadruped: Any = vecrl.load_task("Quadruped")
 
 # Seconds into the episode.
-CROUCH, TAKE_OFF, LANDED = 0.2, 0.6, 1.5
+CROUCH, TAKE_OFF, LANDED, AGAIN = 0.2, 0.6, 1.5, 2.0
 CROUCHED = 0.6  # of the standing height
 KEPT_REWARDS = ("wobble", "tilt", "torque", "action_rate", "foot_slip", "collision", "fall")
 
@@ -22,13 +22,21 @@ class QuadrupedJump(Quadruped):
 
     def setup(self) -> None:
         super().setup()
+        if self.cfg.jump_height <= 0:
+            raise vecrl.VecrlError(f"task.jump_height must be above 0, not {self.cfg.jump_height:g}.")
         self.peak = self.add_state("peak")  # the trunk's greatest height above standing
         self.add_state("best_promise", reset=-CROUCHED * self.height)
         self.add_state("progress")
 
+    def clock_period(self) -> float:
+        return AGAIN
+
     def post_physics_step(self) -> None:
         super().post_physics_step()
-        rise, upwards = self.trunk_height() - self.height, self.robot.root_lin_vel[:, 2].clamp_min(0)
+        rise, upwards = (
+            self.trunk_height() - (self.start_height - self.drop),
+            self.robot.root_lin_vel[:, 2].clamp_min(0),
+        )
         self.peak = self.peak.maximum(rise)
         # Rewarding the height that the present speed would reach pays for a push while it is made.
         promise = (rise + upwards.square() / (2 * 9.81)).clamp_max(self.cfg.jump_height)

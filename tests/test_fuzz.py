@@ -31,6 +31,11 @@ def test_a_reader_accepts_or_refuses_and_does_nothing_else(tmp_path, reader):
     assert {outcome for _, outcome, _ in fuzz.outcomes(reader, range(1000), tmp_path)} == {"accepted", "refused"}
 
 
+@pytest.mark.parametrize("seed", [57, 813, 3659, 18167])
+def test_a_urdf_at_the_edge_of_what_numbers_and_paths_can_hold(tmp_path, seed):
+    assert next(fuzz.outcomes("urdf", range(seed, seed + 1), tmp_path))[1] in ("accepted", "refused")
+
+
 def test_the_fuzzer_reports_any_other_exception(tmp_path, monkeypatch):
     monkeypatch.setattr(vecrl, "load_asset", lambda _: 1 / 0)
     assert next(fuzz.outcomes("urdf", range(1), tmp_path))[1].startswith("ZeroDivisionError")

@@ -85,3 +85,19 @@ def test_the_deployment_page_runs(cli, monkeypatch):
     names = {}
     exec(*samples("deployment.md", "python"), names)
     assert names["targets"].tolist() == pytest.approx(names["joints"]["default_pose"], abs=0.3)
+
+
+def test_each_message_on_the_troubleshooting_page_is_in_the_source():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("vecrl/**/*.py"))
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8"), re.MULTILINE)
+    messages = {message for row in rows for message in re.findall("`(.*?)`", row)}
+    assert len(messages) > 30
+    assert {message for message in messages if message not in source} == {"Assertion failed"}
+
+
+def test_the_troubleshooting_page_replays_a_fault(cli):
+    cli("train", "--task", "Quadruped", *TINY, "env.max_speed=0.1", status=1)
+    next(Path("runs").rglob("first_fault.safetensors")).rename("first_fault.safetensors")
+    names = {}
+    exec(*samples("troubleshooting.md", "python"), names)
+    assert names["task"].robot.dof_vel.abs().max() > 0.1

@@ -1,6 +1,7 @@
 """Reads the text files that users write, in the encodings that their editors use."""
 
 import codecs
+import os
 import re
 import stat
 from pathlib import Path
@@ -43,6 +44,11 @@ def read_text(path: Path, most_bytes: int, encoding_hint: str | None = None) -> 
         except (UnicodeError, LookupError):
             continue
     raise VecrlError(f"{path}{place} is not UTF-8 or UTF-16 text. Save it as UTF-8.")
+
+
+def is_file(path: Path) -> bool:
+    """Unlike `Path.is_file`, it takes any name, even one that is too long to look up."""
+    return os.path.isfile(path)  # noqa: PTH113
 
 
 def missing_file(path: Path) -> VecrlError:

@@ -40,7 +40,7 @@ def test_a_run_prints_and_saves_what_the_manual_says(cli):
     assert board.Scalars("train/mean_return")[-1].value == pytest.approx(log[-1]["mean_return"])
 
     result = cli("play", "--task", "Cartpole", "--num_envs", 5, "--json").json()
-    assert list(result) == ["episodes", "mean_return", "mean_length", "metrics"]
+    assert list(result) == ["episodes", "mean_return", "mean_length", "metrics", "reward_shares"]
     assert result["episodes"] == 5
     assert cli("play", run, "--json", "play.num_envs=5").json() == result
     assert "mean_return" in cli("play", run, "--num_envs", 5, "--rl_device", "cpu").out
@@ -125,6 +125,7 @@ def test_continuing_from_a_checkpoint_takes_new_settings_or_refuses_them(cli, ca
 def test_resuming_with_an_edited_robot_and_the_first_learning_rate_uses_both(cli):
     Path("robot.urdf").write_text(QUADRUPED.read_text())
     train = ("train", "--task", "Quadruped", "--robot", "robot.urdf", "--num_envs", 4)
+    train += ("randomize.mass=null", "randomize.payload=null")
     cli(*train, "--max_iterations", 1)
     Path("robot.urdf").write_text(QUADRUPED.read_text().replace('"6.9"', '"9"'))
     cli(*train, "--max_iterations", 2, "--resume", "train.learning_rate=1e-3", "train.target_kl=null")
@@ -146,7 +147,7 @@ def test_a_checkpoint_plays_after_the_robots_file_is_gone(cli):
     cli("train", "--task", "Quadruped", "--robot", "robot.urdf", "--num_envs", 4, "--max_iterations", 1)
     play = ("play", "--json", "--num_envs", 3, "play.episode_length=60")
     before = cli(*play[:1], "runs", *play[1:]).json()
-    assert set(before["metrics"]) == {"lin_vel_error", "ang_vel_error", "fall_rate"}
+    assert set(before["metrics"]) > {"lin_vel_error", "ang_vel_error", "fall_rate"}
     Path("robot.urdf").unlink()
     shutil.copy(next(only_run().glob("checkpoints/*")), "alone.safetensors")
     assert cli(*play, "--checkpoint", "alone.safetensors").json() == before

@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 import torch
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write_task
 from vecrl.config.settings import TrainSettings
 from vecrl.deploy import export
 from vecrl.deploy.network import to_onnx
@@ -134,3 +134,13 @@ def test_a_failed_check_or_a_folder_of_other_files_loses_nothing(cli, monkeypatc
 
 def test_an_export_of_format_1_still_runs():
     assert export.runner.check(ROOT / "tests/data/export_format_1") < 1e-4
+
+
+def test_what_only_a_large_action_or_a_zero_command_shows_is_found(cli):
+    task = write_task(
+        "def compute_observations(self):\n"
+        "    return super().compute_observations() | {'clock': self.gait.clock() * self.command.value.any(1, True)}\n"
+        "def pre_physics_step(self, actions): super().pre_physics_step(actions.clamp(-4, 4))",
+        base="Quadruped",
+    )
+    assert exported(cli, task)[0]["user_defined"] == ["the observation 'clock'", "what actions do (pre_physics_step)"]

@@ -104,7 +104,8 @@ def test_faults_that_keep_coming_stop_the_run_and_keep_what_was_learned(cli, cap
 
 
 def test_an_infinite_reward_term_stops_the_run_even_if_the_total_hides_it(cli):
-    error = cli("train", "--task", "Quadruped", "--num_envs", 4, "task.step_height=0", status=1).err
+    task = write_task("def foot_error(self, lift): return torch.inf + lift", base="Quadruped")
+    error = cli("train", "--task", task, "--num_envs", 4, status=1).err
     assert "reward 'foot_height'" in error
 
 

@@ -86,3 +86,9 @@ def test_evaluation_is_nominal_unless_it_asks():
 def test_a_wrong_entry_is_refused(entry, message):
     with pytest.raises(vecrl.VecrlError, match=message):
         crate(1, **entry)
+
+
+@pytest.mark.parametrize("nothing", [{}, None])
+def test_one_override_turns_it_all_off(nothing):
+    assert vecrl.make("Quadruped", 2, "cpu").robot.mass.std(0).any()
+    assert not vecrl.make("Quadruped", 2, "cpu", overrides={"randomize": nothing}).robot.mass.std(0).any()

@@ -7,9 +7,8 @@ import yaml
 
 import vecrl
 from tests.helpers import CARTPOLE, QUADRUPED, G, collision, inertial, joint, link, real_robot, write_urdf
-from vecrl.env.loader import task_settings
 
-NOMINAL = {"randomize": dict.fromkeys(task_settings(vecrl.load_task("Quadruped"), {}).randomize), "task.push_speed": 0}
+NOMINAL = {"randomize": {}, "task.push_speed": 0}
 TINY = ("--num_envs", 4, "--max_iterations", 1)
 
 
@@ -122,9 +121,38 @@ def test_what_was_found_is_printed_saved_and_can_be_edited_and_passed_back(cli, 
         ("default_pose: {.*calf.*: 1}", "task.default_pose"),
         ("reward_scales: {torqe: 1}", "'torqe'"),
         (f"robot: {CARTPOLE}", "needs four"),
+        ("feet: .*_thigh", "task.feet"),
     ],
 )
 def test_a_wrong_robot_yaml_is_refused(tmp_path, text, message):
     (tmp_path / "bot.yaml").write_text(text)
     with pytest.raises(vecrl.VecrlError, match=message):
         vecrl.make("Quadruped", 1, "cpu", overrides={"task.robot": str(tmp_path / "bot.yaml")})
+
+
+def test_the_joints_that_a_map_leaves_out_are_found():
+    whole = standing(QUADRUPED)
+    task = standing(QUADRUPED, **{"task.stiffness": {".*calf.*": 50}, "task.default_pose": {".*thigh.*": 0.8}})
+    assert task.robot.drive_stiffness[0, :3].tolist() == pytest.approx([whole.cfg.stiffness] * 2 + [50])
+    assert task.default_pose[:3].tolist() == pytest.approx([0, 0.8, whole.default_pose[2].item()])
+
+
+def test_legs_that_are_splayed_at_zero_stand_upright(tmp_path):
+    path = write_quadruped(tmp_path, 15, 0.4, (BACK, BACK))
+    path.write_text(path.read_text().replace('/><axis xyz="1 0 0"/>', ' rpy="0.6 0 0"/><axis xyz="1 0 0"/>'))
+    assert standing(path).default_pose[::3].tolist() == pytest.approx([-0.6] * 4, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("origin", "message"), [('xyz="0 0 0.3"', "'world' is 0.30 m from"), ('rpy="0 0 1.57"', "x forwards")]
+)
+def test_a_root_that_is_not_the_trunks_frame_is_refused(tmp_path, origin, message):
+    above = link("world") + joint("world", "trunk", inside=f"<origin {origin}/>")
+    (tmp_path / "bot.urdf").write_text(QUADRUPED.read_text().replace("</robot>", f"{above}</robot>"))
+    with pytest.raises(vecrl.VecrlError, match=message):
+        standing(tmp_path / "bot.urdf")
+
+
+def test_a_height_that_the_pose_does_not_have_is_pointed_out(caplog):
+    vecrl.make("Quadruped", 1, "cpu", overrides={"task.height": 0.4})
+    assert "the pose stands 0.314 m high" in caplog.text

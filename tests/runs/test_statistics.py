@@ -29,7 +29,7 @@ def test_evaluation_counts_one_whole_episode_per_environment():
 
 
 def test_evaluation_gives_no_result_from_garbage():
-    with pytest.raises(RunError, match="not finite in 4 episodes"):
+    with pytest.raises(RunError, match="faults ended 4 episodes"):
         evaluate(vecrl.make(Drifter, device="cpu"), lambda observations: torch.full((4, 3), torch.nan))
 
 

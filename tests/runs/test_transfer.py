@@ -77,6 +77,7 @@ def test_the_command_says_what_it_kept_and_refuses_what_cannot_work(cli, donor):
     rough = ("train", "--task", "QuadrupedRough", "task.terrain={rough: 1}", *TINY, "--init_from", donor.path)
     printed = cli(*rough, "observations.height_scan.groups=[actor,critic]", "observations.ang_vel.history=1").out
     assert re.search(r"actor's inputs: kept ang_vel 3, gravity 3.*added .*height_scan 45; dropped ang_vel 3", printed)
+    assert "task.gait_slowdown changes from 1.0 to 1.3" in printed
     assert "iteration 1/" in printed
     assert "train.actor_layers is [16]" in cli(*rough, "train.actor_layers=[32]", status=2).err
     assert "Keep one of them" in cli(*rough, "--resume", status=2).err

@@ -13,7 +13,7 @@ from vecrl.assets.description import Asset
 from vecrl.assets.urdf import read_urdf
 from vecrl.assets.world import World
 from vecrl.errors import VecrlError
-from vecrl.files import read_bytes
+from vecrl.files import is_file, read_bytes
 
 Loaded = TypeVar("Loaded", Asset, World)
 
@@ -79,7 +79,7 @@ class AssetRecord:
 
     def locate(self, path: Path) -> Path:
         places = [path.expanduser(), *(folder / path for folder in self._folders)]
-        return next((place for place in places if place.exists()), places[0])
+        return next((place for place in places if is_file(place)), places[0])
 
 
 def _as_path(what: str, path: Any) -> Path:

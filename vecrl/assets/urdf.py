@@ -12,11 +12,13 @@ from vecrl.assets.meshes import places_to_look, read_triangles
 from vecrl.assets.tree import Part, assemble
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged, suggest
+from vecrl.files import is_file
 from vecrl.rotations import quat_from_rpy
 
 logger = logging.getLogger(__name__)
 
 MAX_LINKS = 1000
+LEAST_SIZE = 5e-10  # m; a smaller shape has no volume to spread a mass over
 JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating")
 GEOMETRIES = ("sphere", "capsule", "box", "cylinder", "mesh")
 
@@ -109,7 +111,7 @@ def _part(link: Element, path: Path) -> Part:
 def _hull(mesh: Element, pose: Pose, path: Path) -> Shape:
     name = mesh.text("filename")
     places = places_to_look(name, path)
-    found = next((place for place in places if place.is_file()), None)
+    found = next((place for place in places if is_file(place)), None)
     if found is None:
         tried = "".join(f"\n  {place}" for place in places)
         raise mesh.error(f"the collision mesh {name} is missing. Put it at one of these paths:{tried}")
@@ -127,7 +129,7 @@ def _report_missing_visuals(robot: Element, path: Path) -> None:
     visuals = [visual for link in robot.all("link") for visual in link.all("visual")]
     meshes = [mesh for visual in visuals for geometry in visual.all("geometry") for mesh in geometry.all("mesh")]
     names = dict.fromkeys(mesh.attributes.get("filename", "") for mesh in meshes)
-    missing = [name for name in names if not any(place.is_file() for place in places_to_look(name, path))]
+    missing = [name for name in names if not any(is_file(place) for place in places_to_look(name, path))]
     if missing:
         logger.warning("%s: visual meshes are missing, which changes no motion: %s.", path, abridged(missing))
 
@@ -142,8 +144,8 @@ def _shape(form: Element, pose: Pose) -> Shape:
         shape = Shape("capsule" if form.tag == "capsule" else "cylinder", size, pose)
     else:
         raise form.error(f"<{form.tag}> is not a shape. {suggest(form.tag, GEOMETRIES)}")
-    if min(shape.size[:2] if shape.kind == "sphere" else shape.size) <= 0:
-        raise form.error(f"every size of a <{form.tag}> must be above zero.")
+    if min(shape.size[:2] if shape.kind == "sphere" else shape.size) < LEAST_SIZE:
+        raise form.error(f"every size of a <{form.tag}> must be above zero, by more than a nanometre.")
     return shape
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -44,7 +45,7 @@ def parse_arguments(argv: Sequence[str], command: str | None) -> argparse.Namesp
         raise VecrlError(f"There is no flag {flag}. {suggest(flag, flags_of(parser))}")
     words = arguments.words
     if command == "play":
-        is_run = bool(words) and ("=" not in words[0] or Path(words[0]).exists())
+        is_run = bool(words) and ("=" not in words[0] or os.path.exists(words[0]))  # noqa: PTH110 (it may be too long for Path)
         arguments.run = Path(words.pop(0)) if is_run else None
     arguments.command, arguments.overrides = command, parse_overrides(words)
     return arguments

@@ -50,6 +50,8 @@ def _explain(error: Exception, command_line: Sequence[str]) -> VecrlError | None
         return RunError(f"Memory ran out ({detail}). Lower --num_envs, or the size of a history or a network.")
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
         return RunError(f"Cannot write: {error.strerror}. Earlier checkpoints are whole. Make room, and pass --resume.")
+    if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
+        return VecrlError(f"The name {str(error.filename)[:60]}... is too long for a file. Check that argument.")
     return None
 
 

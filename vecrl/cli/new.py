@@ -1,6 +1,7 @@
 """The `new` command."""
 
 import argparse
+import importlib.util
 import keyword
 import re
 import sys
@@ -66,13 +67,18 @@ train: {max_iterations: 100, gamma: 0.97, initial_noise: 0.5, actor_layers: [64,
 """
 
 
+def _is_installed(module: str) -> bool:
+    found = importlib.util.find_spec(module)
+    return bool(found and (module == "vecrl" or "site-packages" in Path(found.origin or "").parts))
+
+
 def run(arguments: argparse.Namespace) -> int:
     place = Path(arguments.name.removesuffix(".py"))
     stem = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|-", "_", place.name).lower()
     name = stem.title().replace("_", "")
     if not name.isidentifier() or keyword.iskeyword(name):
         raise VecrlError(f"'{place.name}' cannot name a task. Start with a letter, and use letters, digits and _.")
-    if stem in {*sys.stdlib_module_names, "vecrl", "torch", "numpy", "warp", "yaml"}:
+    if stem in sys.stdlib_module_names or _is_installed(stem):
         raise VecrlError(f"A file named {stem}.py would hide Python's module of that name. Choose another name.")
     files = {place.with_name(f"{stem}.py"): TASK.format(name=name), place.with_name(f"{stem}.yaml"): SETTINGS}
     source = next(iter(files))

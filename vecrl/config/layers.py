@@ -12,7 +12,8 @@ from vecrl.config.text import Entry, expand_dotted, located
 from vecrl.errors import VecrlError
 
 # These tables gather entries from every layer, and null removes one. Any other table is replaced whole.
-_GATHERING = ("rewards", "observations", "randomize", "play.task")
+_TABLES = ("rewards", "observations", "randomize")
+_GATHERING = (*_TABLES, "play.task")
 
 
 def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Mapping[str, Any]) -> Settings:
@@ -33,7 +34,10 @@ def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Ma
 
 def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
     schema, data = type(settings), plain(settings)
-    for layer in expand_dotted(overrides):
+    # The command that started a run may resume it, and what that command removed is gone already.
+    present = {f"{table}.{name}" for table in _TABLES for name in data[table]}
+    gone = [key for key, value in overrides.items() if value is None and key.rpartition(".")[0] in _TABLES]
+    for layer in expand_dotted({key: value for key, value in overrides.items() if key in present or key not in gone}):
         data = _merge(schema, data, layer, "")
     result: Settings = convert(schema, data, "")
     return result
@@ -89,7 +93,9 @@ def _merge(kind: Any, base: Any, update: Any, path: str) -> Any:
                 "sim.substeps divides the step in Isaac Gym. Here sim.dt is the physics step itself: for Isaac Gym's "
                 "dt and substeps, set sim.dt to dt / substeps and multiply sim.decimation by substeps.",
             )
-        if is_section:
+        if name == "randomize" and (value == {} or (value is None and isinstance(update, Entry))):
+            merged[key] = {}
+        elif is_section:
             merged[key] = _merge(field_types(kind).get(key), merged.get(key), value, name)
         elif value is None and key in merged and path != "play.task":
             del merged[key]

@@ -50,7 +50,7 @@ class RandomizeSettings:
     """Exactly one of `scale`, `add` and `set` is given, as the ends of a uniform draw."""
 
     parameter: Parameter | None = None  # unset is the entry's name
-    actor: str | None = None  # unset is the scene's first
+    actor: str | None = None  # unset is the first of those with the most joints
     bodies: str | None = None  # a pattern, or $root; unset is all
     dofs: str | None = None
     scale: tuple[NonNegative, NonNegative] | None = None

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,15 @@ import torch
 from vecrl.deploy import runner
 from vecrl.deploy.manifest import describe
 from vecrl.deploy.network import to_onnx
-from vecrl.deploy.recording import Recording, record
+from vecrl.deploy.recording import Recording, parts_of, record
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.networks import ActorCritic
+from vecrl.locomotion import VelocityCommand
 
 FILES = ("policy.onnx", "manifest.json", "reference.npz", "runner.py")
 REFERENCE_ENVS = 4
+UNCLIPPED_ACTIONS = 5.0
 
 
 def check_destination(folder: Path) -> None:
@@ -32,9 +35,7 @@ def check_destination(folder: Path) -> None:
 
 def export(task: VecTask, networks: ActorCritic, folder: Path) -> tuple[dict[str, Any], float]:
     """`task` has no noise or randomisation, and is used up. Returns the manifest and the runner's largest error."""
-    noise = torch.Generator().manual_seed(0)
-    size = min(task.settings.env.clip_actions or 1, 1)
-    shaken = record(task, lambda _: size * (2 * torch.rand(task.actions.shape, generator=noise).to(task.device) - 1))
+    shaken = record(task, _shaker(task))
     played = record(task, networks.to(task.device).act)
     manifest = describe(task, played, shaken)
     with tempfile.TemporaryDirectory() as name:
@@ -56,6 +57,19 @@ def export(task: VecTask, networks: ActorCritic, folder: Path) -> tuple[dict[str
         except OSError as fault:
             raise VecrlError(f"Cannot write the export to {folder}: {fault.strerror}. Give another folder.") from None
     return manifest, error
+
+
+def _shaker(task: VecTask) -> Callable[[torch.Tensor], torch.Tensor]:
+    """A policy that goes where a trained one may not: to the ends of the actions' range, and to a command of zero."""
+    noise = torch.Generator().manual_seed(0)
+    sizes = torch.linspace(0.1, 1, task.num_envs)[:, None] * (task.settings.env.clip_actions or UNCLIPPED_ACTIONS)
+
+    def shake(_: torch.Tensor) -> torch.Tensor:
+        for command in parts_of(task, VelocityCommand):
+            command.value[::4] = 0
+        return (sizes * (2 * torch.rand(task.actions.shape, generator=noise) - 1)).to(task.device)
+
+    return shake
 
 
 def _reference(run: Recording, manifest: dict[str, Any]) -> dict[str, Any]:

@@ -104,26 +104,27 @@ def _source(task: VecTask, name: str, runs: list[Recording]) -> dict[str, Any]:
 
 def _actions(task: VecTask, runs: list[Recording], joints: list[str]) -> tuple[dict[str, Any], Any]:
     """Looks for a delay after which each action scales one joint's target or force. Also returns the default pose."""
-    decimation = task.settings.sim.decimation
-    actions = [np.repeat(run.actions, decimation, axis=0) for run in runs]
-    steps = np.arange(decimation)[:, None]
-    ages = [np.concatenate(np.rint(run.seconds[:, None, :, 0] / task.sim.dt) + steps) for run in runs]
-    for kind, other in (("targets", "forces"), ("forces", "targets")):
-        if not task._defines("pre_physics_substep") and (
-            any(run.forces.any() for run in runs)
-            if other == "forces"
-            else np.ptp(runs[0].targets, axis=(0, 1, 2)).any()
-        ):
-            continue
-        for lag in range(STEPS // 4 * decimation):
-            causes = np.concatenate([np.roll(a, lag, 0)[age >= lag] for a, age in zip(actions, ages, strict=True)])
-            told = np.concatenate([np.concatenate(getattr(r, kind))[a >= lag] for r, a in zip(runs, ages, strict=True)])
-            if fit := _one_joint_each(causes.astype(float), told.astype(float), has_offset=kind == "targets"):
+    held_targets = runs[0].targets[0, 0, 0]
+    # Actions must set one of the two alone. An actuator model's forces are listed apart.
+    only_targets = task._defines("pre_physics_substep") or not any(run.forces.any() for run in runs)
+    only_forces = all((run.targets == held_targets).all() for run in runs)
+    for kind in ["targets"] * only_targets + ["forces"] * only_forces:
+        for lag in range(STEPS // 4 * task.settings.sim.decimation):
+            pairs = [_delayed(run, getattr(run, kind), lag, task.sim.dt) for run in runs]
+            causes, told = (np.concatenate(side).astype(float) for side in zip(*pairs, strict=True))
+            if fit := _one_joint_each(causes, told, has_offset=kind == "targets"):
                 driven, scale, offset = fit
                 found = {"kind": kind, "joints": [joints[index] for index in driven], "scale": _listed(scale)}
-                pose = offset if kind == "targets" else runs[0].targets[0, 0, 0]
-                return found | {"delay": round(lag * task.sim.dt, 9)}, pose
-    return {"kind": "user_defined"}, runs[0].targets[0, 0, 0]
+                return found | {"delay": round(lag * task.sim.dt, 9)}, offset if kind == "targets" else held_targets
+    return {"kind": "user_defined"}, held_targets
+
+
+def _delayed(run: Recording, told: Any, lag: int, dt: float) -> tuple[Any, Any]:
+    """What the drives were told at each physics step, beside the action of `lag` steps earlier in that episode."""
+    decimation = told.shape[1]
+    age = np.concatenate(np.rint(run.seconds[:, None, :, 0] / dt) + np.arange(decimation)[:, None])
+    earlier = np.roll(np.repeat(run.actions, decimation, axis=0), lag, axis=0)
+    return earlier[age >= lag], np.concatenate(told)[age >= lag]
 
 
 def _one_joint_each(actions: Any, told: Any, has_offset: bool) -> tuple[list[int], Any, Any] | None:

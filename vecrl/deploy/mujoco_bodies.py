@@ -9,10 +9,12 @@ import numpy as np
 
 from vecrl.assets.description import Asset, Pose
 from vecrl.assets.loading import is_mjcf
-from vecrl.assets.meshes import places_to_look
+from vecrl.assets.meshes import places_to_look, read_triangles
 from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.xml_file import Element, read_xml
+from vecrl.files import is_file
 
+LEAST_MOMENT = 1e-10
 GEOMS = {"sphere": "SPHERE", "capsule": "CAPSULE", "box": "BOX", "cylinder": "CYLINDER", "hull": "MESH"}
 
 
@@ -27,12 +29,25 @@ def spec_from_file(path: Path) -> Any:
     robot = _copy(read_xml(path))
     for mesh in robot.iter("mesh"):
         places = places_to_look(mesh.get("filename", ""), path)
-        mesh.set("filename", str(next((place for place in places if place.is_file()), places[0])))
+        mesh.set("filename", str(next((place for place in places if is_file(place)), places[0])))
+    for tensor in robot.iter("inertia"):
+        _lift_zero_moments(tensor)
     options = {"balanceinertia": "true", "inertiafromgeom": "false", "strippath": "false"}
     ElementTree.SubElement(ElementTree.SubElement(robot, "mujoco"), "compiler", options)
     spec = mujoco.MjSpec.from_string(ElementTree.tostring(robot, encoding="unicode"))
+    for mesh in spec.meshes:
+        if Path(mesh.file).suffix.lower() not in (".stl", ".obj"):  # MuJoCo reads no others
+            mesh.uservert, mesh.file = np.unique(read_triangles(Path(mesh.file)).reshape(-1, 3), axis=0).ravel(), ""
     spec.copy().compile()
     return spec
+
+
+def _lift_zero_moments(tensor: ElementTree.Element) -> None:
+    """Dummy links often have a singular inertia, which MuJoCo refuses before it can balance it."""
+    matrix = np.array([[float(tensor.get("i" + "".join(sorted(a + b)), 0)) for b in "xyz"] for a in "xyz"])
+    if matrix.any() and (shortfall := LEAST_MOMENT - np.linalg.eigvalsh(matrix)[0]) > 0:
+        for index, axis in enumerate("xyz"):
+            tensor.set(f"i{axis}{axis}", str(matrix[index, index] + shortfall))
 
 
 def _copy(element: Element) -> ElementTree.Element:

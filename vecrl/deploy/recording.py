@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from vecrl.env.randomizer import main_actor
 from vecrl.env.task import VecTask
 from vecrl.locomotion import Motors, VelocityCommand
 from vecrl.sim.actor import Actor
@@ -39,8 +40,7 @@ def parts_of(task: VecTask, kind: type[Part]) -> list[Part]:
 
 def robot_of(task: VecTask) -> Actor:
     """The actor that has motors, or else the one with the most joints."""
-    jointed = max(task.sim._actors.values(), key=lambda actor: len(actor.dof_names))
-    return next((motors._robot for motors in parts_of(task, Motors)), jointed)
+    return next((motors._robot for motors in parts_of(task, Motors)), main_actor(task.sim))
 
 
 def sensed(task: VecTask) -> dict[str, Any]:

@@ -89,10 +89,13 @@ def task_settings(task_class: type[VecTask], overrides: Mapping[str, Any]) -> Se
     return resolve(config_class(task_class), [read_yaml(path) for path in files if path], overrides)
 
 
-@functools.lru_cache(maxsize=64)
 def config_class(task_class: type[VecTask]) -> type:
     """Joins the `Config` classes of a task and its bases, whether or not they inherit from each other."""
-    configs = tuple(dict.fromkeys(vars(base)["Config"] for base in task_class.__mro__ if "Config" in vars(base)))
+    return _joined(tuple(dict.fromkeys(vars(base)["Config"] for base in task_class.__mro__ if "Config" in vars(base))))
+
+
+@functools.lru_cache(maxsize=64)
+def _joined(configs: tuple[Any, ...]) -> type:
     for config in configs:
         owner = config.__qualname__
         if "__dataclass_fields__" not in vars(config):

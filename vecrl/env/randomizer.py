@@ -57,6 +57,9 @@ class Varied:
             change = Change(name, *_operation(name, entry), rows, shape)
             if change.operation == "scale" and not lowest[rows].any():
                 logger.warning("randomize.%s scales a %s of zero, so it changes nothing.", name, parameter)
+            low, high = change.bounds
+            if change.operation == "set" and parameter in FIELDS and not low <= self._nominal[rows].mean() <= high:
+                logger.warning("randomize.%s leaves out the nominal %s, which play and exports use.", name, parameter)
             change.apply(lowest, change.bounds[0])
             if parameter != "com" and (lowest <= 0 if parameter in ABOVE_ZERO else lowest < 0).any():
                 raise VecrlError(f"randomize.{name} could take a {parameter} to {lowest.min():g}. Raise its lower end.")
@@ -78,7 +81,7 @@ class Randomizer:
     def __init__(self, settings: Mapping[str, RandomizeSettings], sim: Sim, random: Random) -> None:
         groups: dict[tuple[str, str], dict[str, RandomizeSettings]] = {}
         for name, entry in settings.items():
-            parameter, actor = entry.parameter or name, entry.actor or sim.actor_names[0]
+            parameter, actor = entry.parameter or name, entry.actor or main_actor(sim).name
             if parameter not in get_args(Parameter):
                 hint = suggest(name, get_args(Parameter))
                 raise VecrlError(f"randomize.{name} is not named after a parameter, so it needs `parameter`. {hint}")
@@ -96,6 +99,11 @@ class Randomizer:
             varied.draw(self._random, envs)
         if self._reweighs:
             self._needs_weights.copy_(envs)
+
+
+def main_actor(sim: Sim) -> Actor:
+    """The one with the most joints, so that adding a ball or a crate does not change it."""
+    return max(map(sim.actor, sim.actor_names), key=lambda actor: (len(actor.dof_names), actor.name == "robot"))
 
 
 def _operation(name: str, entry: RandomizeSettings) -> tuple[str, tuple[float, float]]:

@@ -12,6 +12,7 @@ from vecrl.rotations import Array, matrix_from_quat, quat_from_axis_angle
 
 STANCE_DEPTH = 0.7  # of the leg's length, from hip to sole
 LIMIT_MARGIN = 0.1  # rad that a standing joint keeps from its limits
+PITCHING = 0.7  # the least y of the axis of a joint that swings a leg forwards
 REACHED = 2e-3  # of the leg's length
 
 
@@ -59,6 +60,8 @@ def standing_pose(asset: Asset, legs: list[Leg]) -> list[float]:
         if name.lower() in ("home", "stand", "standing"):
             return list(positions)
     start, length = np.array([dof.start for dof in asset.dofs]), leg_length(asset, legs)
+    for leg in legs:
+        _level_hip(asset, leg, start)
     placed = [_place(asset, leg, start) for leg in legs]
     hips = np.array([points[_hip(axes)] for points, axes in placed])
     for depth in STANCE_DEPTH + np.array([0, 0.07, -0.07, 0.14, -0.14]):
@@ -70,11 +73,11 @@ def standing_pose(asset: Asset, legs: list[Leg]) -> list[float]:
                 inwards = np.sign(hips[:, 0].mean() - hip[0])
                 reached.append(_bend(asset, leg, start, pose, goal, inwards, length))
             shift = float(np.clip(_centre_of_mass(asset, pose)[0] - hips[:, 0].mean(), -0.1 * length, 0.1 * length))
-        if all(reached):
+        if all(reached) and all(abs(axes[-1, 1]) > PITCHING for _, axes in placed):
             return pose.tolist()
     raise VecrlError(
         f"The legs of '{asset.name}' cannot reach a stance under its hips, with x forwards and z up. "
-        "Give one with task.default_pose={pattern: angle, ...}; `vecrl inspect` tries poses."
+        "Give one with task.default_pose={pattern: angle, ...}, or check task.feet. `vecrl inspect` tries poses."
     )
 
 
@@ -85,12 +88,10 @@ def _chain(asset: Asset, body: int) -> tuple[int, ...]:
 def _leg(asset: Asset, candidates: list[int]) -> Leg:
     """The foot is the candidate link that reaches farthest from the last joint."""
     first = asset.links[candidates[0]]
-    below = [i for i, link in enumerate(asset.links) if link.sensed_by in candidates and i not in candidates]
-    ends = [
-        (owner, *_far_end(shape, asset.links[index].pose @ shape.pose))
-        for index, owner in [*zip(candidates, candidates, strict=True), *((i, candidates[0]) for i in below)]
-        for shape in asset.links[index].shapes
-    ]
+    ends = []
+    for index, link in enumerate(asset.links):
+        owner = index if index in candidates else link.sensed_by  # a foot's shape may be on a link fixed to it
+        ends += [(owner, *_far_end(shape, link.pose @ shape.pose)) for shape in link.shapes if owner in candidates]
     chain = _chain(asset, first.body)
     if not ends or not chain:
         raise VecrlError(
@@ -132,8 +133,18 @@ def _place(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array]:
 
 def _hip(axes: Array) -> int:
     """The first of the joints that swing the leg forwards."""
-    pitching = np.abs(axes[:, 1]) > 0.7
+    pitching = np.abs(axes[:, 1]) > PITCHING
     return max(int(pitching.argmax()), len(axes) - 3) if pitching.any() else 0
+
+
+def _level_hip(asset: Asset, leg: Leg, pose: Array) -> None:
+    """Rolls a leg that is splayed at its start, so that it swings in a vertical plane."""
+    axes = _place(asset, leg, pose)[1]
+    hip = _hip(axes)
+    if hip and abs(axes[hip - 1, 0]) > PITCHING and abs(axes[hip, 1]) > PITCHING:
+        dof = _dof(asset, leg.bodies[hip - 1])
+        roll = np.arctan(axes[hip, 2] / axes[hip, 1]) * np.sign(axes[hip - 1, 0])
+        pose[dof] = np.clip(pose[dof] - roll, *asset.dofs[dof].range)
 
 
 def _bend(asset: Asset, leg: Leg, start: Array, pose: Array, goal: Array, inwards: float, length: float) -> bool:

@@ -21,7 +21,8 @@ from vecrl.config.text import located, read_yaml
 from vecrl.env.loader import CFG_FOLDER
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
-from vecrl.locomotion.legs import find_legs, leg_length, standing_pose
+from vecrl.files import is_file
+from vecrl.locomotion.legs import Leg, find_legs, leg_length, standing_pose
 from vecrl.locomotion.stance import standing_height
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ logger = logging.getLogger(__name__)
 GRAVITY = 9.81
 # The reward weights were tuned on a robot of this size. Others are scaled to it by dynamic similarity.
 REFERENCE_MASS, REFERENCE_LENGTH = 15.0, 0.45
+FARTHEST_ROOT = 0.4  # leg lengths from an empty root link to the trunk's centre of mass
 
 PerJoint = NonNegative | dict[str, NonNegative]
 
@@ -111,7 +113,7 @@ def _read(path: Path, needs_model: bool) -> dict[str, Any]:
         settings[str(key)] = value = convert(kinds[key], text, key)
         if key == "robot" and value and needs_model:
             places = [path.parent / Path(value).expanduser(), Path(value)]
-            settings[key] = next((str(place) for place in places if place.is_file()), None)
+            settings[key] = next((str(place) for place in places if is_file(place)), None)
             if settings[key] is None:
                 raise located(text, f"there is no file {text}. Name the model too: --robot FILE task.preset={path}")
     return settings
@@ -121,23 +123,35 @@ def _fill_from_model(asset: Asset, cfg: Any) -> list[str]:
     """Returns the names of the settings that it filled."""
     links = [link.name for link in asset.links]
     legs = find_legs(asset, None if cfg.feet is None else _named_feet(cfg.feet, links))
-    found: list[str] = []
+    joints, found = [dof.name for dof in asset.dofs], list[str]()
 
     def fill(name: str, value: Any) -> None:
-        if getattr(cfg, name) is None:
+        given = getattr(cfg, name)
+        if isinstance(given, dict) and name != "reward_scales":  # the joints that it leaves out are found too
+            named = {index for pattern in given for index in checks.matching(f"task.{name}", pattern, joints)}
+            each = value if isinstance(value, dict) else dict.fromkeys(joints, value)
+            rest = {joint: each[joint] for index, joint in enumerate(joints) if index not in named and joint in each}
+            given, value = (None, rest | given) if rest else (given, value)
+        if given is None:
             setattr(cfg, name, value)
             found.append(name)
 
+    mass, length = sum(body.inertial.mass for body in asset.bodies), leg_length(asset, legs)
+    _check_shape(asset, len(legs), length)
     fill("feet", "|".join(re.escape(links[leg.foot]) for leg in legs))
-    if cfg.default_pose is None:
-        pose = zip(asset.dofs, standing_pose(asset, legs), strict=True)
-        fill("default_pose", {dof.name: min(max(round(q, 2) + 0.0, dof.range[0]), dof.range[1]) for dof, q in pose})
+    fill("default_pose", _missing_pose(asset, legs, cfg.default_pose))
     try:
-        fill("height", _rounded(standing_height(asset, cfg.default_pose)))
+        height = standing_height(asset, cfg.default_pose)
     except VecrlError as error:
         raise VecrlError(f"{error} The setting is task.default_pose={{pattern: angle, ...}}.") from None
+    if height <= 0:
+        raise VecrlError(f"In task.default_pose, no part of '{asset.name}' is below its root. Point the legs down.")
+    fill("height", _rounded(height))
+    if abs(cfg.height / height - 1) > 0.1:
+        logger.warning(
+            "task.height is %g m, but the pose stands %.3g m high. Leave it out to follow.", cfg.height, height
+        )
 
-    mass, length = sum(body.inertial.mass for body in asset.bodies), leg_length(asset, legs)
     weight_torque, size = mass * GRAVITY * length, length / REFERENCE_LENGTH
     strength = mass / REFERENCE_MASS * size
     fill("stiffness", _rounded(0.5 * weight_torque))
@@ -148,6 +162,29 @@ def _fill_from_model(asset: Asset, cfg: Any) -> list[str]:
     fill("gait_period", round(0.4 * math.sqrt(size), 2))
     fill("reward_scales", {"torque": _rounded(strength**-2), "bounce": _rounded(1 / size), "wobble": _rounded(size)})
     return found
+
+
+def _check_shape(asset: Asset, feet: int, length: float) -> None:
+    if feet != 4:
+        logger.warning("task.feet matches %d links, and the gait is a quadruped's trot.", feet)
+    trunk = asset.bodies[0].inertial
+    if trunk.mass and (offset := math.hypot(*trunk.com)) > FARTHEST_ROOT * length and not asset.links[0].shapes:
+        raise VecrlError(
+            f"The root link '{asset.links[0].name}' is {offset:.2f} m from the trunk, so heights and velocities would "
+            "be of the wrong point. Remove that link and its joint, or give the joint an origin of zero."
+        )
+
+
+def _missing_pose(asset: Asset, legs: list[Leg], given: Mapping[str, float] | None) -> dict[str, float]:
+    """All of a pose; or if one is given, the hips and knees that it leaves out. Other joints stay at their start."""
+    wanted = joints = [dof.name for dof in asset.dofs]
+    if given is not None:
+        named = {joints[index] for pattern in given for index in checks.matching("task.default_pose", pattern, joints)}
+        wanted = [
+            name for leg in legs for body in leg.bodies[-2:] if (name := asset.joints[body - 1].name) not in named
+        ]
+    pose = zip(asset.dofs, standing_pose(asset, legs), strict=True) if wanted else ()
+    return {dof.name: min(max(round(q, 2) + 0.0, dof.range[0]), dof.range[1]) for dof, q in pose if dof.name in wanted}
 
 
 def _named_feet(pattern: str, links: list[str]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vecrl.env.randomizer import main_actor
 from vecrl.env.task import VecTask
 
 FRICTIONS = (0.2, 0.4, 0.7, 1.25)
@@ -11,8 +12,9 @@ PUSHES = (0.5, 1.0, 1.5)  # m/s
 
 
 def conditions(task: VecTask) -> list[tuple[str, float, dict[str, Any]]]:
-    """Each is what changes, its value, and the overrides that set it. The robot is the scene's first actor."""
-    mass = float(task.sim.actor(task.sim.actor_names[0]).mass[0].sum())
+    """Each is what changes, its value, and the overrides that set it."""
+    robot = main_actor(task.sim)
+    mass = float(robot.mass[0].sum())
 
     def fixed(parameter: str, **change: Any) -> dict[str, Any]:
         return {"randomize.swept": {"parameter": parameter, **change}}
@@ -20,7 +22,7 @@ def conditions(task: VecTask) -> list[tuple[str, float, dict[str, Any]]]:
     found = []
     if task.sim._blueprint.grounds and not task.sim._blueprint.file_actors:  # a file's floor would hide a low value
         found += [("friction", value, fixed("friction", set=[value] * 2)) for value in FRICTIONS]
-    if not next(iter(task.sim._blueprint.actors.values())).fixed_base:
+    if not task.sim._blueprint.actors[robot.name].fixed_base:
         loads = [float(f"{share * mass:.3g}") for share in PAYLOADS]
         found += [("payload", load, fixed("mass", bodies="$root", add=[load] * 2)) for load in loads]
     for name, key, values in (("delay", "delay", DELAYS), ("push", "push_speed", PUSHES)):

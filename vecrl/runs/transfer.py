@@ -1,7 +1,7 @@
 """Starts a run's networks from another run's, matching inputs by term, history slot and joint name."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -22,6 +22,8 @@ SHAPING = ("actor_layers", "critic_layers", "activation", "normalize_observation
 INHERITED_SAMPLES = 100_000
 # A term with a number for each joint is matched by joint name, if its own name has one of these words.
 PER_JOINT = ("dof", "joint", "torque", "target")
+MEANINGS = ["sim.dt", "sim.decimation", "task.robot", "task.default_pose", "task.action_scale", "task.stiffness"]
+MEANINGS += ["task.damping", "task.gait_period", "task.gait_slowdown"]
 
 Input = tuple[str, int, str]  # a term, how many steps old, and a joint's name or else a place in the term
 
@@ -65,6 +67,8 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic) -> list[st
         report.append(f"The {group}'s inputs: {_changes(old, new, _counted)}")
 
     source, target = _common(old_actions, new_actions)
+    if not source:
+        raise VecrlError(f"The actions of {donor.path} drive none of this task's joints. Leave --init_from out.")
     last = f"actor.{len(networks.actor) - 1}"
     for name in (f"{last}.weight", f"{last}.bias", "log_std"):
         rows = state[name].clone() if name == "log_std" else torch.zeros_like(state[name])
@@ -73,7 +77,17 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic) -> list[st
     for name in (name for name in saved if name.endswith(".count")):
         saved[name] = saved[name].clamp_max(INHERITED_SAMPLES)
     networks.load_state_dict(saved)
-    return [*report, f"Actions: {_changes(old_actions, new_actions, abridged)}"]
+    return [*report, f"Actions: {_changes(old_actions, new_actions, abridged)}", *_other_meanings(donor, task)]
+
+
+def _other_meanings(donor: Checkpoint, task: VecTask) -> Iterator[str]:
+    """Settings under which the same action, or the same input, means something else."""
+    before, after = donor.header.settings, plain(task.settings)
+    for section_name, key in (name.split(".") for name in MEANINGS):
+        old, new = (settings.get(section_name, {}).get(key, "unset") for settings in (before, after))
+        if old != new and "unset" not in (old, new):
+            values = "" if isinstance(old, dict) or isinstance(new, dict) else f" from {old} to {new}"
+            yield f"{section_name}.{key} changes{values}, so the policy will not move as it did."
 
 
 def _scale(settings: Mapping[str, Any], term: str) -> float:
