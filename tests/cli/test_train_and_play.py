@@ -135,9 +135,8 @@ def test_resuming_with_an_edited_robot_and_the_first_learning_rate_uses_both(cli
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_before_it_stops(cli, number):
-    hook = (
-        f"def update_curriculum(self, iteration, metrics):\n    if iteration == 2: signal.raise_signal({int(number)})"
-    )
+    twice = f"signal.raise_signal({int(number)}); " * 2  # as `timeout` sends it
+    hook = f"def update_curriculum(self, iteration, metrics):\n    if iteration == 2: {twice}"
     cli("train", "--task", write_task(hook.replace("signal.", "__import__('signal').")), status=128 + number)
     assert (only_run() / "checkpoints/iteration_000002.safetensors").exists()
 

@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -140,3 +141,36 @@ def test_a_cuda_assert_gives_the_command_that_names_the_line(cli):
     task = write_task("def post_physics_step(self): raise RuntimeError('CUDA error: device-side assert triggered')")
     message = cli("train", "--sim_device", "cpu", "--task", task, "--rl_device=cpu", "--run_name", "a b", status=2).err
     assert message.endswith("vecrl train --task mine.py --run_name 'a b' --sim_device cpu\n")
+
+
+def test_huge_values_that_cancel_are_a_fault_and_are_announced_in_any_mode(make, caplog):
+    class Huge(Drifter):
+        def compute_observations(self):
+            return {"pair": self.actions[:, :1] * torch.tensor([1e25, -1e25])}
+
+    task = make(Huge)
+    with torch.inference_mode():
+        assert task.step(torch.ones(5, 3))[4]["faults"].all()
+    assert not task.step(torch.zeros(5, 3))[4]["faults"].any()
+    assert "the observation 'pair' was 1e+25 in env 0 at step 1" in caplog.text
+
+
+def test_an_episode_whose_first_observation_is_bad_ends_at_once(make):
+    class Undefined(Drifter):
+        def compute_observations(self):
+            return {"ratio": self.progress_buf / self.progress_buf}
+
+    task = make(Undefined)
+    assert not task.reset()["actor"].any()
+    _, reward, terminated, _, info = task.step(torch.zeros(5, 3))
+    assert (terminated.all(), info["faults"].all(), reward.any()) == (True, True, False)
+
+
+def test_a_fault_spoils_no_metric_and_its_evidence_is_not_taken_for_a_checkpoint(cli):
+    task = spoiled("compute_rewards", "effort", "step == 6")
+    with Path(task).open("a") as file:
+        file.write("    def compute_metrics(self): return {'effort': self.compute_rewards()['effort']}\n")
+    cli("train", "--task", task, "--max_iterations", 2)
+    assert [(line["faults"], line["metrics"]["effort"] > 0) for line in log_of(only_run())] == [(0, True), (1, True)]
+    (only_run() / "first_fault.safetensors").touch()
+    assert "iteration_000002" in cli("play", "--task", task, "play.episode_length=3").out

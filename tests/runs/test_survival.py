@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from safetensors.torch import load_file, save_file
 
 from benchmarks import endurance
 from tests.helpers import DRIFTER, ROOT, log_of, only_run, write_task
+from vecrl.learn.ppo import PPO
+from vecrl.runs.folders import claimed
 
 CARTPOLE = ROOT / "tests/data/cartpole_format_1.safetensors"
 
@@ -90,3 +93,27 @@ def test_a_damaged_checkpoint_reaches_no_kernel(cli, change):
         in cli("train", "--checkpoint", edited(change), "--max_iterations", 1000, "--max_seconds", 1e-6, status=2).err
     )
     assert not Path("runs").exists()
+
+
+def test_a_diverged_update_is_not_saved_and_the_one_before_it_is(cli, monkeypatch):
+    cli("train", "--task", DRIFTER, "--max_iterations", 2, "--logdir", "sound")
+    update, calls = PPO.update, itertools.count(1)
+
+    def diverge(self):
+        losses = update(self)
+        if next(calls) == 3:
+            self.networks.actor_normalizer.variance.fill_(torch.inf)
+        return losses
+
+    monkeypatch.setattr(PPO, "update", diverge)
+    assert "update 3 are not finite" in cli("train", "--task", DRIFTER, status=1).err
+    rescued, sound = (load_file(*only_run(logdir).glob("checkpoints/*")) for logdir in ("runs", "sound"))
+    assert rescued.keys() == {name for name in sound if name.startswith("learner/")}
+    assert all(torch.equal(tensor, sound[name]) for name, tensor in rescued.items())
+
+
+def test_a_run_that_is_still_training_cannot_be_resumed(cli):
+    cli("train", "--task", DRIFTER, "--max_iterations", 1)
+    with claimed(only_run()):
+        assert "still training" in cli("train", "--task", DRIFTER, "--resume", "--max_iterations", 2, status=2).err
+    assert len(log_of(only_run())) == 1

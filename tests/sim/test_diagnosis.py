@@ -57,7 +57,7 @@ def test_a_setup_that_works(setup):
         ((RTX_5090, "570.86", "cu130", "1.20.1"), ("Install NVIDIA driver 580", *FOR_13), FOR_12),
         ((RTX_5090, "580.65", "cu126", "1.20.1"), ("no code for this card", *FOR_13), FOR_12),
         ((K80, "470.82", "cu126", "1.17.0"), ("3.7", "newer card"), ("pip",)),
-        ((None, None, "cu130", "1.20.1"), ("no NVIDIA GPU", "nvidia-smi"), ("pip",)),
+        ((None, None, "cu130", "1.20.1"), ("no NVIDIA GPU", "nvidia-smi"), FOR_13),
     ],
 )
 def test_a_setup_that_does_not_is_refused_before_training_with_its_remedy(cli, monkeypatch, setup, said, unsaid):
@@ -102,3 +102,17 @@ def test_the_known_answer_also_fits_a_kernel_with_no_room_for_a_free_body(monkey
     monkeypatch.setattr(Engine, "launch", lambda *_: None)
     with pytest.raises(vecrl.VecrlError, match="a falling weight ended at 0 m"):
         simulate(CARTPOLE, fixed_base=True, ground=None)
+
+
+@pytest.mark.parametrize(
+    ("found", "said", "status"),
+    [
+        ({"driver_error": 803}, "Reboot", 1),
+        ({"driver_error": 999}, "nvidia_uvm", 1),
+        ({"driver_error": 100, "visible_devices": ""}, "CUDA_VISIBLE_DEVICES is ''", 0),
+        ({"platform": "darwin"}, "macOS has no CUDA", 0),
+    ],
+)
+def test_why_there_is_no_card(cli, monkeypatch, found, said, status):
+    monkeypatch.setattr(machine, "find_facts", lambda: replace(facts(None, "550.54", "cu126", "1.17.0"), **found))
+    assert said in cli("doctor", status=status).out

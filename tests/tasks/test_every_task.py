@@ -24,12 +24,13 @@ def test_it_trains_resumes_exactly_and_plays(cli, tmp_path, task):
     assert ("success/stairs_down/6" in result["metrics"]) == (task == "QuadrupedRough")
 
 
-def test_a_quadruped_checkpoint_of_format_1_keeps_its_behaviour(cli):
+def test_a_quadruped_checkpoint_of_format_1_keeps_its_behaviour(cli, caplog):
     checkpoint = ROOT / "tests/data/quadruped_format_1.safetensors"
     result = cli("play", checkpoint, "--json", "--num_envs", 4).json()
     assert result["metrics"]["lin_vel_error"] == pytest.approx(0.80460, abs=1e-4)  # as the release that saved it gave
     assert result["mean_return"] == pytest.approx(473.9, rel=0.01)
     cli("train", "--checkpoint", checkpoint, "--max_iterations", 3)
+    assert "afresh" not in caplog.text
 
 
 def test_jump_height_is_the_peak_above_standing():

@@ -12,7 +12,7 @@ import vecrl
 from vecrl.errors import VecrlError
 from vecrl.physics.pool import available_cores
 from vecrl.sim import machine
-from vecrl.sim.diagnosis import diagnose
+from vecrl.sim.diagnosis import NO_DEVICE, diagnose
 
 EXTRAS = ("numpy", "gymnasium", "mujoco", "onnx", "onnxruntime")
 VARIABLES = ("CUDA_VISIBLE_DEVICES", "WARP_CACHE_PATH", "VECRL_DEBUG")
@@ -41,7 +41,7 @@ def run(_: argparse.Namespace) -> int:
     for index in range(max(len(facts.cards), 1)):
         if obstacle := diagnose(facts, index):
             print(f"{f'cuda:{index}':<8} not usable: {obstacle.found}.\n{obstacle.remedy}")
-            working += [False] * bool(facts.cards)
+            working.append(not facts.cards and facts.driver_error in (0, NO_DEVICE))
         else:
             working.append(_try(f"cuda:{index}", f"{facts.cards[index].name}, "))
     return 0 if all(working) else 1

@@ -3,6 +3,7 @@
 import errno
 import re
 import shlex
+import subprocess
 import sys
 import sysconfig
 import traceback
@@ -22,7 +23,7 @@ def report_failure(error: Exception, command_line: Sequence[str]) -> int:
     """Of a mistake in a task, shows the task's own frames. Only a fault of vecrl's gets a whole traceback."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if _is_users(frame.filename)]
-    if explained := _explain(error, command_line):
+    if explained := _explain(error, command_line, in_task=bool(own)):
         error, own = explained, []  # the line that met it is not the one that caused it
     if isinstance(error, VecrlError):  # raised in a built-in task, it is about a setting or a file, not about the code
         own = [frame for frame in own if Path(frame.filename).parent != _PACKAGE.parent / "tasks"]
@@ -39,17 +40,34 @@ def report_failure(error: Exception, command_line: Sequence[str]) -> int:
     return VecrlError.exit_status
 
 
-def _explain(error: Exception, command_line: Sequence[str]) -> VecrlError | None:
-    if isinstance(error, RuntimeError) and _BAD_INDEX.search(str(error)):
+def as_command(words: Sequence[str]) -> str:
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+
+def _cuda_complaint() -> str:
+    """After an assert on the GPU, the first call to fail is often another library's, with a message of its own."""
+    torch = sys.modules.get("torch")
+    try:
+        if torch and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError as error:
+        return str(error)
+    return ""
+
+
+def _explain(error: Exception, command_line: Sequence[str], in_task: bool) -> VecrlError | None:
+    if _BAD_INDEX.search(f"{error} {_cuda_complaint()}"):
         return VecrlError(
             "An index was out of range on the GPU, which reports that late and cannot name the line. "
-            f"On the CPU it is named:\n  {shlex.join(_on_the_cpu(command_line))}"
+            f"On the CPU it is named, and --debug checks the kernels too:\n  {as_command(_on_the_cpu(command_line))}"
         )
     if isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))):
         detail = str(error).partition("\n")[0][:300] or "no detail"
         return RunError(f"Memory ran out ({detail}). Lower --num_envs, or the size of a history or a network.")
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
         return RunError(f"Cannot write: {error.strerror}. Earlier checkpoints are whole. Make room, and pass --resume.")
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.EIO) and not in_task:
+        return RunError(f"Cannot use {error.filename}: {error.strerror}. Earlier checkpoints are whole.")
     if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
         return VecrlError(f"The name {str(error.filename)[:60]}... is too long for a file. Check that argument.")
     return None

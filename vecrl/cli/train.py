@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from vecrl.cli.failures import as_command
 from vecrl.cli.progress import progress_display
 from vecrl.cli.shared import all_overrides, choose_devices, describe, with_robot_file
 from vecrl.config.layers import with_overrides
@@ -23,33 +24,37 @@ from vecrl.runs.restore import saved_settings, saved_task_class
 from vecrl.runs.training import Training
 from vecrl.runs.transfer import shaping_settings, transfer
 
+STOPPING_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
+ECHO_SECONDS = 1.0  # `timeout` and job schedulers signal a process and then its group
 _FLAG_KEYS = {"num_envs": "env.num_envs", "seed": "seed", "max_iterations": "train.max_iterations"}
 
 
 def run(arguments: argparse.Namespace) -> int:
     training, folder = _prepare(arguments)
     task = training.task
-    folders.record_task(folder, task, training.iteration)
-    print(f"{describe(task)}\nRun: {folder}", flush=True)
     start = training.seconds
-    with contextlib.closing(RunLog(folder, training.iteration)) as log, _deferred_signals() as received:
-        try:
-            _iterate(training, folder, log, arguments.max_seconds or float("inf"), received)
-        except Exception:
-            _rescue(training, folder)
-            raise
-    own_task = "" if is_built_in(type(task)) else f" --task {arguments.task}"
+    with folders.claimed(folder):
+        folders.record_task(folder, task, training.iteration)
+        print(f"{describe(task)}\nRun: {folder}", flush=True)
+        with contextlib.closing(RunLog(folder, training.iteration)) as log, _deferred_signals() as received:
+            try:
+                _iterate(training, folder, log, arguments.max_seconds or float("inf"), received)
+            except Exception:
+                _rescue(training, folder)
+                raise
+    own_task = [] if is_built_in(type(task)) else ["--task", arguments.task]
     print(f"Trained for {training.seconds - start:.1f} s. Saved {folders.checkpoint_path(folder, training.iteration)}")
-    print(f"Evaluate it with: vecrl play {folder}{own_task}")
+    print(f"Evaluate it with: {as_command(['vecrl', 'play', str(folder), *own_task])}")
     return 128 + received[0] if received else 0
 
 
 def _rescue(training: Training, folder: Path) -> None:
     """The failure that led here is the one to report, so another is passed over."""
     with contextlib.suppress(Exception):
-        training.fault_watch.save_first(folder)
         if training.rescue(path := folders.checkpoint_path(folder, training.iteration)):
             print(f"Saved what was learned before the failure: {path}", flush=True)
+    with contextlib.suppress(Exception):
+        training.fault_watch.save_first(folder)
 
 
 def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
@@ -97,7 +102,10 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
         training.restore(checkpoint, arguments.overrides)
         print(f"Resuming from {checkpoint.path}")
         if in_place:
-            return training, folders.run_folder_of(checkpoint.path)
+            folder = folders.run_folder_of(checkpoint.path)
+            if (newest := max(path for path in folder.parent.iterdir() if path.is_dir())) != folder:
+                print(f"That is the run that saved last. The one that started last is {newest}.")
+            return training, folder
     return training, folders.create_run_folder(arguments.logdir, task_class.__name__, arguments.run_name)
 
 
@@ -135,18 +143,26 @@ def _bounds_checks(wanted: bool) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Lets the iteration end and be saved after Ctrl-C or SIGTERM. A second signal acts at once."""
+    """Lets the iteration end and be saved after Ctrl-C, SIGTERM or a hang-up. A later signal acts at once."""
     received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    usual = {number: signal.getsignal(number) for number in numbers}
+    names = STOPPING_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    usual = {getattr(signal, name): signal.getsignal(getattr(signal, name)) for name in names if hasattr(signal, name)}
+    if usual.get(hang_up := getattr(signal, "SIGHUP", None)) is signal.SIG_IGN:  # as under nohup
+        del usual[hang_up]
+    numbers, first_at = list(usual), 0.0
 
     def restore() -> None:
         for number, handler in usual.items():
             signal.signal(number, handler)
 
     def note(number: int, _: object) -> None:
-        received.append(number)
-        restore()
+        nonlocal first_at
+        if not received:
+            received.append(number)
+            first_at = time.monotonic()
+        elif time.monotonic() > first_at + ECHO_SECONDS:
+            restore()
+            signal.raise_signal(number)
 
     for number in numbers:
         signal.signal(number, note)

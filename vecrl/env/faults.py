@@ -1,6 +1,6 @@
 """Finds environments whose numbers have gone bad, counts them, and keeps the evidence of the first.
 
-Nothing but `collect` waits for a GPU.
+Nothing waits for a GPU but `collect`, and the warning about the very first fault.
 """
 
 import logging
@@ -48,10 +48,14 @@ class Faults:
         self._names: dict[str, list[str]] = {}
         self._announced: set[str] = set()
         self.envs = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)  # those of this step
+        self._unsettled = torch.zeros_like(self.envs)  # those found since the last `settle`
+        self._any_on_host = torch.zeros((), dtype=torch.bool, device="cpu", pin_memory=self.envs.is_cuda)
 
     def before_physics(self) -> None:
         self.steps += 1
-        self.envs.zero_()
+        self.envs.copy_(self._unsettled)  # an episode whose first observation was bad ends with its first step
+        if not self._announced and read_on_cpu(self._any_on_host):
+            self._announce()
         self._before.copy_(self._table[: len(self._before)])
 
     def after_physics(self) -> None:
@@ -64,7 +68,7 @@ class Faults:
 
     def screen_rewards(self, weighted: torch.Tensor, names: Sequence[str], total: torch.Tensor) -> None:
         """Zeroes the rewards of faulty environments. `weighted` is (terms, envs)."""
-        bad = ~(weighted.sum(0).abs() + total.abs() < LARGEST)
+        bad = ~(weighted.abs().sum(0) + total.abs() < LARGEST)
         if self._may_have(bad):
             culprits = [*(f"the reward '{name}'" for name in names), "total_reward"]
             self._note(bad, "rewards", torch.cat([weighted, total[None]]).T, culprits)
@@ -75,12 +79,19 @@ class Faults:
     def screen_observations(self, groups: Terms) -> Terms:
         """Zeroes the rows that are bad."""
         for group, tensor in groups.items():
-            bad = ~(tensor.sum(1).abs() < LARGEST)
+            bad = ~(torch.linalg.vector_norm(tensor, dim=1) < LARGEST)
             if self._may_have(bad):
                 culprits = [f"the observation '{slot.name}'" for slot in self._layout[group] for _ in range(slot.width)]
                 self._note(bad, f"group {group}", tensor, culprits)
                 tensor.masked_fill_(bad[:, None], 0)
         return groups
+
+    def settle(self) -> torch.Tensor:
+        """Returns the mask of the environments whose episodes must end with this step."""
+        self._unsettled.zero_()
+        if not self._reads_are_free:
+            self._any_on_host.copy_(self._count > 0, non_blocking=True)
+        return self.envs.clone()
 
     def collect(self) -> tuple[int, Fault | None]:
         """How many there were since the last call, and the first of them."""
@@ -100,16 +111,19 @@ class Faults:
         is_first, env = (self._count == 0) & fresh.any(), fresh.byte().argmax()[None]
         self._names.setdefault(place, names)
         found = {
-            "where": torch.stack([env[0], self.steps, self.steps * 0 + list(self._names).index(place)]),
+            "where": torch.stack([env[0], self.steps, torch.full_like(self.steps, list(self._names).index(place))]),
             "table": torch.cat([self._before.index_select(1, env), self._parameters.index_select(1, env)]),
             "actions": self._actions.index_select(0, env),
             place: values.index_select(0, env)[0],
         }
         for name, value in found.items():
-            kept = self._first.setdefault(name, value)
-            torch.where(is_first, value, kept, out=kept)
+            if name not in self._first:
+                with torch.inference_mode(False):
+                    self._first[name] = torch.zeros(value.shape, dtype=value.dtype, device=value.device)
+            torch.where(is_first, value, self._first[name], out=self._first[name])
         self._count += fresh.sum()
         self.envs |= bad
+        self._unsettled |= fresh
         if self._reads_are_free:
             self._announce()
         return True
@@ -120,16 +134,17 @@ class Faults:
         values = self._first[place].cpu()
         worst = int(values.abs().nan_to_num(torch.inf, torch.inf).argmax())
         if place != "physics":
-            culprit = f"{self._names[place][worst]} was {values[worst]:.3g}"
+            kind = self._names[place][worst]
+            culprit = f"{kind} was {values[worst]:.3g}"
         else:
-            culprit = "the physics blew up" if values.isfinite().all() else "an action was not finite"
+            kind = culprit = "the physics blew up" if values.isfinite().all() else "an action was not finite"
         table = self._first["table"].cpu()
         evidence = {
             name: table[self._rows[name]].reshape(1, *self._sim._table.fields[name].shape[1:]).clone()
             for name in STATE | PARAMETERS
         }
         fault = Fault(culprit, env, step, evidence | {"actions": self._first["actions"].cpu().clone()})
-        if (kind := culprit.rpartition(" was ")[0] or culprit) not in self._announced:
+        if kind not in self._announced:
             self._announced.add(kind)
             logger.warning("Fault: %s. That episode ends with no reward. More like it are only counted.", fault)
         return fault

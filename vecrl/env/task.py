@@ -185,9 +185,10 @@ class VecTask:
         self.__observations.age()
         info["final_observations"] = self.__observe()
         self._faults.screen_rewards(weighted, list(self.reward_weights), self.rew_buf)
-        self.terminated |= self._faults.envs
-        self.reset_buf |= self._faults.envs
-        reward, terminated, info["faults"] = self.rew_buf.clone(), self.terminated.clone(), self._faults.envs.clone()
+        info["faults"] = self._faults.settle()
+        self.terminated |= info["faults"]
+        self.reset_buf |= info["faults"]
+        reward, terminated = self.rew_buf.clone(), self.terminated.clone()
         self.__restart(self.reset_buf.clone())
         return self._observe_again(), reward, terminated, truncated, info
 

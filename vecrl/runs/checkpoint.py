@@ -102,7 +102,7 @@ def _check(header: Header, tensors: dict[str, torch.Tensor]) -> None:
         for asset in loaded.assets if isinstance(loaded, World) else [loaded]:
             check_asset(asset)
     for name, tensor in tensors.items():
-        if name.startswith("learner/") and not (
+        if name.startswith(("learner/", "task/observations/")) and not (
             tensor.dtype in (torch.float32, torch.int64) and tensor.isfinite().all()
         ):
             raise VecrlError(f"{name} does not hold finite numbers")

@@ -7,8 +7,8 @@ import safetensors.torch
 from vecrl.config.settings import TrainSettings
 from vecrl.env.faults import Fault
 from vecrl.errors import RunError
+from vecrl.runs.folders import EVIDENCE_FILE
 
-EVIDENCE_FILE = "first_fault.safetensors"
 SUSTAINED = 3  # iterations in a row
 FLOOD = 0.01  # of one iteration's steps
 REMEDY = "Mend the term; or if the physics blew up, lower sim.dt or the gains, or add armature."

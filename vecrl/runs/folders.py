@@ -1,13 +1,15 @@
 """Where runs and checkpoints live: LOGDIR/TASK/TIME[_NAME]/checkpoints/iteration_N.safetensors."""
 
+import contextlib
 import itertools
 import math
 import re
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import filelock
 import yaml
 
 from vecrl.config.convert import plain
@@ -16,6 +18,7 @@ from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.files import missing_file
 
+EVIDENCE_FILE = "first_fault.safetensors"
 IN_A_RUN = "*/checkpoints/iteration_*.safetensors"  # from a task's folder
 
 
@@ -35,6 +38,22 @@ def create_run_folder(logdir: Path, task_name: str, run_name: str | None) -> Pat
     except OSError as error:
         raise VecrlError(f"Cannot create a run in {logdir}: {error.strerror}. Choose another --logdir.") from None
     return folder
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """The system lets go of the lock when this process ends, however it ends."""
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise VecrlError(f"{folder} is still training. Stop that first, or branch off with --checkpoint.") from None
+    except NotImplementedError:  # some network file systems have no locks
+        pass
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def record_task(folder: Path, task: VecTask, iteration: int) -> None:
@@ -64,13 +83,18 @@ def prune_checkpoints(folder: Path, keep: int, returns: Mapping[int, float]) -> 
     for path in (folder / "checkpoints").iterdir():
         if found := re.fullmatch(r"iteration_(\d+)\.(safetensors|partial)", path.name):
             if found[2] == "partial":  # a run was killed while it wrote this
-                path.unlink(missing_ok=True)
+                _remove(path)
             else:
                 saved[int(found[1])] = path
     best = max(saved, key=lambda iteration: (returns.get(iteration, -math.inf), iteration))
     for iteration in sorted(saved)[:-keep]:
         if iteration != best:
-            saved[iteration].unlink(missing_ok=True)
+            _remove(saved[iteration])
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):  # Windows keeps a file that is open; the next pruning tries again
+        path.unlink()
 
 
 def run_folder_of(checkpoint: Path) -> Path:
@@ -83,7 +107,7 @@ def find_checkpoint(place: Path, pattern: str = "**/*.safetensors") -> Path:
         return place
     if not place.is_dir() and place.suffix:
         raise missing_file(place)
-    found = list(place.glob(pattern))
+    found = [path for path in place.glob(pattern) if path.name != EVIDENCE_FILE]
     if not found:
         raise VecrlError(f"There is no checkpoint in {place}. Train first, or check the path and --logdir.")
     newest = max(found, key=lambda path: (path.stat().st_mtime_ns, path))

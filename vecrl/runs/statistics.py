@@ -50,6 +50,8 @@ class Statistics:
         everywhere = torch.ones_like(ended)
         pairs = [sample if isinstance(sample, tuple) else (sample, everywhere) for sample in samples.values()]
         values, masks = (torch.stack(side) for side in zip(*pairs, strict=True))
+        if "faults" in info:  # what spoiled a term has often spoiled a metric too
+            masks &= ~info["faults"] | (values.abs() < math.inf)
         if counted is not None:
             masks &= counted
         if not self._keys:

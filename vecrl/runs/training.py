@@ -30,6 +30,12 @@ logger = logging.getLogger(__name__)
 WATCHED_STEPS = range(2, 10)  # the first two fill caches
 
 
+def _conditions(settings: dict[str, Any], task_keys: Collection[str]) -> list[Any]:
+    """What the environments' state depends on. A task's setting that is newer than a checkpoint has no say."""
+    of_task = {key: value for key, value in settings["task"].items() if key in task_keys}
+    return [settings["env"]["num_envs"], settings["sim"], settings["randomize"], of_task]
+
+
 class LearnerEnv:
     """A task as the learner sees it: on the learner's device, and counted."""
 
@@ -81,6 +87,7 @@ class Training:
         self.env_steps = 0
         self.seconds = 0.0
         self._recent = RecentEpisodes()
+        self._last_sound_state: Terms = {}  # the learner's; on the host, so that it outlives a failure of the GPU
         settings = task.settings
         self.fault_watch = FaultWatch(settings.train)
         self._env = LearnerEnv(task, device, self.fault_watch, debug)
@@ -101,8 +108,11 @@ class Training:
         collected = time.perf_counter()
         losses = self.learner.update()
         values = dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
-        if not all(map(math.isfinite, values.values())):
-            raise RunError(f"The losses of iteration {self.iteration + 1} are not finite. Lower train.learning_rate.")
+        state = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self.learner.state_dict().items()}
+        numbers = torch.cat([tensor.flatten() for tensor in state.values() if tensor.is_floating_point()])
+        if not (all(map(math.isfinite, values.values())) and numbers.isfinite().all()):
+            raise RunError(f"The results of update {self.iteration + 1} are not finite. Lower train.learning_rate.")
+        self._last_sound_state = state
         learned = time.perf_counter()
 
         self.iteration += 1
@@ -130,8 +140,8 @@ class Training:
         }
 
     def rescue(self, path: Path) -> bool:
-        """After a failure, saves what was learned, if that is sound. The environments may be in mid-step."""
-        worth_saving = self.iteration > 0 and not path.exists() and self._is_sound()
+        """After a failure, saves the last whole iteration's learning. The environments may be in mid-step."""
+        worth_saving = bool(self._last_sound_state) and not path.exists()
         if worth_saving:
             self.save(path, with_environments=False)
         return worth_saving
@@ -152,7 +162,7 @@ class Training:
             curriculum={k: v for k, v in python_values(task).items() if v != self._first_values.get(k)},
             recent_episodes=self._recent.batches,
         )
-        parts = {"learner": self.learner.state_dict()}
+        parts = {"learner": self.learner.state_dict() if with_environments else self._last_sound_state}
         if with_environments:
             parts |= {
                 "task": task.state_dict(),
@@ -195,14 +205,9 @@ class Training:
             return
 
         # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
-        then = (before.env.num_envs, before.sim, before.randomize, plain(before.task), set(header.assets.values()))
-        if then != (
-            now.env.num_envs,
-            now.sim,
-            now.randomize,
-            self._settings["task"],
-            set(task._loaded_assets.values()),
-        ):
+        known = header.settings.get("task", {}).keys() | {key.split(".")[1] for key in overridden if key[:5] == "task."}
+        robots_changed = set(header.assets.values()) != set(task._loaded_assets.values())
+        if robots_changed or _conditions(plain(before), known) != _conditions(self._settings, known):
             logger.warning("The number of environments, their settings or a robot changed, so they start afresh.")
             return
         self.learner.observations = self._env.move(task.load_state_dict(section(checkpoint.tensors, "task")))
@@ -218,6 +223,3 @@ class Training:
         # The hook may have reset environments, or changed what they observe.
         self._env.statistics.restart(self.task.progress_buf == 0)
         self.learner.observations = self._env.move(self.task._observe_again())
-
-    def _is_sound(self) -> bool:
-        return all(bool(tensor.isfinite().all()) for tensor in self.learner.state_dict().values())

@@ -14,6 +14,15 @@ CLOSING = (
 )
 
 
+NO_DEVICE = 100
+DRIVER_ERRORS = {
+    802: "Start the nvidia-fabricmanager service.",
+    803: "Its kernel module and its library differ, as after an update. Reboot.",
+    804: "Its kernel module and its library differ, as after an update. Reboot.",
+    999: "After a suspend, reload the nvidia_uvm module, or reboot.",
+}
+
+
 class Card(NamedTuple):
     name: str
     capability: tuple[int, int]
@@ -30,6 +39,9 @@ class Facts:
     warp_cuda: int | None
     torch_cards: int  # how many each library can open
     warp_cards: int
+    driver_error: int = 0  # what cuInit returned
+    visible_devices: str | None = None  # CUDA_VISIBLE_DEVICES
+    platform: str = "linux"
 
 
 class Obstacle(NamedTuple):
@@ -39,12 +51,12 @@ class Obstacle(NamedTuple):
 
 def diagnose(facts: Facts, index: int = 0, for_physics: bool = True) -> Obstacle | None:
     """Of card `index`. Without `for_physics`, only torch has to work."""
-    count, no_cuda = len(facts.cards), f"torch {facts.torch} is built without CUDA"
+    count = len(facts.cards)
     if not count or facts.driver is None:
-        found = "no NVIDIA GPU with a driver was found" + f", and {no_cuda}" * (facts.torch_cuda is None)
-        check = f"It needs an NVIDIA card and driver {CUDA_12_DRIVER} or later; nvidia-smi must list the card."
-        install = f" Then run:\n  {TORCH.format('cu130')}" * (facts.torch_cuda is None)
-        return Obstacle(found, f"{check} In a container, pass --gpus all.{install}\n{CLOSING}")
+        found, remedy = _why_no_card(facts)
+        if facts.torch_cuda is None:
+            found += f", and torch {facts.torch} is built without CUDA"
+        return Obstacle(found, f"{remedy}\n{CLOSING}")
     if index >= count:
         return Obstacle(f"there are {count} GPUs", f"Choose cuda:0 to cuda:{count - 1}.\n{CLOSING}")
 
@@ -55,9 +67,10 @@ def diagnose(facts: Facts, index: int = 0, for_physics: bool = True) -> Obstacle
     # torch's cu126 build has no code for the newest cards, so their way is a newer driver.
     needs_12 = card.capability < TURING or (driver < CUDA_13_DRIVER and card.capability < BLACKWELL)
     newest = 13 if driver >= CUDA_13_DRIVER and card.capability >= TURING else 12
-    faults = [f"the driver is older than {CUDA_12_DRIVER}"] * (driver < CUDA_12_DRIVER)
+    faults = [f"the driver is older than {CUDA_12_DRIVER}"] if driver < CUDA_12_DRIVER else []
     builds = [("torch", facts.torch, facts.torch_cuda, facts.torch_cards)]
-    builds += [("Warp", facts.warp, facts.warp_cuda, facts.warp_cards)] * for_physics
+    if for_physics:
+        builds.append(("Warp", facts.warp, facts.warp_cuda, facts.warp_cards))
     for name, version, cuda, _ in builds:
         if cuda is None:
             faults.append(f"{name} {version} is built without CUDA")
@@ -76,7 +89,20 @@ def diagnose(facts: Facts, index: int = 0, for_physics: bool = True) -> Obstacle
         return None
 
     least = CUDA_12_DRIVER if needs_12 else CUDA_13_DRIVER
-    series = f"{least} or later" + ", up to the 580 series," * (card.capability < TURING)
+    series = f"{least} or later, up to the 580 series," if card.capability < TURING else f"{least} or later"
     first = f"Install NVIDIA driver {series} and then run" if driver < least else "Run"
     commands = CUDA_12_COMMANDS if needs_12 else CUDA_13_COMMANDS
     return Obstacle(f"found {setup}, but {', and '.join(faults)}", f"{first}:\n  {commands}\n{CLOSING}")
+
+
+def _why_no_card(facts: Facts) -> Obstacle:
+    if facts.platform == "darwin":
+        return Obstacle("macOS has no CUDA", "A GPU needs Linux or Windows.")
+    if facts.driver_error == NO_DEVICE and facts.visible_devices is not None:
+        return Obstacle(f"CUDA_VISIBLE_DEVICES is '{facts.visible_devices}', which shows no card", "Unset it.")
+    if facts.driver_error not in (0, NO_DEVICE):
+        remedy = DRIVER_ERRORS.get(facts.driver_error, "Reboot, or install the driver again.")
+        return Obstacle(f"NVIDIA's driver fails to start, with error {facts.driver_error}", remedy)
+    remedy = f"It needs an NVIDIA card that nvidia-smi lists, and driver {CUDA_12_DRIVER} or later. In a container, "
+    remedy += "pass --gpus all. Then `vecrl doctor` gives the pip install commands for that driver."
+    return Obstacle("no NVIDIA GPU with a driver was found", remedy)

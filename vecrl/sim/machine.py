@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 import re
 import subprocess
 import sys
@@ -24,7 +25,7 @@ HEADROOM = 0.8  # the share of free memory that a suggested number of environmen
 
 @functools.cache
 def find_facts() -> Facts:
-    driver, cards = _ask_the_driver()
+    driver, cards, driver_error = _ask_the_driver()
     start_warp()
     warp_cuda = wp.get_cuda_toolkit_version()
     with warnings.catch_warnings():
@@ -42,23 +43,26 @@ def find_facts() -> Facts:
         warp_cuda=warp_cuda[0] if warp_cuda else None,
         torch_cards=torch_cards,
         warp_cards=wp.get_cuda_device_count(),
+        driver_error=driver_error,
+        visible_devices=os.environ.get("CUDA_VISIBLE_DEVICES"),
+        platform=sys.platform,
     )
 
 
-def _ask_the_driver() -> tuple[str | None, tuple[Card, ...]]:
+def _ask_the_driver() -> tuple[str | None, tuple[Card, ...], int]:
     """Directly, since torch and Warp see no card at all when their builds do not fit it."""
     try:
         cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return None, ()
+        return None, (), 0
 
     def ask(function: str, *arguments: object) -> int:
         answer = ctypes.c_int(0)
         getattr(cuda, function)(ctypes.byref(answer), *arguments)
         return answer.value
 
-    cards = []
-    for index in range(0 if cuda.cuInit(0) else ask("cuDeviceGetCount")):
+    cards, error = [], cuda.cuInit(0)
+    for index in range(0 if error else ask("cuDeviceGetCount")):
         device, name = ask("cuDeviceGet", index), ctypes.create_string_buffer(256)
         cuda.cuDeviceGetName(name, len(name), device)
         major, minor = (ask("cuDeviceGetAttribute", attribute, device) for attribute in CAPABILITY_ATTRIBUTES)
@@ -71,8 +75,8 @@ def _ask_the_driver() -> tuple[str | None, tuple[Card, ...]]:
         query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
         found = re.match(r"(\d+)[\d.]*", subprocess.check_output(query, text=True, timeout=10))
         if found and int(found[1]) >= implied:
-            return found[0], tuple(cards)
-    return f"{implied or 450}.x (going by its CUDA {newest_cuda})", tuple(cards)
+            return found[0], tuple(cards), error
+    return f"{implied or 450}.x (going by its CUDA {newest_cuda})", tuple(cards), error
 
 
 def free_bytes(device: torch.device) -> int:

@@ -27,9 +27,9 @@ def check_kernel(device: torch.device, variant: Variant) -> None:
         scene.add_actor("weight", rail, fixed_base=True)
     else:
         return  # the kernel has room for one fixed body, and nothing to compute
-    start = torch.arange(ENVS, dtype=torch.float32, device=device)
-    expected = DT * (STEPS * start + GRAVITY * DT * STEPS * (STEPS + 1) / 2)
     try:
+        start = torch.arange(ENVS, dtype=torch.float32, device=device)
+        expected = DT * (STEPS * start + GRAVITY * DT * STEPS * (STEPS + 1) / 2)
         table = Table(scene._compile(), ENVS, device, threads=1, variant=variant)
         table.fields["dof_vel"][:, 2 if variant.dofs >= 6 else 0] = start
         table.launch(STEPS)
@@ -37,6 +37,8 @@ def check_kernel(device: torch.device, variant: Variant) -> None:
         if torch.allclose(heights, expected, atol=1e-4):
             return
         fault = f"a falling weight ended at {heights[0].item():.4g} m, and should be at {expected[0].item():.4g} m"
+    except (MemoryError, torch.OutOfMemoryError):
+        raise
     except Exception as error:  # Warp raises plain Exceptions
         fault = " ".join(str(error).split())
     remedy = f"Run `vecrl doctor` to check the driver and the builds. {CLOSING}"

@@ -44,10 +44,10 @@ class Sim:
         threads = checks.integer("num_threads", threads, at_least=1)
         if threads > MAX_THREADS:
             raise VecrlError(f"num_threads is {threads:,}. Use at most {MAX_THREADS:,}; one for each core is best.")
-        check_memory(self._device, num_envs, self._model.initial.nbytes)
         variant = Variant.of(self._model, self._device.type)
         with torch.inference_mode(False):
-            check_kernel(self._device, variant)
+            check_kernel(self._device, variant)  # the first use of the device
+            check_memory(self._device, num_envs, self._model.initial.nbytes)
             self._table = Table(self._model, num_envs, self._device, threads, variant)
             self._actors = {
                 actor.name: Actor(self, actor.name, actor.asset, index, self._model.trees[index])
