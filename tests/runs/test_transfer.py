@@ -29,7 +29,7 @@ def started(donor, name, overrides):
     task = build(task_class, for_evaluation(settings, {"play.num_envs": 4, "task.start_noise": 0}), "cpu", None)
     sizes = [group.shape[1] for group in task.reset().values()]
     networks = ActorCritic(*sizes, 12, settings.train, seed=1)
-    return task, networks, transfer(donor, task, networks)
+    return task, networks, transfer(donor, task, networks, lambda: task.obs_buf)
 
 
 def assert_same_actions(donor, task, networks, critic=True):
@@ -79,6 +79,10 @@ def test_the_command_says_what_it_kept_and_refuses_what_cannot_work(cli, donor):
     assert re.search(r"actor's inputs: kept ang_vel 3, gravity 3.*added .*height_scan 45; dropped ang_vel 3", printed)
     assert "task.gait_slowdown changes from 1.0 to 1.3" in printed
     assert "iteration 1/" in printed
+    scan = read_checkpoint(find_checkpoint(Path("runs/QuadrupedRough"))).tensors[
+        "learner/networks/actor_normalizer.variance"
+    ][-45:]
+    assert scan.max() < 0.05  # it was measured, and did not start from 1
     assert "train.actor_layers is [16]" in cli(*rough, "train.actor_layers=[32]", status=2).err
     assert "Keep one of them" in cli(*rough, "--resume", status=2).err
     cartpole = ROOT / "tests/data/cartpole_format_1.safetensors"

@@ -97,7 +97,8 @@ def _prepare(arguments: argparse.Namespace) -> tuple[Training, Path]:
     check_training_memory(task, task.num_envs, rl_device)
     training = Training(task, rl_device, arguments.debug)
     if donor:
-        print(printable("\n".join([f"Starting from {donor.path}", *transfer(donor, task, training.learner.networks)])))
+        report = transfer(donor, task, training.learner.networks, training.sample_observations)
+        print(printable("\n".join([f"Starting from {donor.path}", *report])))
     if checkpoint:
         training.restore(checkpoint, arguments.overrides)
         print(f"Resuming from {checkpoint.path}")

@@ -139,6 +139,12 @@ class Training:
             "metrics": summary.metrics,
         }
 
+    def sample_observations(self) -> torch.Tensor:
+        """Runs the policy for one rollout that is neither learned from nor logged."""
+        self.learner.collect(self._env, 0)
+        self._env.statistics.summarize()
+        return self.learner.rollout.actor_observations.flatten(0, 1)
+
     def rescue(self, path: Path) -> bool:
         """After a failure, saves the last whole iteration's learning. The environments may be in mid-step."""
         worth_saving = bool(self._last_sound_state) and not path.exists()

@@ -18,8 +18,10 @@ from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 from vecrl.runs.restore import layout_of
 
 SHAPING = ("actor_layers", "critic_layers", "activation", "normalize_observations", "normalize_values")
-# The normalisers keep the weight of this many samples, so that they follow a new task within a few iterations.
+# The critic's normalisers keep the weight of this many samples, so that they soon follow a new task. The actor's keeps
+# all of its weight, since moving it would change the policy.
 INHERITED_SAMPLES = 100_000
+LEAST_VARIANCE = 0.01  # of a new input, which may not have varied yet
 # A term with a number for each joint is matched by joint name, if its own name has one of these words.
 PER_JOINT = ("dof", "joint", "torque", "target")
 MEANINGS = ["sim.dt", "sim.decimation", "task.robot", "task.default_pose", "task.action_scale", "task.stiffness"]
@@ -35,8 +37,11 @@ def shaping_settings(donor: Checkpoint) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic) -> list[str]:
-    """New inputs and actions get weights of zero. Returns lines that say what was kept, added and dropped."""
+def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Callable[[], torch.Tensor]) -> list[str]:
+    """New inputs and actions get weights of zero. Returns lines that say what was kept, added and dropped.
+
+    `sample` runs the networks on the task, and returns (samples, inputs) of what the actor saw.
+    """
     now = plain(task.settings.train)
     for key, value in shaping_settings(donor).items():
         if now[key.removeprefix("train.")] != value:
@@ -47,7 +52,7 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic) -> list[st
     saved = {name: tensor.to(state[name].device) for name, tensor in saved.items()}
     before, after = donor.header.layout, layout_of(task)
     old_actions, new_actions = _actions(before, donor.header.assets), _actions(after, task._loaded_assets)
-    report = []
+    report, added = [], {}
     for group in LEARNER_GROUPS:
         old, new = _inputs(before, group, old_actions), _inputs(after, group, new_actions)
         source, target = _common(old, new)
@@ -64,6 +69,7 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic) -> list[st
         for name, power in ((f"{group}_normalizer.mean", 1), (f"{group}_normalizer.variance", 2)):
             state[name][target] = saved[name][source] * (ratio**power if normalized else 1)
             saved[name] = state[name]
+        added[group] = sorted(set(range(len(new))) - set(target))
         report.append(f"The {group}'s inputs: {_changes(old, new, _counted)}")
 
     source, target = _common(old_actions, new_actions)
@@ -74,9 +80,12 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic) -> list[st
         rows = state[name].clone() if name == "log_std" else torch.zeros_like(state[name])
         rows[target] = saved[name][source]
         saved[name] = rows
-    for name in (name for name in saved if name.endswith(".count")):
+    for name in ("critic_normalizer.count", "value_normalizer.count"):
         saved[name] = saved[name].clamp_max(INHERITED_SAMPLES)
     networks.load_state_dict(saved)
+    if (normalizer := networks.actor_normalizer).enabled and (fresh := added["actor"]):
+        variance, mean = torch.var_mean(sample()[:, fresh], dim=0, correction=0)
+        normalizer.mean[fresh], normalizer.variance[fresh] = mean, variance.clamp_min(LEAST_VARIANCE)
     return [*report, f"Actions: {_changes(old_actions, new_actions, abridged)}", *_other_meanings(donor, task)]
 
 
