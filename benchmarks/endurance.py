@@ -82,12 +82,13 @@ def memory(iterations: int = 1000) -> bool:
     return late < 1.01 * early
 
 
-def guards(pairs: int = 40) -> bool:
+def guards(pairs: int = 60) -> bool:
     """Times iterations of one training in turn with and without the checks for faults."""
     passed = True
     for name in ("Quadruped", "Cartpole"):
         training, ratios = Training(vecrl.make(name, device=CPU), CPU), []
-        absent = mock.Mock(Faults, envs=torch.zeros_like(training.task.reset_buf), collect=lambda: (0, None))
+        none = torch.zeros_like(training.task.reset_buf)
+        absent = mock.Mock(Faults, envs=none, settle=none.clone, collect=lambda: (0, None))
         absent.screen_observations = lambda groups: groups
         absent.before_physics = absent.after_physics = absent.screen_rewards = lambda *_: None
         both: list[Any] = [training.task._faults, absent]

@@ -60,6 +60,8 @@ class Faults:
 
     def after_physics(self) -> None:
         """Returns blown-up environments to their initial state, so that no hook sees their numbers."""
+        if self._surely_within(self._positions, FARTHEST) and self._surely_within(self._speeds, self._max_speed):
+            return
         sound = self._positions.abs().amax(0) < FARTHEST
         if len(self._speeds):
             sound &= self._speeds.abs().amax(0) < self._max_speed
@@ -68,8 +70,8 @@ class Faults:
 
     def screen_rewards(self, weighted: torch.Tensor, names: Sequence[str], total: torch.Tensor) -> None:
         """Zeroes the rewards of faulty environments. `weighted` is (terms, envs)."""
-        bad = ~(weighted.abs().sum(0) + total.abs() < LARGEST)
-        if self._may_have(bad):
+        if not (self._surely_within(weighted, LARGEST / 2) and self._surely_within(total, LARGEST / 2)):
+            bad = ~(torch.linalg.vector_norm(weighted, dim=0) + total.abs() < LARGEST)
             culprits = [*(f"the reward '{name}'" for name in names), "total_reward"]
             self._note(bad, "rewards", torch.cat([weighted, total[None]]).T, culprits)
         if self._may_have(self.envs):
@@ -79,8 +81,8 @@ class Faults:
     def screen_observations(self, groups: Terms) -> Terms:
         """Zeroes the rows that are bad."""
         for group, tensor in groups.items():
-            bad = ~(torch.linalg.vector_norm(tensor, dim=1) < LARGEST)
-            if self._may_have(bad):
+            if not self._surely_within(tensor, LARGEST):
+                bad = ~(torch.linalg.vector_norm(tensor, dim=1) < LARGEST)
                 culprits = [f"the observation '{slot.name}'" for slot in self._layout[group] for _ in range(slot.width)]
                 self._note(bad, f"group {group}", tensor, culprits)
                 tensor.masked_fill_(bad[:, None], 0)
@@ -99,6 +101,15 @@ class Faults:
         fault = self._announce() if count else None
         self._count.zero_()
         return count, fault
+
+    def _surely_within(self, tensor: torch.Tensor, limit: float) -> bool:
+        """One look at all environments together, which on a CPU spares most steps the look at each."""
+        if not self._reads_are_free or not tensor.numel():
+            return self._reads_are_free
+        if limit < FARTHEST:  # many sound speeds could add up to it
+            return read_on_cpu(tensor.abs().max() < limit)
+        numbers = tensor.reshape(-1)
+        return read_on_cpu(numbers @ numbers < limit**2)
 
     def _may_have(self, envs: torch.Tensor) -> bool:
         return not self._reads_are_free or read_on_cpu(envs.any())
