@@ -12,7 +12,7 @@ import torch
 from vecrl.env.observations import Slot
 from vecrl.env.terms import Terms
 from vecrl.physics.layout import PARAMETERS, STATE
-from vecrl.sim.devices import read_on_cpu
+from vecrl.sim.devices import largest_on_cpu, read_on_cpu
 from vecrl.sim.sim import Sim
 
 logger = logging.getLogger(__name__)
@@ -37,9 +37,11 @@ class Faults:
         self._sim, self._max_speed, self._actions, self._layout = sim, max_speed, actions, layout
         self._rows = rows = sim._model.layout.rows
         self._table = sim._table.memory[:, : sim.num_envs]
-        self._before = self._table[: sim._model.layout.row_count(STATE)].clone()
+        self._state = sim._table.memory[: sim._model.layout.row_count(STATE)]
+        self._before = self._state.clone()
         self._parameters = self._table[len(self._before) : len(self._before) + sim._model.layout.row_count(PARAMETERS)]
         self._positions, self._speeds = self._table[: rows["dof_pos"].stop], self._table[rows["dof_vel"]]
+        self._motion = sim._table.memory[: rows["dof_vel"].stop]  # both, as one piece of memory
         self._reads_are_free = sim.device.type == "cpu"
         self.steps = torch.zeros((), dtype=torch.int64, device=sim.device)
         self._count = torch.zeros_like(self.steps)
@@ -54,13 +56,13 @@ class Faults:
     def before_physics(self) -> None:
         self.steps += 1
         self.envs.copy_(self._unsettled)  # an episode whose first observation was bad ends with its first step
-        if not self._announced and read_on_cpu(self._any_on_host):
+        if not (self._reads_are_free or self._announced) and read_on_cpu(self._any_on_host):
             self._announce()
-        self._before.copy_(self._table[: len(self._before)])
+        self._before.copy_(self._state)
 
     def after_physics(self) -> None:
         """Returns blown-up environments to their initial state, so that no hook sees their numbers."""
-        if self._surely_within(self._positions, FARTHEST) and self._surely_within(self._speeds, self._max_speed):
+        if self._surely_within(self._motion, min(self._max_speed, FARTHEST)):
             return
         sound = self._positions.abs().amax(0) < FARTHEST
         if len(self._speeds):
@@ -104,12 +106,7 @@ class Faults:
 
     def _surely_within(self, tensor: torch.Tensor, limit: float) -> bool:
         """One look at all environments together, which on a CPU spares most steps the look at each."""
-        if not self._reads_are_free or not tensor.numel():
-            return self._reads_are_free
-        if limit < FARTHEST:  # many sound speeds could add up to it
-            return read_on_cpu(tensor.abs().max() < limit)
-        numbers = tensor.reshape(-1)
-        return read_on_cpu(numbers @ numbers < limit**2)
+        return self._reads_are_free and largest_on_cpu(tensor) < limit
 
     def _may_have(self, envs: torch.Tensor) -> bool:
         return not self._reads_are_free or read_on_cpu(envs.any())

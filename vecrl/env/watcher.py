@@ -16,7 +16,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from vecrl.env.task import VecTask
-from vecrl.sim.devices import read_on_cpu
+from vecrl.sim.devices import largest_on_cpu, read_on_cpu
 
 _READS = {"item", "tolist", "numpy", "cpu", "equal", "allclose", "is_nonzero"}
 _READS |= {"__bool__", "__int__", "__float__", "__index__", "__array__", "__format__", "__repr__", "__contains__"}
@@ -52,7 +52,7 @@ class StepWatcher(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         reason = _why_it_synchronises(getattr(func, "__name__", ""), args, kwargs or {})
-        if reason and sys._getframe(1).f_code is not read_on_cpu.__code__:
+        if reason and sys._getframe(1).f_code not in (read_on_cpu.__code__, largest_on_cpu.__code__):
             self._report(f"{_calling_line(sys._getframe(1))}: {reason}")
         return func(*args, **(kwargs or {}))
 

@@ -59,3 +59,8 @@ class DeviceChecks:
 def read_on_cpu(flag: torch.Tensor) -> bool:
     """For a flag in the host's memory, where reading is no synchronisation. `StepWatcher` lets this one through."""
     return bool(flag)
+
+
+def largest_on_cpu(tensor: torch.Tensor) -> float:
+    """The largest size of its numbers, or NaN. Like `read_on_cpu`; NumPy's calls cost less than torch's."""
+    return float(abs(tensor.numpy()).max(initial=0))
