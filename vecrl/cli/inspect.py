@@ -12,6 +12,7 @@ import numpy as np
 from vecrl.assets.description import Asset, Joint, Shape
 from vecrl.assets.geometry import overlapping_links
 from vecrl.assets.loading import is_mjcf, load_asset, load_world
+from vecrl.cli.columns import aligned
 from vecrl.config.convert import convert
 from vecrl.errors import VecrlError, printable
 
@@ -32,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         if pose and len(robots) != 1:
             raise VecrlError(f"A pose is for a file with one robot, and {path} has {len(robots)}. Leave it out.")
         for asset in assets:
-            _show(_summary(asset), "", *_aligned(list(_rows(asset))), *_extras(asset), "")
+            _show(_summary(asset), "", *aligned(list(_rows(asset))), *_extras(asset), "")
         verdicts = [line for asset in robots for line in _verdicts(asset, pose)]
     _show("Repaired, replaced or left out:", *([f"  {note}" for note in dict.fromkeys(notes)] or ["  nothing"]))
     _show("", *verdicts)
@@ -106,11 +107,6 @@ def _shape_name(shape: Shape) -> str:
     extents = "/".join(f"{2 * half:.3g}" for half in shape.size)
     sizes = {"sphere": f"r {radius:.3g}", "box": extents, "hull": f"{extents}, {len(shape.vertices)} vertices"}
     return f"{shape.kind}({sizes.get(shape.kind, f'r {radius:.3g}, length {2 * half_length:.3g}')})"
-
-
-def _aligned(rows: list[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
 def _extras(asset: Asset) -> Iterator[str]:

@@ -1,9 +1,9 @@
 """An evaluation's result, as a dict for --json and as tables for a terminal."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
+from vecrl.cli.columns import aligned
 from vecrl.errors import printable
 from vecrl.runs.statistics import Summary
 
@@ -41,9 +41,4 @@ def as_text(result: dict[str, Any]) -> str:
             [name, f"{run['mean_return']:.0f}", *(f"{run['metrics'][m]:.3f}" for m in shown)] for name, run in runs
         ]
         tables.append([["sweep", "mean_return", *shown], *cells])
-    return printable("\n\n".join(map(_aligned, tables)))
-
-
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return printable("\n\n".join("\n".join(aligned(table)) for table in tables))

@@ -36,11 +36,11 @@ class Faults:
     def __init__(self, sim: Sim, max_speed: float, actions: torch.Tensor, layout: Mapping[str, Sequence[Slot]]) -> None:
         self._sim, self._max_speed, self._actions, self._layout = sim, max_speed, actions, layout
         self._rows = rows = sim._model.layout.rows
-        self._table = sim._table.memory[:, : sim.num_envs]
+        table = sim._table.memory[:, : sim.num_envs]
         self._state = sim._table.memory[: sim._model.layout.row_count(STATE)]
         self._before = self._state.clone()
-        self._parameters = self._table[len(self._before) : len(self._before) + sim._model.layout.row_count(PARAMETERS)]
-        self._positions, self._speeds = self._table[: rows["dof_pos"].stop], self._table[rows["dof_vel"]]
+        self._parameters = table[len(self._before) : len(self._before) + sim._model.layout.row_count(PARAMETERS)]
+        self._positions, self._speeds = table[: rows["dof_pos"].stop], table[rows["dof_vel"]]
         self._motion = sim._table.memory[: rows["dof_vel"].stop]  # both, as one piece of memory
         self._reads_are_free = sim.device.type == "cpu"
         self.steps = torch.zeros((), dtype=torch.int64, device=sim.device)

@@ -10,6 +10,9 @@ from torch import nn
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.normalizer import Normalizer
 
+# The settings without which saved networks cannot be read.
+SHAPING = ("actor_layers", "critic_layers", "activation", "normalize_observations", "normalize_values")
+
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "elu": lambda: nn.ELU(inplace=True),
     "relu": lambda: nn.ReLU(inplace=True),

@@ -18,6 +18,7 @@ from vecrl.env.task import VecTask
 from vecrl.env.terms import Terms
 from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError, VecrlError
+from vecrl.learn.networks import SHAPING
 from vecrl.learn.ppo import PPO, section
 from vecrl.runs.checkpoint import Checkpoint, Header, write_checkpoint
 from vecrl.runs.curriculum import python_values, restore_python_values
@@ -182,14 +183,7 @@ class Training:
         task, header = self.task, checkpoint.header
         check_layout(checkpoint, task)
         before, now = saved_settings(checkpoint, type(task)), task.settings
-        for name in (
-            "actor_layers",
-            "critic_layers",
-            "activation",
-            "initial_noise",
-            "normalize_observations",
-            "normalize_values",
-        ):
+        for name in (*SHAPING, "initial_noise"):
             if getattr(before.train, name) != getattr(now.train, name):
                 raise VecrlError(f"train.{name} is part of the saved networks, so a resumed run cannot change it.")
         try:

@@ -12,12 +12,11 @@ from vecrl.config.settings import TrainSettings
 from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, abridged
-from vecrl.learn.networks import ActorCritic
+from vecrl.learn.networks import SHAPING, ActorCritic
 from vecrl.learn.ppo import section
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 from vecrl.runs.restore import layout_of
 
-SHAPING = ("actor_layers", "critic_layers", "activation", "normalize_observations", "normalize_values")
 # The critic's normalisers keep the weight of this many samples, so that they soon follow a new task. The actor's keeps
 # all of its weight, since moving it would change the policy.
 INHERITED_SAMPLES = 100_000
