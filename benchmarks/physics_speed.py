@@ -16,7 +16,7 @@ import vecrl
 from benchmarks import standing
 from benchmarks.mjcf_twin import MjcfTwin
 from benchmarks.mujoco_twin import Twin, get_state
-from vecrl.physics.pool import available_cores
+from vecrl.pool import usable_cores
 
 CONTROL_STEPS = 50
 
@@ -48,7 +48,7 @@ def main(argv: list[str] | None = None) -> None:
         help="a URDF with Unitree's joint names, or an MJCF scene with a keyframe and position actuators",
     )
     parser.add_argument("--num_envs", type=int, default=2048)
-    parser.add_argument("--num_threads", type=int, default=len(available_cores()))
+    parser.add_argument("--num_threads", type=int, default=usable_cores())
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args(argv)
     envs, threads = arguments.num_envs, arguments.num_threads

@@ -10,7 +10,7 @@ import warp as wp
 
 import vecrl
 from vecrl.errors import VecrlError
-from vecrl.physics.pool import available_cores
+from vecrl.pool import usable_cores
 from vecrl.sim import machine
 from vecrl.sim.diagnosis import NO_DEVICE, diagnose
 
@@ -29,7 +29,7 @@ def run(_: argparse.Namespace) -> int:
     rows = {
         "vecrl": vecrl.__version__,
         "Python": f"{platform.python_version()} on {platform.platform()}",
-        "CPU": f"{len(available_cores())} cores, {torch.backends.cpu.get_cpu_capability()}, {memory:.1f} GiB free",
+        "CPU": f"{usable_cores()} cores, {torch.backends.cpu.get_cpu_capability()}, {memory:.1f} GiB free",
         "torch": built(facts.torch, facts.torch_cuda),
         "Warp": f"{built(facts.warp, facts.warp_cuda)}, caching in {wp.config.kernel_cache_dir}",
         "Others": ", ".join(f"{name} {_version(name)}" for name in EXTRAS),

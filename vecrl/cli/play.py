@@ -18,7 +18,7 @@ from vecrl.config.settings import Settings
 from vecrl.env.loader import build, load_task
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
-from vecrl.physics.pool import available_cores
+from vecrl.pool import usable_cores
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.evaluation import evaluate, load_networks, load_policy
 from vecrl.runs.folders import find_checkpoint
@@ -99,7 +99,7 @@ class Player:
             return evaluate(task, load_policy(self.checkpoint, task, self._rl_device))
         with tempfile.TemporaryDirectory() as folder:
             manifest, _ = self.export(task.settings, Path(folder))
-            threads = self._arguments.num_threads or len(available_cores())
+            threads = self._arguments.num_threads or usable_cores()
             engine = _deploy("mujoco_engine", "--engine mujoco").MujocoEngine(task, Path(folder), threads)
         for part in manifest["user_defined"]:
             print(f"The task computes {part} from MuJoCo's state, since the runner cannot.")

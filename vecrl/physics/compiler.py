@@ -10,13 +10,22 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import warp as wp
 
 from vecrl.assets.hulls import MAX_HULL_VERTICES
 from vecrl.physics.model import Model
 from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES, MAX_CORNERS
 
-CPU_WIDTH = 16
+
+def _cpu_width() -> int:
+    """One register with AVX-512 or AVX2, and two of NEON's. Wider only spills, and waits for the slowest lane."""
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    found = {*(extensions.get("baseline") or ()), *(extensions.get("found") or ())}
+    return 16 if found & {"AVX512F", "X86_V4"} else 8
+
+
+CPU_WIDTH = _cpu_width()
 CUDA_WIDTH = 1
 CUDA_BLOCK_DIM = 32  # one warp, so that a few thousand environments spread over the whole card
 DEBUG_VARIABLE = "VECRL_DEBUG"
@@ -24,6 +33,19 @@ DEBUG_VARIABLE = "VECRL_DEBUG"
 _KERNELS = Path(__file__).parent / "kernels"
 # A call would pass structs of vectors through memory, and would hide the local arrays' strides from the optimiser.
 _INLINE_EVERYTHING = "#undef CUDA_CALLABLE\n#define CUDA_CALLABLE __attribute__((always_inline))\n"
+# Warp's own indexing wraps negative indices and multiplies by a stride, which was half of all instructions. No index
+# here is negative, and only the table is strided. Warp's calls pick these overloads because they are more specific.
+_PLAIN_INDEXING = """
+namespace wp {
+template <class T> CUDA_CALLABLE inline T* address(const array_t<T>& items, int index) { return items.data + index; }
+CUDA_CALLABLE inline Real* address(const array_t<Real>& rows, int row) {
+    return (Real*)((char*)rows.data + (long long)row * rows.strides[0]);
+}
+template <class T> CUDA_CALLABLE inline void array_store(const array_t<T>& items, int index, T value) {
+    *address(items, index) = value;
+}
+}
+"""
 
 
 class ListLengths(NamedTuple):
@@ -96,6 +118,12 @@ def start_warp() -> None:
             sys.stderr.writelines(line for line in captured if "Could not find or load the NVIDIA CUDA" not in line)
 
 
+@functools.cache
+def warp_stream(device: str, cuda_stream: int) -> Any:
+    """One of torch's streams, for Warp to launch on. Order, and the capture of graphs, then need nothing more."""
+    return wp.Stream(device, cuda_stream=cuda_stream)
+
+
 def kernel_module(width: int, name: str) -> Any:
     """Returns a module of `kernels/`, from the copy of that package in which `Real` has `width` lanes."""
     package = f"{__package__}.lanes{width}"
@@ -125,7 +153,7 @@ def _module(name: str, width: int, checked: bool) -> Any:
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
-    preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}"
+    preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}{'' if checked else _PLAIN_INDEXING}"
     module = wp.get_module(name)
     module.options.update(
         extra_build_options=wp.ModuleBuildOptions(

@@ -9,17 +9,20 @@ import warp as wp
 
 from vecrl.physics import compiler, upload
 from vecrl.physics.model import Model
-from vecrl.physics.pool import shared_pool
+from vecrl.pool import shared_pool
 
 FLOAT_BYTES = 4
-SHARES_PER_THREAD = 4  # blocks differ in cost, so threads take small shares as they become free
-MIN_SHARE_BLOCKS = 8
+LINE_FLOATS = 16
+ENVS_PER_THREAD = 64  # waking a thread costs about as much as one step of this many
+REQUESTS_PER_THREAD = 4096  # environments, of which few usually ask for anything
 MIN_SHARE_POINTS = 4096
+# Bodies times lanes up to which the kernel's locals, under 300 kB, fit any stack that may call it.
+SMALL_WORKSPACE = 320
 
 
 def row_stride(num_envs: int) -> int:
     """Floats per row: an odd number of cache lines, since rows a power of two apart would evict each other."""
-    return (-(-num_envs // compiler.CPU_WIDTH) | 1) * compiler.CPU_WIDTH
+    return (-(-num_envs // LINE_FLOATS) | 1) * LINE_FLOATS
 
 
 class Engine:
@@ -35,46 +38,49 @@ class Engine:
         self._width = compiler.CPU_WIDTH if self._on_cpu else compiler.CUDA_WIDTH
         self._kernel = compiler.step_kernel(self._width, variant)
         data = compiler.kernel_module(self._width, "data")
-        self._device, self._checked = device, variant.checked
-        self._threads = threads
+        self._device, self._variant, self._num_envs = device, variant, num_envs
         self._model = upload.model_struct(model, compiler.kernel_module(self._width, "tables"), device)
         self._floors = upload.floors(model, device)
         if not self._on_cpu:
             wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on the caller's
         self._launches: dict[tuple[int, int], list[Any]] = {}
-        self._streams: dict[int, wp.Stream] = {}
+        self._threads = threads
+        self._caller_works = not variant.checked and variant.bodies * self._width <= SMALL_WORKSPACE
 
-        blocks = -(-num_envs // self._width)
-        shares = min(SHARES_PER_THREAD * threads, -(-blocks // MIN_SHARE_BLOCKS)) if self._on_cpu else 1
         block_bytes = self._width * FLOAT_BYTES
         assert address % block_bytes == 0, "the kernel's vector loads need an aligned table"
-        self._shares = [
-            wp.array(
-                ptr=address + int(share[0]) * block_bytes,
-                dtype=data.Real,
-                shape=(len(share), len(model.initial)),
-                strides=(block_bytes, row_stride(num_envs) * FLOAT_BYTES),
-                device=device,
-            )
-            for share in np.array_split(np.arange(blocks), shares)
-        ]
+        self._blocks = wp.array(
+            ptr=address,
+            dtype=data.Real,
+            shape=(-(-num_envs // self._width), len(model.initial)),
+            strides=(block_bytes, row_stride(num_envs) * FLOAT_BYTES),
+            device=device,
+        )
+        self._cursor = np.zeros(1, np.int32)
         lengths = None if variant.local_lists else compiler.ListLengths.needed(model, self._width)
-        self._lists = [upload.ScratchLists(data, lengths) for _ in self._shares]
+        self._lists = [upload.ScratchLists(data, lengths) for _ in range(self._threads_for(ENVS_PER_THREAD))]
 
     def launch(self, steps: int, earlier_steps: int = 0, cuda_stream: int = 0) -> None:
         """Serves the table's requests, then takes `steps` steps. Force means go on from `earlier_steps` steps."""
         if (steps, earlier_steps) not in self._launches:
-            self._launches[steps, earlier_steps] = [
-                self._record(share, lists.struct, steps, earlier_steps)
-                for share, lists in zip(self._shares, self._lists, strict=True)
-            ]
+            threads = self._threads_for(ENVS_PER_THREAD if steps else REQUESTS_PER_THREAD)
+            recorded = [self._record(lists.struct, steps, earlier_steps) for lists in self._lists[:threads]]
+            self._launches[steps, earlier_steps] = recorded
+        self._cursor[0] = 0
         self._run(self._launches[steps, earlier_steps], cuda_stream)
 
-    def _record(self, share: Any, lists: Any, steps: int, earlier_steps: int) -> Any:
+    def _threads_for(self, envs_each: int) -> int:
+        return 1 if self._variant.local_lists else min(self._threads, -(-self._num_envs // envs_each))
+
+    def _record(self, lists: Any, count: int, earlier: int) -> Any:
+        steps = compiler.kernel_module(self._width, "step").Steps()
+        steps.count, steps.earlier = count, earlier
+        claims = not self._variant.local_lists
+        cursor = wp.array(ptr=self._cursor.ctypes.data, dtype=int, shape=1, device="cpu") if claims else None
         return wp.launch(
             self._kernel,
-            dim=share.shape[0],
-            inputs=[self._model, share, lists, steps, earlier_steps],
+            dim=1 if claims else self._blocks.shape[0],
+            inputs=[self._model, self._blocks, lists, cursor, steps],
             device=self._device,
             block_dim=1 if self._on_cpu else compiler.CUDA_BLOCK_DIM,
             record_cmd=True,
@@ -82,7 +88,7 @@ class Engine:
 
     def find_heights(self, points: int, count: int, width: int, heights: int, cuda_stream: int = 0) -> None:
         """Takes the addresses of `count` rows of `width` floats, and of as many floats to fill."""
-        kernel = compiler.heights_kernel(self._width, self._checked)
+        kernel = compiler.heights_kernel(self._width, self._variant.checked)
         shares = min(self._threads, -(-count // MIN_SHARE_POINTS)) if self._on_cpu else 1
         array = functools.partial(wp.array, dtype=float, device=self._device)
         launches = []
@@ -95,8 +101,6 @@ class Engine:
 
     def _run(self, launches: list[Any], cuda_stream: int) -> None:
         if self._on_cpu:
-            shared_pool(self._threads).run([launch.launch for launch in launches])
-            return
-        if cuda_stream not in self._streams:
-            self._streams[cuda_stream] = wp.Stream(self._device, cuda_stream=cuda_stream)
-        launches[0].launch(self._streams[cuda_stream])
+            shared_pool(self._threads).run([launch.launch for launch in launches], self._caller_works)
+        else:
+            launches[0].launch(compiler.warp_stream(self._device, cuda_stream))

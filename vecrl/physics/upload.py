@@ -1,5 +1,6 @@
 """Copies a model into the kernels' structs."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -52,7 +53,8 @@ class ScratchLists:
         for name, length in lengths._asdict().items() if lengths else ():
             dtype = data.Lists.vars[name].type.dtype
             # The compiler pads a struct of vectors further than Warp knows, so that each of them is aligned.
-            item_bytes = -(-wp.types.type_size_in_bytes(dtype) // ALIGNMENT) * ALIGNMENT
+            unit = ctypes.sizeof(data.Real) if hasattr(dtype, "vars") else 1
+            item_bytes = -(-wp.types.type_size_in_bytes(dtype) // unit) * unit
             memory = np.empty(length * item_bytes + ALIGNMENT, np.uint8)
             address = memory.ctypes.data + -memory.ctypes.data % ALIGNMENT
             self._memory.append(memory)

@@ -9,7 +9,7 @@ from vecrl import checks
 from vecrl.errors import RunError, VecrlError, suggest
 from vecrl.physics.compiler import Variant
 from vecrl.physics.model import Model
-from vecrl.physics.pool import available_cores
+from vecrl.pool import usable_cores
 from vecrl.sim.actor import Actor
 from vecrl.sim.devices import DeviceChecks, default_device, resolve_device
 from vecrl.sim.machine import check_memory
@@ -36,7 +36,7 @@ class Sim:
             raise VecrlError(f"Sim needs a vecrl.Scene, not {scene!r}.")
         self._num_envs = checks.integer("num_envs", num_envs, at_least=1)
         self._device = default_device()[0] if device is None else resolve_device(device)
-        threads = len(available_cores()) if num_threads is None else num_threads
+        threads = usable_cores() if num_threads is None else num_threads
         self._model = scene._compile()
         self._guard = ViewGuard()
         self._device_checks = DeviceChecks()

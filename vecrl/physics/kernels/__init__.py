@@ -10,6 +10,7 @@ Rules for code in this package:
 - Use only + - * / and `sqrt`. They are exactly rounded, which is what makes every device give the same bits.
 - Branch on the model, or on `any_less` to skip work that changes no lane. Choose between values with `if_less`.
 - Look-ups and searches run lane by lane on plain floats. A lane's result must not depend on which others are active.
+- Never index from the end, and keep every array but the table contiguous: `compiler` relies on both.
 - Warp 1.17 cannot compile `array[struct.field].member`: put the index in a variable first.
 """
 

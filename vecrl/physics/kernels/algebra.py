@@ -131,6 +131,11 @@ def sub(a: Vec3, b: Vec3) -> Vec3:
 
 
 @wp.func
+def sub(a: Symmetric, b: Symmetric) -> Symmetric:
+    return Symmetric(a.diagonal - b.diagonal, a.off - b.off)
+
+
+@wp.func
 def mul(a: Vec3, scale: Real) -> Vec3:
     return Vec3(a.x * scale, a.y * scale, a.z * scale)
 
@@ -188,6 +193,28 @@ def symmetric_outer(a: Spatial, b: Spatial) -> SpatialMatrix:
     return SpatialMatrix(
         symmetric_outer(a.angular, b.angular), outer3(a.angular, b.linear), symmetric_outer(a.linear, b.linear)
     )
+
+
+@wp.func
+def factor(s: Symmetric) -> Symmetric:
+    """Writes a positive definite matrix as L D L^T. The result holds the inverse of D, and L below its diagonal."""
+    first = 1.0 / s.diagonal.x
+    yx = s.off.z * first
+    zx = s.off.y * first
+    second = 1.0 / (s.diagonal.y - yx * s.off.z)
+    rest = s.off.x - zx * s.off.z
+    zy = rest * second
+    return Symmetric(Vec3(first, second, 1.0 / (s.diagonal.z - zx * s.off.y - zy * rest)), Vec3(zy, zx, yx))
+
+
+@wp.func
+def divide(v: Vec3, factors: Symmetric) -> Vec3:
+    """Solves with what `factor` gave."""
+    lower = factors.off
+    middle = v.y - lower.z * v.x
+    z = (v.z - lower.y * v.x - lower.x * middle) * factors.diagonal.z
+    y = middle * factors.diagonal.y - lower.x * z
+    return Vec3(v.x * factors.diagonal.x - lower.z * y - lower.y * z, y, z)
 
 
 @wp.func

@@ -55,7 +55,21 @@ def cone_gradient(contact: Contact, ratio: float) -> Vec3:
 
 @wp.func
 def cone_hessian(contact: Contact, ratio: float) -> Symmetric:
-    state = cone_state(contact, ratio, contact.error)
+    return hessian_of(contact, cone_state(contact, ratio, contact.error))
+
+
+@wp.func
+def cone_model(contact: Contact, ratio: float, error: Vec3, pull: Vec3, trust: float) -> Symmetric:
+    """For `predict`: the Hessian at a blend of `error` and of the error at which a stuck contact gives `pull`."""
+    stuck = at_least(contact.weight * ratio, 1e-30)
+    implied = pull + contact.normal * (inner(pull, contact.normal) * (ratio - 1.0))
+    state = cone_state(contact, ratio, error * trust + implied * ((1.0 - trust) / stuck))
+    state.across = state.across * (trust * stuck / (stuck - (1.0 - trust) * state.across))
+    return hessian_of(contact, state)
+
+
+@wp.func
+def hessian_of(contact: Contact, state: ConeState) -> Symmetric:
     slip = state.tangent * state.inverse_t
     face = contact.normal - slip * contact.friction
     normal_part = symmetric_outer(contact.normal * -state.across, contact.normal)

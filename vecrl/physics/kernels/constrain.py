@@ -100,8 +100,14 @@ def with_friction_and_limit(terms: JointTerms, acceleration: Real, force: Real, 
         force = force + friction
         slope = slope + if_less(magnitude(friction), terms.friction_limit, terms.friction_slope, zero)
     if terms.any_limit:
-        overshoot = acceleration - terms.limit_reference
-        weight = if_less(overshoot * terms.limit_side, zero, terms.limit_weight, zero)
-        force = force + weight * overshoot
-        slope = slope + weight
+        limit_force, limit_slope = limit_derivatives(terms, acceleration)
+        force = force + limit_force
+        slope = slope + limit_slope
     return force, slope
+
+
+@wp.func
+def limit_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real]:
+    overshoot = acceleration - terms.limit_reference
+    weight = if_less(overshoot * terms.limit_side, real(0.0), terms.limit_weight, real(0.0))
+    return weight * overshoot, weight

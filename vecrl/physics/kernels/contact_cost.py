@@ -22,7 +22,7 @@ def contact_gradient(model: Model, work: Workspace, slot: int) -> Vec3:
 @wp.func
 def contact_hessian(model: Model, work: Workspace, slot: int) -> Symmetric:
     if model.pyramidal != 0:
-        return pyramid_hessian(work.contacts[slot], work.tangents[slot])
+        return pyramid_hessian(work.contacts[slot], work.tangents[slot], work.contacts[slot].error)
     return cone_hessian(work.contacts[slot], model.impedance_ratio)
 
 

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from .algebra import Mat3, Spatial, SpatialMatrix, Vec3
+from .algebra import Mat3, Spatial, SpatialMatrix, Symmetric, Vec3
 from .lanes import Real
 from .quaternions import Quat
 from .spatial import RigidInertia
@@ -42,6 +42,7 @@ class Contact:
     sliding_weight: Real
     error: Vec3  # the point's relative acceleration, less the one that the contact asks for
     error_step: Vec3  # how `error` changes along the search direction
+    hessian: Symmetric  # as last found
 
 
 @wp.struct
@@ -65,6 +66,7 @@ class JointTerms:
     friction_force: Real  # dry friction resists with clip(friction_force + friction_slope a, friction_limit)
     friction_slope: Real
     friction_limit: Real
+    friction_trial: Real  # the force that `predict` last guessed, before clipping
     limit_reference: Real  # the nearer limit resists with limit_weight (a - limit_reference) ...
     limit_weight: Real
     limit_side: Real  # ... if that pushes this way: +1 or -1
@@ -134,6 +136,7 @@ class Workspace:
     kinks: wp.array[Kink]
     # Per tree.
     spans: wp.array[Span]
+    predicted: wp.array[Real]  # 1 in the lanes where `predict` settled
     # As in `Lists`.
     contacts: wp.array[Contact]
     tangents: wp.array[Vec3]

@@ -1,4 +1,4 @@
-"""Stage 6: semi-implicit Euler, and the running means of the forces that acted."""
+"""Stage 7: semi-implicit Euler, and the running means of the forces that acted."""
 
 import warp as wp
 

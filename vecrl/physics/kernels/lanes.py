@@ -42,6 +42,11 @@ LANES_FUNCTION Real if_less(Real a, Real b, Real yes, Real no) { return {a.lanes
 LANES_FUNCTION bool any_less(Real a, Real b) { return LANES_ANY(a.lanes < b.lanes); }
 LANES_FUNCTION float in_lane(Real x, int lane) { return LANES_GET(x.lanes, lane); }
 LANES_FUNCTION Real with_lane(Real x, int lane, float value) { return {LANES_SET(x.lanes, lane, value)}; }
+#ifndef __CUDACC__
+LANES_FUNCTION int claim(wp::array_t<int> cursor, int count) {
+    return __atomic_fetch_add(cursor.data, count, __ATOMIC_RELAXED);
+}
+#endif
 #define LANES_OPERATOR(name, op) \\
     LANES_FUNCTION Real name(Real a, Real b) { return {a.lanes op b.lanes}; } \\
     LANES_FUNCTION Real name(Real a, float b) { return {a.lanes op b}; } \\
@@ -77,6 +82,7 @@ lane_sqrt = _builtin("lane_sqrt", Real, x=Real)
 if_less = _builtin("if_less", Real, a=Real, b=Real, yes=Real, no=Real)  # per lane: yes if a < b, else no
 any_less = _builtin("any_less", bool, a=Real, b=Real)  # whether a < b in some lane
 in_lane = _builtin("in_lane", float, x=Real, lane=int)
+claim = _builtin("claim", int, cursor=wp.array[int], count=int)  # Warp's own atomics are plain sums on a CPU
 with_lane = _builtin("with_lane", Real, x=Real, lane=int, value=float)
 
 

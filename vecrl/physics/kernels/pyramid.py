@@ -41,8 +41,8 @@ def pyramid_gradient(contact: Contact, tangent: Vec3) -> Vec3:
 
 
 @wp.func
-def pyramid_hessian(contact: Contact, tangent: Vec3) -> Symmetric:
-    local = local_hessian(contact, in_pyramid(contact, tangent, contact.error))
+def pyramid_hessian(contact: Contact, tangent: Vec3, error: Vec3) -> Symmetric:
+    local = local_hessian(contact, in_pyramid(contact, tangent, error))
     x = contact.normal
     y = tangent * contact.friction
     z = cross3(x, y)

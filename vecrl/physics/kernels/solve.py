@@ -1,4 +1,4 @@
-"""Stage 5: the accelerations that minimise the convex cost, by Newton's method from the last step's answer."""
+"""Stage 6: the accelerations that minimise the convex cost, by Newton's method from what `predict` gave."""
 
 import warp as wp
 
@@ -9,14 +9,18 @@ from .contact_cost import add_contact_load, contact_gradient, contact_hessian, r
 from .coupling import couple, coupled_lanes
 from .data import Span, Table, Workspace
 from .joints import along_dof
-from .lanes import Real, any_positive, if_less, real
+from .lanes import Real, any_positive, if_less, if_positive, real
 from .line_search import line_search
+from .predict import predict
 from .spatial import force_from, inertia_from, momentum
 from .tables import Model, Tree
 
 MAX_ITERATIONS = 50
 # On squared accelerations weighted by mass, relative to those of gravity and of the forces at work.
 TOLERANCE = 1e-8
+# A prediction that has settled meets TOLERANCE but for rounding. That shows in the gradient through stiff contacts,
+# which hardly move for it, so only a larger gradient asks for more work.
+PREDICTED_TOLERANCE = 1e-6
 GRAVITY_SQUARED = 9.81**2
 
 
@@ -24,43 +28,68 @@ GRAVITY_SQUARED = 9.81**2
 def solve(model: Model, table: Table, work: Workspace, between_trees: Span) -> None:
     """Each tree is solved alone, except in lanes where trees touch. So one that is far away changes no bit."""
     everything = Span(0, between_trees.end)
-    start_warm(model, table, work, everything)
     joined = coupled_lanes(work, between_trees)
+    for dof in range(model.forest.end_dof):
+        work.acceleration[dof] = table[model.row.warm_start + dof]
+    for index in range(model.trees.shape[0]):
+        tree = model.trees[index]
+        lanes = (1.0 - joined) * (1.0 - coupled_lanes(work, work.spans[index]))
+        work.predicted[index] = real(0.0)
+        if tree.end_dof > tree.first_dof and any_positive(lanes):
+            bound = mass_of(tree, work) * (GRAVITY_SQUARED * TOLERANCE)
+            work.predicted[index] = predict(model, tree, table, work, work.spans[index], lanes, bound)
+    start_from_acceleration(model, work, everything)
     for index in range(model.trees.shape[0] + 1):
         tree = model.forest
         contacts = everything
         lanes = joined
+        predicted = real(0.0)
         if index < model.trees.shape[0]:
             tree = model.trees[index]
             contacts = work.spans[index]
             lanes = 1.0 - joined
+            predicted = work.predicted[index]
         if tree.end_dof > tree.first_dof and any_positive(lanes):
-            minimise(model, tree, table, work, contacts, lanes)
+            minimise(model, tree, table, work, contacts, lanes, predicted)
 
 
 @wp.func
-def start_warm(model: Model, table: Table, work: Workspace, contacts: Span) -> None:
+def mass_of(tree: Tree, work: Workspace) -> Real:
+    mass = real(0.0)
+    for body in range(tree.first_body, tree.end_body):
+        mass = mass + work.inertia[body].mass
+    return mass
+
+
+@wp.func
+def start_from_acceleration(model: Model, work: Workspace, contacts: Span) -> None:
+    """Brings the bodies' forces and the contacts' errors there from zero."""
     for dof in range(model.forest.end_dof):
-        work.acceleration[dof] = real(0.0)
-        work.direction[dof] = table[model.row.warm_start + dof]
+        work.direction[dof] = work.acceleration[dof]
     spread(model, model.forest, work, False)
-    measure_direction(model.forest, work, contacts)
-    advance(model.forest, work, contacts, real(1.0))
+    for body in range(model.forest.end_body):
+        work.force[body] = work.force[body] + momentum(work.inertia[body], work.motion[body])
+    for slot in range(contacts.first, contacts.end):
+        work.contacts[slot].error = work.contacts[slot].error + relative_motion(work, slot)
 
 
 @wp.func
-def minimise(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> None:
+def minimise(
+    model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real, predicted: Real
+) -> None:
     # A lane that has converged takes steps of zero, so how long its neighbours need changes nothing.
     # Each test is written so that NaN counts as converged.
     zero = real(0.0)
     live = lanes * 1.0
     coupled = coupled_lanes(work, contacts)
-    for iteration in range(MAX_ITERATIONS):
+    # Without a prediction one step is always taken, or a force below the tolerance would never act.
+    tolerance = if_positive(predicted, real(PREDICTED_TOLERANCE), real(-1.0))
+    for _ in range(MAX_ITERATIONS):
         size, scale = gradient(model, tree, table, work, contacts)
-        if iteration > 0:  # one step is always taken, or a force below the tolerance would never act
-            live = if_less(scale * TOLERANCE, size, live, zero)
-            if not any_positive(live):
-                break
+        live = if_less(scale * tolerance, size, live, zero)
+        if not any_positive(live):
+            break
+        tolerance = real(TOLERANCE)
         newton_direction(model, tree, work, contacts)
         if any_positive(live * coupled):
             couple(model, tree, work, contacts, live * coupled, scale * (0.1 * TOLERANCE))

@@ -6,6 +6,7 @@ import warp as wp
 
 from vecrl.physics.records import PLANE
 
+from . import WIDTH
 from .algebra import Spatial, SpatialMatrix, Vec3
 from .collide.bodies import collide_bodies
 from .collide.contacts import Tally, keep_touches, limit_ball_joints
@@ -16,12 +17,30 @@ from .data import Conjugate, Contact, Frame, JointTerms, Kink, Lists, Pivot, Spa
 from .inertia import inertia
 from .integrate import average_forces, integrate
 from .kinematics import kinematics
-from .lanes import Real, any_positive, at_least, if_positive, real
+from .lanes import Real, any_positive, at_least, claim, if_positive, real
 from .publish import publish
 from .solve import solve
 from .spatial import RigidInertia
 from .tables import Model, Tree
 from .weigh import weigh
+
+Blocks = wp.array2d[Real]
+Cursor = wp.array[int]  # the next block that no CPU thread has claimed
+
+# Threads claim 32 environments at a time, so that no two of them write to one pair of cache lines.
+BLOCKS_PER_CLAIM = max(32 // WIDTH, 1)
+
+
+@wp.struct
+class Steps:
+    count: int
+    earlier: int  # those of the same control step, which the means of forces go on from
+
+
+@wp.func
+def has_work(model: Model, table: Table, steps: Steps) -> bool:
+    requests = table[model.row.needs_reset] + table[model.row.needs_weights] + table[model.row.needs_poses]
+    return steps.count > 0 or any_positive(requests)
 
 
 @wp.func
@@ -84,7 +103,18 @@ def make_kernel(module: Any, variant: Any) -> Any:
         table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
 
     @wp.func
-    def run_block(model: Model, table: Table, lists: Lists, steps: int, earlier_steps: int) -> None:
+    def run_block(model: Model, table: Table, work: Workspace, steps: Steps) -> None:
+        serve_requests(model, table, work)
+        for step in range(steps.count + 1):
+            for index in range(model.trees.shape[0]):
+                kinematics(model, model.trees[index], index, table, work)
+            if step < steps.count:
+                physics_step(model, table, work, steps.earlier + step)
+        for index in range(model.trees.shape[0]):
+            publish(model, model.trees[index], index, table, work)
+
+    @wp.func
+    def run_blocks(model: Model, blocks: Blocks, lists: Lists, cursor: Cursor, first: int, steps: Steps) -> None:
         work = Workspace(
             frame=wp.zeros(shape=bodies, dtype=Frame),
             offset=wp.zeros(shape=bodies, dtype=Vec3),
@@ -103,27 +133,29 @@ def make_kernel(module: Any, variant: Any) -> Any:
             direction=wp.zeros(shape=dofs, dtype=Real),
             kinks=wp.zeros(shape=dofs, dtype=Kink),
             spans=wp.zeros(shape=wp.static(bodies + 1), dtype=Span),
+            predicted=wp.zeros(shape=bodies, dtype=Real),
             contacts=lists.contacts,
             tangents=lists.tangents,
             touches=lists.touches,
             corners=lists.corners,
             conjugate=lists.conjugate,
         )
-        serve_requests(model, table, work)
-        for step in range(steps + 1):
-            for index in range(model.trees.shape[0]):
-                kinematics(model, model.trees[index], index, table, work)
-            if step < steps:
-                physics_step(model, table, work, earlier_steps + step)
-        for index in range(model.trees.shape[0]):
-            publish(model, model.trees[index], index, table, work)
+        if wp.static(has_local_lists):
+            run_block(model, blocks[first], work, steps)
+        else:
+            start = claim(cursor, BLOCKS_PER_CLAIM)
+            while start < blocks.shape[0]:
+                for block in range(start, wp.min(start + BLOCKS_PER_CLAIM, blocks.shape[0])):
+                    if has_work(model, blocks[block], steps):
+                        run_block(model, blocks[block], work, steps)
+                start = claim(cursor, BLOCKS_PER_CLAIM)
 
     @wp.kernel(module=module)
-    def step_blocks(model: Model, blocks: wp.array2d[Real], lists: Lists, steps: int, earlier_steps: int) -> None:
-        table = blocks[wp.tid()]
-        requests = table[model.row.needs_reset] + table[model.row.needs_weights] + table[model.row.needs_poses]
-        if steps > 0 or any_positive(requests):
-            if wp.static(has_local_lists):
+    def step_blocks(model: Model, blocks: Blocks, lists: Lists, cursor: Cursor, steps: Steps) -> None:
+        """A CUDA thread runs one block. A CPU thread claims blocks until none is left, with one workspace for all."""
+        block = wp.tid()
+        if wp.static(has_local_lists):
+            if has_work(model, blocks[block], steps):
                 local = Lists(
                     contacts=wp.zeros(shape=contacts, dtype=Contact),
                     tangents=wp.zeros(shape=tangents, dtype=Vec3),
@@ -131,8 +163,8 @@ def make_kernel(module: Any, variant: Any) -> Any:
                     corners=wp.zeros(shape=corners, dtype=wp.vec4),
                     conjugate=wp.zeros(shape=conjugate, dtype=Conjugate),
                 )
-                run_block(model, table, local, steps, earlier_steps)
-            else:
-                run_block(model, table, lists, steps, earlier_steps)
+                run_blocks(model, blocks, local, cursor, block, steps)
+        else:
+            run_blocks(model, blocks, lists, cursor, block, steps)
 
     return step_blocks

@@ -1,0 +1,109 @@
+"""Stage 5: guesses which contacts and joints stick, solves for that guess, and guesses again.
+
+This is the semismooth Newton method on accelerations and forces together (Alart and Curnier 1991; Hintermueller, Ito
+and Kunisch 2002). It takes whole steps, so a pass is one articulated-body recursion and little else. It nearly
+always lands on the minimum, but need not: `solve` checks the result, and goes on from it.
+"""
+
+import warp as wp
+
+from .algebra import add, inner, mul, sub
+from .articulated import accelerate, add_to_body, spread
+from .cone import cone_model
+from .constrain import drive_derivatives, limit_derivatives
+from .contact_cost import relative_motion
+from .data import Span, Table, Workspace
+from .lanes import Real, any_positive, at_least, clip, if_less, if_positive, magnitude, real
+from .pyramid import pyramid_hessian
+from .spatial import force_from, inertia_from
+from .tables import Model, Tree
+
+MAX_PASSES = 10
+# A guess is made at a blend of the last force and the one that the last acceleration implies; this is the latter's
+# share. It should be near a constraint's softness over its inverse weight. Larger, and guesses go round in circles.
+FRICTION_TRUST = 0.1
+CONE_TRUST = 0.04  # over the impedance ratio
+# 1/s. Where a constraint of the default softness holds, accelerations fade at this rate, which makes the first guess.
+FADING_RATE = 105.0
+CONTACT_MOBILITY = 30.0  # a contact's inverse weight times its weight, at most, with the default softness
+
+
+@wp.func
+def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real, bound: Real) -> Real:
+    """Takes the last step's `acceleration` and replaces it, in the given lanes. Returns those that settled."""
+    fade = wp.max(1.0 - FADING_RATE * model.dt, 0.0)
+    for dof in range(tree.first_dof, tree.end_dof):
+        work.direction[dof] = work.acceleration[dof] * fade
+    spread(model, tree, work, False)
+    live = lanes * 1.0
+    for passes in range(MAX_PASSES):
+        change = guess_joints(model, tree, table, work, passes == 0)
+        change = change + guess_contacts(model, work, contacts, passes == 0)
+        if passes > 0:
+            live = if_less(bound, change, live, real(0.0))
+            if not any_positive(live):
+                break
+        for slot in range(contacts.first, contacts.end):
+            contact = work.contacts[slot]
+            if contact.other < 0:
+                load = force_from(contact.hessian * contact.error, contact.point)
+                add_to_body(work, contact.body, inertia_from(contact.hessian, contact.point), load)
+        accelerate(model, tree, work)
+        for dof in range(tree.first_dof, tree.end_dof):
+            work.acceleration[dof] = if_positive(live, work.direction[dof], work.acceleration[dof])
+    return lanes - live
+
+
+@wp.func
+def guess_joints(model: Model, tree: Tree, table: Table, work: Workspace, first: bool) -> Real:
+    """Models each joint's resistance as gradient + curvature a. Returns how far that moved, at the present a."""
+    zero = real(0.0)
+    change = real(0.0)
+    for dof in range(tree.first_dof, tree.end_dof):
+        force = real(0.0)
+        slope = real(0.0)
+        if model.dofs[dof].resists != 0:
+            terms = work.terms[dof]
+            acceleration = work.direction[dof]
+            force, slope = drive_derivatives(terms, acceleration)
+            if terms.any_limit:
+                limit_force, limit_slope = limit_derivatives(terms, acceleration)
+                force = force + limit_force
+                slope = slope + limit_slope
+            force = force - slope * acceleration + terms.passive_force
+            slope = slope + terms.inertia
+            if terms.any_friction:
+                limit = terms.friction_limit
+                trial = terms.friction_force + terms.friction_slope * acceleration
+                if not first:
+                    last = terms.friction_trial
+                    blend = clip(last, limit) * (1.0 - FRICTION_TRUST) + trial * FRICTION_TRUST
+                    trial = if_less(magnitude(last), limit, trial, blend)
+                work.terms[dof].friction_trial = trial
+                force = force + if_less(magnitude(trial), limit, terms.friction_force, clip(trial, limit))
+                slope = slope + if_less(magnitude(trial), limit, terms.friction_slope, zero)
+            moved = (force - work.gradient[dof]) + (slope - work.curvature[dof]) * acceleration
+            change = change + moved * moved * table[model.row.dof_inverse_weight + dof]
+        work.gradient[dof] = force
+        work.curvature[dof] = slope
+    return change
+
+
+@wp.func
+def guess_contacts(model: Model, work: Workspace, contacts: Span, first: bool) -> Real:
+    """The same for each contact, whose force is modelled as minus `hessian` times its error."""
+    change = real(0.0)
+    trust = wp.where(first, 1.0, wp.min(CONE_TRUST / model.impedance_ratio, 1.0))
+    for slot in range(contacts.first, contacts.end):
+        contact = work.contacts[slot]
+        if contact.other < 0:
+            error = contact.error + relative_motion(work, slot)
+            pull = contact.hessian * error
+            if model.pyramidal != 0:
+                hessian = pyramid_hessian(contact, work.tangents[slot], error)
+            else:
+                hessian = cone_model(contact, model.impedance_ratio, error, pull, trust)
+            work.contacts[slot].hessian = hessian
+            moved = hessian * error - pull
+            change = change + inner(moved, moved) * (CONTACT_MOBILITY / at_least(contact.weight, 1e-30))
+    return change
