@@ -88,8 +88,8 @@ def guards(pairs: int = 60) -> bool:
     for name in ("Quadruped", "Cartpole"):
         training, ratios = Training(vecrl.make(name, device=CPU), CPU), []
         none = torch.zeros_like(training.task.reset_buf)
-        absent = mock.Mock(Faults, envs=none, settle=none.clone, collect=lambda: (0, None))
-        absent.screen_observations = lambda groups: groups
+        absent = mock.Mock(Faults, envs=none, settle=none.clone, count=none.sum())
+        absent.screen_observations = lambda groups, _: groups
         absent.before_physics = absent.after_physics = absent.screen_rewards = lambda *_: None
         both: list[Any] = [training.task._faults, absent]
         for pair in range(pairs):

@@ -3,9 +3,10 @@ env: {num_envs: 1024, episode_length: 1000}
 rewards: {forward: 1.0, healthy: 1.0, control: -0.5}
 train:
   max_iterations: 900
-  rollout_steps: 16
+  rollout_steps: 8
   epochs: 3
-  minibatches: 8
+  minibatches: 4
+  optimizer: muon
   gamma: 0.985
   target_kl: 0.02
   entropy_weight: 0.002

@@ -29,7 +29,7 @@ rewards:
   action_rate: -0.01
   in_step: 2.0
   foot_height: -2.0
-  foot_slip: -0.2
+  foot_slip: -0.4
   collision: -0.5
   fall: -50.0
 
@@ -53,13 +53,19 @@ randomize:
   motor_strength: {scale: [0.9, 1.1]}
 
 train:
-  max_iterations: 400
-  rollout_steps: 16
+  max_iterations: 550
+  rollout_steps: 4 # for the same samples, more and smaller updates learn faster
   epochs: 3
-  minibatches: 4
+  minibatches: 2
+  optimizer: muon
+  precision: auto
+  entropy_weight: 0.003
+  save_interval: 250
   gamma: 0.95
   gae_lambda: 0.9
   target_kl: 0.02
+  actor_layers: [96, 64]
+  critic_layers: [96, 64]
   activation: silu
   initial_noise: 0.8
 

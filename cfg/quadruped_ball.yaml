@@ -9,4 +9,4 @@ observations:
   goal: {noise: 0.02}
 
 train:
-  max_iterations: 300
+  max_iterations: 600

@@ -29,10 +29,9 @@ observations:
   jump_so_far: {groups: [critic]}
 
 train:
-  max_iterations: 250
+  max_iterations: 550
   gamma: 0.97
   initial_noise: 0.7
-  entropy_weight: 0.003
 
 play:
   episode_length: 100

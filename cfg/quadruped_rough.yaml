@@ -33,6 +33,8 @@ observations:
 
 train:
   max_iterations: 900
+  rollout_steps: 8
+  minibatches: 4
   gamma: 0.97
   entropy_weight: 0.004
   actor_layers: [192, 96, 64]

@@ -5,8 +5,14 @@ import pytest
 import torch
 
 from vecrl.cli import main
+from vecrl.sim.devices import default_device
 
 torch.set_num_threads(1)  # the tensors here are small, and idle threads would spin on the physics' cores
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and default_device()[0].type != "cuda":
+        pytest.skip("there is no GPU")
 
 
 @pytest.fixture

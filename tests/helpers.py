@@ -3,7 +3,6 @@ import math
 from pathlib import Path
 
 import pytest
-import trimesh
 
 import vecrl
 
@@ -12,6 +11,8 @@ QUADRUPED = ROOT / "tasks/assets/quadruped.urdf"
 CARTPOLE = ROOT / "tasks/assets/cartpole.urdf"
 DRIFTER = ROOT / "tests/env/drifter.py"
 G = 9.81
+
+needs_gpu = pytest.mark.gpu
 
 
 def real_robot(name):
@@ -85,6 +86,8 @@ def write_mjcf(folder, bodies, rest=""):
 
 def solid(folder, kind, radius, half_height, mass):
     """A one-shape asset. The hull is a prism of 12 sides, two of which face along y at `radius`."""
+    import trimesh  # a machine that runs only the GPU's tests may lack it
+
     if kind == "sphere":
         return vecrl.sphere(radius, mass)
     if kind == "box":

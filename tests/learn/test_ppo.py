@@ -1,8 +1,12 @@
+import copy
+
 import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
+from vecrl import reads
 from vecrl.config.settings import TrainSettings
+from vecrl.learn import ppo as ppo_module
 from vecrl.learn.normalizer import Normalizer
 from vecrl.learn.ppo import PPO
 from vecrl.learn.rollout import advantages
@@ -30,7 +34,10 @@ def learner(env, **settings):
     return PPO(env.observations, 2, TrainSettings(**small | settings), seed=0)
 
 
-def test_a_time_out_bootstraps_from_the_final_observation_and_a_fall_does_not():
+@pytest.mark.parametrize("free_devices", [{"cpu"}, set()], ids=["as on a CPU", "as on a GPU"])
+def test_a_time_out_bootstraps_from_the_final_observation_and_a_fall_does_not(free_devices, monkeypatch):
+    monkeypatch.setattr(reads, "FREE_DEVICES", free_devices)
+
     class Ending:
         observations = dict.fromkeys(("actor", "critic"), torch.full((3, 1), 5.0))
 
@@ -40,9 +47,9 @@ def test_a_time_out_bootstraps_from_the_final_observation_and_a_fall_does_not():
             return after, torch.ones(3), fell, timed_out, {"final_observations": final}
 
     raw = {"normalize_observations": False, "normalize_values": False}
-    ppo = learner(Ending(), rollout_steps=1, minibatches=1, gamma=0.99, **raw)
-    ppo.networks.critic = torch.nn.Identity()  # the value is the observation
-    ppo.collect(Ending(), 1)
+    ppo = learner(Ending(), rollout_steps=1, minibatches=1, gamma=0.99, critic_layers=(), **raw)
+    ppo.networks.critic[0].weight.fill_(1)  # the value is the observation
+    ppo.collect(Ending())
     assert ppo.prepare_batch().returns.flatten().tolist() == pytest.approx([10.9, 1, 1])
 
 
@@ -64,50 +71,78 @@ def test_advantages_equal_the_sum_that_defines_them():
 
 def test_each_action_is_paired_with_its_observation_and_the_first_ratio_is_one():
     env = Guessing()
-    ppo = learner(env)
+    ppo = learner(env, minibatches=1)
     for iteration in range(3):
-        ppo.collect(env, iteration)
+        ppo.begin(iteration)
+        ppo.collect(env)
         for step, (observation, action) in enumerate(env.seen[-8:]):
             assert torch.equal(ppo.rollout.actor_observations[step], observation)
             assert torch.equal(ppo.rollout.actions[step], action)
         batch = ppo.prepare_batch()
-        surrogate, _, kl = ppo.losses(batch._replace(advantages=torch.ones(512)), ppo.networks.log_std.detach())
+        surrogate, _, kl = ppo.add_gradients(batch._replace(advantages=torch.ones(512)), ppo.networks.log_std.detach())
         assert [surrogate.item(), kl.item()] == pytest.approx([-1, 0], abs=1e-6)
         ppo.update()
 
 
-def test_the_losses_match_torchs_distributions():
+@pytest.mark.parametrize("activation", ["elu", "relu", "silu", "tanh"])
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.1)])
+def test_losses_and_gradients_match_torchs_distributions_and_autograd(activation, precision, tolerance):
     env = Guessing()
-    ppo = learner(env)
-    ppo.collect(env, 1)
-    batch, old_log_std = ppo.prepare_batch(), ppo.networks.log_std.detach().clone()
-    ppo.networks.log_std.data += torch.tensor([0.2, -0.1])
-    ppo.networks.actor[-1].bias.data += 0.3
+    weights = {"value_weight": 0.7, "entropy_weight": 0.03}
+    ppo = learner(env, activation=activation, precision=precision, actor_layers=(16, 8), minibatches=1, **weights)
+    ppo.collect(env)
+    batch, old_log_std = ppo.prepare_batch(), ppo.networks.log_std.clone()
+    ppo.networks.log_std += torch.tensor([0.2, -0.1])
+    ppo.networks.actor[-1].weight.normal_(0, 0.2, generator=env.generator)
+
+    twin = copy.deepcopy(ppo.networks).requires_grad_(True)
+    twin.zero_grad()
     old = Normal(batch.means, old_log_std.exp())
-    new = Normal(ppo.networks.actor(batch.actor_observations), ppo.networks.log_std.exp())
+    new = Normal(twin.actor(batch.actor_observations), twin.log_std.exp())
     ratio = (new.log_prob(batch.actions) - old.log_prob(batch.actions)).sum(1).exp()
     clipped = torch.where(batch.advantages > 0, ratio.clamp_max(1.2), ratio.clamp_min(0.8))
-    surrogate, _, kl = ppo.losses(batch, old_log_std)
-    torch.testing.assert_close(surrogate, -(clipped * batch.advantages).mean())
-    torch.testing.assert_close(kl, kl_divergence(old, new).sum(1).mean())
+    assert 0.1 < (clipped != ratio).float().mean() < 0.9
+    surrogate = -(clipped * batch.advantages).mean()
+    value_loss = (twin.critic(batch.critic_observations) - batch.returns).square().mean()
+    (surrogate + 0.7 * value_loss - 0.03 * new.entropy().sum(1).mean()).backward()
+
+    expected = torch.stack([surrogate, value_loss, kl_divergence(old, new).sum(1).mean()])
+    torch.testing.assert_close(ppo.add_gradients(batch, old_log_std), expected, rtol=tolerance, atol=1e-5)
+    for ours, theirs in zip(ppo.networks.parameters(), twin.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() <= tolerance * theirs.grad.norm()
 
 
-def test_it_learns_to_guess():
+def test_a_minibatch_in_pieces_gives_the_same_update(monkeypatch):
+    def updated():
+        env = Guessing()
+        ppo = learner(env, epochs=1, minibatches=3)
+        ppo.begin(1)
+        ppo.collect(env)
+        return ppo.update(), ppo.state_dict()
+
+    whole = updated()
+    monkeypatch.setattr(ppo_module, "CPU_ROWS", 50)
+    torch.testing.assert_close(updated(), whole)
+
+
+@pytest.mark.parametrize("settings", [{}, {"optimizer": "muon"}, {"precision": "bfloat16"}], ids=str)
+def test_it_learns_to_guess(settings):
     env = Guessing()
-    ppo = learner(env, gamma=0.0)
+    ppo = learner(env, gamma=0.0, **settings)
     for iteration in range(60):
-        ppo.collect(env, iteration)
+        ppo.begin(iteration)
+        ppo.collect(env)
         ppo.update()
     assert (ppo.networks.act(env.state) - env.state).abs().mean() < 0.1
 
 
 @pytest.mark.parametrize(("target_kl", "expected"), [(1e-12, 1e-3 / 1.5), (1e3, 1.5e-3), (None, 1e-3)])
-def test_the_learning_rate_follows_the_kl_and_is_the_one_that_adam_uses(target_kl, expected):
+def test_the_learning_rate_follows_the_kl(target_kl, expected):
     env = Guessing()
     ppo = learner(env, target_kl=target_kl)
-    ppo.collect(env, 1)
+    ppo.collect(env)
     assert ppo.update()["learning_rate"].item() == pytest.approx(expected)
-    assert ppo._optimizer.param_groups[0]["lr"].item() == pytest.approx(expected)
+    assert ppo.optimizer.learning_rate.item() == pytest.approx(expected)
 
 
 def test_a_normalizer_holds_the_moments_of_all_that_it_has_seen():

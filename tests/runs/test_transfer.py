@@ -17,6 +17,10 @@ from vecrl.runs.transfer import shaping_settings, transfer
 TINY = ("--num_envs", 16, "--max_iterations", 2)
 
 
+def value(networks, observations):
+    return networks.value_normalizer.restore(networks.critic(networks.critic_normalizer(observations)))
+
+
 @pytest.fixture
 def donor(cli):
     cli("train", "--task", "Quadruped", *TINY, "train.actor_layers=[16]")
@@ -46,7 +50,7 @@ def assert_same_actions(donor, task, networks, critic=True):
         )
         if critic:
             torch.testing.assert_close(
-                networks.value(also["critic"]), original.value(seen["critic"]), atol=0.05, rtol=0
+                value(networks, also["critic"]), value(original, seen["critic"]), atol=0.05, rtol=0
             )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from vecrl.cli.arguments import parse_arguments
 from vecrl.cli.failures import report_failure
+from vecrl.cli.process import tune_process
 from vecrl.errors import printable
 
 
@@ -19,8 +20,7 @@ class _PlainText(logging.Formatter):
 
 def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     """Runs `command`, or else the one that `argv` starts with. Returns the exit status."""
-    # Torch's idle threads spin for milliseconds by default, on the very cores that physics is about to need.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    tune_process()
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainText())
     logging.basicConfig(handlers=[handler])

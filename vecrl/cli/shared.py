@@ -10,21 +10,40 @@ from vecrl.env.loader import config_class
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, printable
 from vecrl.locomotion.robot import RobotConfig, yaml_overrides
+from vecrl.pool import usable_cores
+from vecrl.runs.ranks import Place
 from vecrl.sim.devices import default_device, resolve_device
 
+ALONE = Place()
 
-def choose_devices(arguments: argparse.Namespace) -> tuple[torch.device, torch.device]:
-    """Returns the simulator's and the learner's, and prints which they are and why."""
-    if arguments.sim_device is None:
-        sim_device, reason = default_device()
+
+def choose_devices(arguments: argparse.Namespace, place: Place = ALONE) -> tuple[torch.device, torch.device]:
+    """Returns the simulator's and the learner's, and prints which they are and why. Also settles `num_threads`."""
+    if arguments.sim_device is not None:
+        sim_device, reason = resolve_device(_own_card(arguments.sim_device, place)), "as --sim_device asks"
     else:
-        sim_device, reason = resolve_device(arguments.sim_device), "as --sim_device asks"
-    rl_device = sim_device if arguments.rl_device is None else resolve_device(arguments.rl_device, for_physics=False)
-    if arguments.num_threads:
-        torch.set_num_threads(arguments.num_threads)
+        sim_device, reason = default_device()
+        if sim_device.type == "cuda" and place.count > 1:
+            sim_device = resolve_device(_own_card("cuda", place))
+    rl_device = sim_device
+    if arguments.rl_device is not None:
+        rl_device = resolve_device(_own_card(arguments.rl_device, place), for_physics=False)
+    cores = max(usable_cores() // place.local_count, 1)
+    if arguments.num_threads is None and place.count > 1:  # torchrun would leave torch one thread
+        arguments.num_threads = cores
+    torch.set_num_threads(arguments.num_threads or min(torch.get_num_threads(), cores))
     learner = "" if rl_device == sim_device else f"; networks on {rl_device} (as --rl_device asks)"
     print(f"Device: {sim_device} ({reason}){learner}", flush=True)
     return sim_device, rl_device
+
+
+def _own_card(requested: str, place: Place) -> str:
+    if requested.lower().startswith("cuda:") and place.local_count > 1:
+        raise VecrlError(
+            f"{place.local_count} ranks on this machine cannot share {requested}. Pass cuda, which gives each rank "
+            "its own card, and choose the cards with CUDA_VISIBLE_DEVICES."
+        )
+    return f"cuda:{place.local_rank}" if requested.lower() == "cuda" else requested
 
 
 def all_overrides(arguments: argparse.Namespace, task_class: type[VecTask], keys: dict[str, str]) -> dict[str, Any]:

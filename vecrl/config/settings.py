@@ -16,6 +16,7 @@ Fraction = Annotated[float, Range(at_least=0, at_most=1)]
 Count = Annotated[int, Range(at_least=1)]
 Seed = Annotated[int, Range(at_least=0, at_most=2**63 - 1)]
 Activation = Literal["elu", "relu", "silu", "tanh"]
+Precision = Literal["float32", "bfloat16", "auto"]
 Parameter = Literal[
     "friction", "mass", "com", "stiffness", "damping", "motor_strength", "armature", "joint_damping", "joint_friction"
 ]
@@ -65,6 +66,8 @@ class TrainSettings:
     rollout_steps: Count = 16  # per environment and iteration
     epochs: Count = 4
     minibatches: Count = 4  # per epoch
+    optimizer: Literal["adam", "muon"] = "adam"  # muon is for the hidden layers; the rest follow Adam
+    precision: Precision = "float32"  # of the layers in training; auto is bfloat16 on a CPU that has it
     learning_rate: Positive = 1e-3  # the first one, if target_kl is set
     target_kl: Positive | None = 0.01  # the learning rate adapts to keep each update near this
     gamma: Fraction = 0.99
@@ -80,6 +83,7 @@ class TrainSettings:
     normalize_observations: bool = True
     normalize_values: bool = True
     stagger_episodes: bool = True  # shorten each first episode at random, so that time-outs do not come all at once
+    cuda_graphs: bool = True  # on a GPU, replay each rollout and each update as one graph
     save_interval: Count = 100  # iterations between checkpoints
     keep_checkpoints: Count | None = 3  # the latest, beside the best; unset keeps all
     max_fault_rate: Fraction = 1e-4  # of steps; a run that stays above it stops

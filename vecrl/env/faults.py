@@ -9,15 +9,15 @@ from dataclasses import dataclass
 
 import torch
 
+from vecrl.env.kernels import LARGEST
 from vecrl.env.observations import Slot
 from vecrl.env.terms import Terms
 from vecrl.physics.layout import PARAMETERS, STATE
-from vecrl.sim.devices import largest_on_cpu, read_on_cpu
+from vecrl.reads import largest_on_cpu, read_on_cpu, reads_are_free
 from vecrl.sim.sim import Sim
 
 logger = logging.getLogger(__name__)
 
-LARGEST = 1e15  # of a term; squares of larger ones would overflow the normalisers
 FARTHEST = 1e7  # m or rad
 
 
@@ -42,13 +42,14 @@ class Faults:
         self._parameters = table[len(self._before) : len(self._before) + sim._model.layout.row_count(PARAMETERS)]
         self._positions, self._speeds = table[: rows["dof_pos"].stop], table[rows["dof_vel"]]
         self._motion = sim._table.memory[: rows["dof_vel"].stop]  # both, as one piece of memory
-        self._reads_are_free = sim.device.type == "cpu"
+        self._reads_are_free = reads_are_free(sim.device)
         self.steps = torch.zeros((), dtype=torch.int64, device=sim.device)
-        self._count = torch.zeros_like(self.steps)
+        self.count = torch.zeros_like(self.steps)
         # For each place that can go bad: the first fault's numbers there, and what they belong to.
         self._first: dict[str, torch.Tensor] = {}
         self._names: dict[str, list[str]] = {}
         self._announced: set[str] = set()
+        self.announces_early = True  # on a GPU, for a caller who never collects
         self.envs = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)  # those of this step
         self._unsettled = torch.zeros_like(self.envs)  # those found since the last `settle`
         self._any_on_host = torch.zeros((), dtype=torch.bool, device="cpu", pin_memory=self.envs.is_cuda)
@@ -56,7 +57,7 @@ class Faults:
     def before_physics(self) -> None:
         self.steps += 1
         self.envs.copy_(self._unsettled)  # an episode whose first observation was bad ends with its first step
-        if not (self._reads_are_free or self._announced) and read_on_cpu(self._any_on_host):
+        if self.announces_early and not (self._reads_are_free or self._announced) and read_on_cpu(self._any_on_host):
             self._announce()
         self._before.copy_(self._state)
 
@@ -80,11 +81,10 @@ class Faults:
             weighted.masked_fill_(self.envs, 0)
             total.masked_fill_(self.envs, 0)
 
-    def screen_observations(self, groups: Terms) -> Terms:
+    def screen_observations(self, groups: Terms, unsound: Terms) -> Terms:
         """Zeroes the rows that are bad."""
         for group, tensor in groups.items():
-            if not self._surely_within(tensor, LARGEST):
-                bad = ~(torch.linalg.vector_norm(tensor, dim=1) < LARGEST)
+            if self._may_have(bad := unsound[group]):
                 culprits = [f"the observation '{slot.name}'" for slot in self._layout[group] for _ in range(slot.width)]
                 self._note(bad, f"group {group}", tensor, culprits)
                 tensor.masked_fill_(bad[:, None], 0)
@@ -93,15 +93,15 @@ class Faults:
     def settle(self) -> torch.Tensor:
         """Returns the mask of the environments whose episodes must end with this step."""
         self._unsettled.zero_()
-        if not self._reads_are_free:
-            self._any_on_host.copy_(self._count > 0, non_blocking=True)
+        if self.announces_early and not self._reads_are_free:
+            self._any_on_host.copy_(self.count > 0, non_blocking=True)
         return self.envs.clone()
 
     def collect(self) -> tuple[int, Fault | None]:
         """How many there were since the last call, and the first of them."""
-        count = int(self._count)
+        count = int(self.count)
         fault = self._announce() if count else None
-        self._count.zero_()
+        self.count.zero_()
         return count, fault
 
     def _surely_within(self, tensor: torch.Tensor, limit: float) -> bool:
@@ -116,7 +116,7 @@ class Faults:
         if not self._may_have(bad):
             return False
         fresh = bad & ~self.envs
-        is_first, env = (self._count == 0) & fresh.any(), fresh.byte().argmax()[None]
+        is_first, env = (self.count == 0) & fresh.any(), fresh.byte().argmax()[None]
         self._names.setdefault(place, names)
         found = {
             "where": torch.stack([env[0], self.steps, torch.full_like(self.steps, list(self._names).index(place))]),
@@ -129,7 +129,7 @@ class Faults:
                 with torch.inference_mode(False):
                     self._first[name] = torch.zeros(value.shape, dtype=value.dtype, device=value.device)
             torch.where(is_first, value, self._first[name], out=self._first[name])
-        self._count += fresh.sum()
+        self.count += fresh.sum()
         self.envs |= bad
         self._unsettled |= fresh
         if self._reads_are_free:

@@ -1,15 +1,19 @@
 """Assembles a task's observation terms into one tensor per group, with scale, noise and history."""
 
 import difflib
+import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import torch
 
 from vecrl.config.settings import ObservationSettings
-from vecrl.env.random import Random
+from vecrl.env import kernels
+from vecrl.env.random import Random, place_keys
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError, suggest
+from vecrl.physics.engine import row_stride
+from vecrl.sim.launch import Launch
 
 LEARNER_GROUPS = ("actor", "critic")
 
@@ -38,50 +42,62 @@ class Observations:
                 raise VecrlError(
                     f"observations.{name} is set, but compute_observations has no such term. {suggest(name, terms)}"
                 )
-        self._random = random
         self._settings = {name: settings.get(name, ObservationSettings()) for name in terms}
         self._sizes = {name: value.shape[1] for name, value in terms.items()}
         self.layout: dict[str, list[Slot]] = {group: [] for group in LEARNER_GROUPS}
-        # Per group and term with a history: every frame, as last observed.
-        self.frames: dict[tuple[str, str], torch.Tensor] = {}
         for name, term in self._settings.items():
             for group in dict.fromkeys(term.groups):
                 self.layout.setdefault(group, []).append(Slot(name, self._sizes[name], term.history))
-                if term.history > 1:
-                    self.frames[group, name] = terms[name].new_zeros(len(terms[name]), term.history, self._sizes[name])
         for group, slots in self.layout.items():
             if not sum(slot.size for slot in slots):
                 raise VecrlError(f"The {group} observes nothing. Return a term from compute_observations that it sees.")
 
-    def age(self) -> None:
-        """Makes room for a new frame."""
-        for frames in self.frames.values():
-            frames.copy_(frames.roll(1, dims=1))
+        keys, num_envs = random._keys, len(random._keys)
+        # Environments last, as in the simulator, whose rows are then copied whole.
+        self._terms = torch.zeros(sum(self._sizes.values()), row_stride(num_envs), device=keys.device)[:, :num_envs]
+        self._rows = [rows.T for rows in self._terms.split(list(self._sizes.values()))]
+        self._forgotten = torch.zeros_like(keys, dtype=torch.bool)
+        self._groups: Terms = {}
+        # Per group: the environments with a number that is not finite, or is huge.
+        self.unsound = {group: torch.zeros_like(self._forgotten) for group in self.layout}
+        # Per group and term with a history: every frame, as last observed.
+        self.frames: dict[tuple[str, str], torch.Tensor] = {}
+        self._launches: dict[bool, list[Launch]] = {False: [], True: []}
+        for group in self.layout:
+            self._prepare(group, keys)
 
     def forget(self, envs: torch.Tensor) -> None:
-        for frames in self.frames.values():
-            frames.masked_fill_(envs[:, None, None], 0)
+        """The next `assemble` clears their histories."""
+        self._forgotten |= envs
 
-    def assemble(self, terms: Terms) -> Terms:
-        """Returns new tensors. Between two calls of `age`, an environment's noise stays the same."""
-        clean, noisy = {}, {}
-        for name, term in self._settings.items():
-            value = terms[name]
-            if value.shape[1] != self._sizes[name]:
+    def assemble(self, terms: Terms, ages: bool = False) -> Terms:
+        """Returns new tensors. `ages` first makes room for a new frame. Within a step, the noise stays the same."""
+        for name, size in self._sizes.items():
+            if terms[name].shape[1] != size:
                 raise VecrlError(
-                    f"compute_observations: '{name}' had {self._sizes[name]} numbers and now has {value.shape[1]}. "
+                    f"compute_observations: '{name}' had {size} numbers and now has {terms[name].shape[1]}. "
                     "Its size must not change."
                 )
-            clean[name] = noisy[name] = value if term.scale == 1 else value * term.scale
-            if term.noise:
-                with self._random._within(f"noise of {name}"):
-                    noisy[name] = (value + self._random.uniform(-term.noise, term.noise, value.shape[1])) * term.scale
-        return {group: self._group(group, clean if group == "critic" else noisy) for group in self.layout}
+        torch._foreach_copy_(self._rows, [terms[name] for name in self._sizes])
+        for launch in self._launches[ages]:
+            launch()
+        self._forgotten.zero_()
+        return {group: tensor.clone() for group, tensor in self._groups.items()}
 
-    def _group(self, group: str, values: Terms) -> torch.Tensor:
-        parts = []
-        for slot in self.layout[group]:
+    def _prepare(self, group: str, keys: torch.Tensor) -> None:
+        slots, device = self.layout[group], keys.device
+        tensor = self._groups[group] = torch.zeros(len(keys), sum(slot.width for slot in slots), device=device)
+        for slot, columns in zip(slots, tensor.split([slot.width for slot in slots], dim=1), strict=True):
             if slot.history > 1:
-                self.frames[group, slot.name][:, 0] = values[slot.name]
-            parts.append(self.frames[group, slot.name].flatten(1) if slot.history > 1 else values[slot.name])
-        return torch.cat(parts, dim=1).contiguous()
+                self.frames[group, slot.name] = columns.unflatten(1, (slot.history, slot.size))
+        first_rows = dict(zip(self._sizes, itertools.accumulate(self._sizes.values(), initial=0), strict=False))
+        settings = [self._settings[slot.name] for slot in slots]
+        tables = (
+            torch.cat([place_keys(f"/noise of {name}", 0, size) for name, size in self._sizes.items()]),
+            torch.tensor([(first_rows[slot.name], slot.size, slot.history) for slot in slots], dtype=torch.int32),
+            torch.tensor([(term.scale, term.noise * (group != "critic")) for term in settings], dtype=torch.float32),
+        )
+        inputs = self._terms, keys, *(table.to(device) for table in tables)
+        for ages, launches in self._launches.items():
+            outputs = self._forgotten, tensor, self.unsound[group]
+            launches.append(Launch(kernels.assemble, len(keys), *inputs, int(ages), *outputs))

@@ -1,6 +1,5 @@
 """Counter-based random numbers: a draw is a hash, so there is no generator whose state could drift."""
 
-import functools
 import math
 import zlib
 from collections.abc import Iterator, Sequence
@@ -10,11 +9,15 @@ from typing import Any
 import torch
 
 from vecrl import checks
+from vecrl.env import kernels
 from vecrl.errors import VecrlError
+from vecrl.sim.launch import Launch
 from vecrl.sim.writes import as_floats
 
 Shape = int | Sequence[int] | None
 Bound = float | Sequence[float] | torch.Tensor
+
+MOST_LAUNCHES = 4096  # kept; only draws outside a step can have ever new places
 
 
 class Random:
@@ -29,12 +32,15 @@ class Random:
         self._env_keys = _mix(_mix(torch.arange(num_envs, dtype=torch.int32)) + seed_key).to(device)
         self._counters = torch.zeros_like(self._env_keys)
         self._keys = torch.zeros_like(self._env_keys)
+        self._find_keys = Launch(kernels.find_keys, num_envs, self._env_keys, self._counters, self._keys)
+        self._launches: dict[tuple[str, int, int, int], Launch] = {}
+        self._scratch: dict[int, torch.Tensor] = {}  # by the number of columns
         self._hook, self._draws = "", 0
         self._advance(0)
 
     def uniform(self, low: Bound = 0.0, high: Bound = 1.0, shape: Shape = None) -> torch.Tensor:
         start, end, row = self._arguments("uniform", low, high, shape)
-        return start + (end - start) * (self._bits(row, 24) * 2.0**-24)
+        return (self._bits(row, 24) * kernels.UNIT).mul_(end - start).add_(start)
 
     def normal(self, mean: Bound = 0.0, std: Bound = 1.0, shape: Shape = None) -> torch.Tensor:
         centre, spread, row = self._arguments("normal", mean, std, shape)
@@ -51,7 +57,7 @@ class Random:
 
     def _advance(self, amount: int | torch.Tensor) -> None:
         self._counters += amount
-        self._keys.copy_(_mix(self._env_keys ^ _mix(self._counters)))
+        self._find_keys()
         if not self._hook:
             self._draws = 0
 
@@ -66,10 +72,21 @@ class Random:
             self._hook, self._draws = outer
 
     def _bits(self, row: tuple[int, ...], count: int) -> torch.Tensor:
-        place = _place_keys(self._hook, self._draws, math.prod(row), self._device)
+        """The result lasts until the next draw."""
+        columns = math.prod(row)
+        if columns not in self._scratch:
+            with torch.inference_mode(False):
+                self._scratch[columns] = self._keys.new_empty(len(self._keys), columns)
+        bits, place = self._scratch[columns], (self._hook, self._draws, columns, count)
+        launch = self._launches.get(place)
+        if launch is None:
+            places = place_keys(*place[:3]).to(self._device)
+            launch = Launch(kernels.draw_bits, len(bits), self._keys, places, 2**count - 1, bits)
+            if self._hook or len(self._launches) < MOST_LAUNCHES:
+                self._launches[place] = launch
+        launch()
         self._draws += 1
-        bits = _mix(self._keys[:, None] + place) & (2**count - 1)
-        return bits.view(len(self._keys), *row)
+        return bits.view(len(bits), *row)
 
     def _arguments(self, method: str, first: Any, second: Any, shape: Shape) -> tuple[Any, Any, tuple[int, ...]]:
         what = f"random.{method}"
@@ -92,10 +109,10 @@ def _row_shape(shape: Shape) -> tuple[int, ...]:
     return tuple(checks.integer("random: shape", size, at_least=0) for size in sizes)
 
 
-@functools.lru_cache(maxsize=1024)
-def _place_keys(hook: str, draw: int, columns: int, device: torch.device) -> torch.Tensor:
+def place_keys(hook: str, draw: int, columns: int) -> torch.Tensor:
+    """What tells each column of one draw from every other number of the same environment and step."""
     place = _int32(zlib.crc32(f"{hook}:{draw}".encode()))
-    return _mix(_mix(torch.arange(columns, dtype=torch.int32)) ^ place).to(device)
+    return _mix(_mix(torch.arange(columns, dtype=torch.int32)) ^ place)
 
 
 def _int32(value: int) -> int:
@@ -103,7 +120,7 @@ def _int32(value: int) -> int:
 
 
 def _mix(x: torch.Tensor) -> torch.Tensor:
-    """A 32-bit hash with the constants of Wellons's lowbias32. The masks make torch's shifts unsigned."""
+    """`kernels.mix`, for the keys that are made once. The masks make torch's shifts unsigned."""
     x = x ^ (x >> 16).bitwise_and_(0xFFFF)
     x *= 0x7FEB352D
     x ^= (x >> 15).bitwise_and_(0x1FFFF)

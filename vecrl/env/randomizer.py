@@ -1,6 +1,7 @@
 """Draws the parameters that the `randomize` settings name, at every reset and always from their nominal values."""
 
 import logging
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
@@ -9,9 +10,11 @@ import torch
 
 from vecrl import checks
 from vecrl.config.settings import Parameter, RandomizeSettings
-from vecrl.env.random import Random
+from vecrl.env import kernels
+from vecrl.env.random import Random, place_keys
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.actor import Actor
+from vecrl.sim.launch import Launch
 from vecrl.sim.sim import Sim
 
 logger = logging.getLogger(__name__)
@@ -20,6 +23,7 @@ ROOT = "$root"  # as a regular expression it matches nothing, so it hides no lin
 ON_BODIES = ("friction", "mass", "com")
 REWEIGHING = ("mass", "com", "armature")
 ABOVE_ZERO = ("mass", "motor_strength")
+OPERATIONS = {"scale": kernels.SCALE, "add": kernels.ADD, "set": kernels.SET}
 FIELDS = {"stiffness": "drive_stiffness", "damping": "drive_damping", "motor_strength": "drive_strength"}
 
 
@@ -28,10 +32,10 @@ class Change:
     name: str
     operation: str
     bounds: tuple[float, float]
-    rows: torch.Tensor  # of its `Varied`
+    rows: list[int]  # of its `Varied`
     shape: tuple[int, ...]  # of one environment's draw
 
-    def apply(self, values: torch.Tensor, draw: torch.Tensor | float) -> None:
+    def apply(self, values: torch.Tensor, draw: float) -> None:
         if self.operation == "scale":
             values[self.rows] *= draw
         elif self.operation == "add":
@@ -44,35 +48,28 @@ class Varied:
     """One parameter of one actor. Tensors have the environment last, as the simulator's memory does."""
 
     def __init__(self, actor: Actor, parameter: str, entries: Mapping[str, RandomizeSettings]) -> None:
-        self._memory = actor._fields[FIELDS.get(parameter, parameter)].movedim(0, -1)
+        field = actor._fields[FIELDS.get(parameter, parameter)]
         chosen = {name: _columns(f"randomize.{name}", actor, parameter, entry) for name, entry in entries.items()}
         columns = sorted({column for each in chosen.values() for column in each})
-        self._columns = torch.tensor(columns, device=self._memory.device)
-        self._nominal = self._memory[self._columns]
-        self._changes = []
-        lowest = self._nominal.clone()
+        self.rows = actor._sim._table.rows_of(field)[columns]
+        self.nominal = field.movedim(0, -1)[columns]
+        self.changes = []
+        lowest = self.nominal.clone()
         for name, entry in entries.items():
-            rows = self._columns.new_tensor([columns.index(column) for column in chosen[name]])
-            shape = (1 if entry.together else len(rows), *self._memory.shape[1:-1])
+            rows = [columns.index(column) for column in chosen[name]]
+            shape = (1 if entry.together else len(rows), *field.shape[2:])
             change = Change(name, *_operation(name, entry), rows, shape)
             if change.operation == "scale" and not lowest[rows].any():
                 logger.warning("randomize.%s scales a %s of zero, so it changes nothing.", name, parameter)
             low, high = change.bounds
-            if change.operation == "set" and parameter in FIELDS and not low <= self._nominal[rows].mean() <= high:
+            if change.operation == "set" and parameter in FIELDS and not low <= self.nominal[rows].mean() <= high:
                 logger.warning("randomize.%s leaves out the nominal %s, which play and exports use.", name, parameter)
             change.apply(lowest, change.bounds[0])
             if parameter != "com" and (lowest <= 0 if parameter in ABOVE_ZERO else lowest < 0).any():
                 raise VecrlError(f"randomize.{name} could take a {parameter} to {lowest.min():g}. Raise its lower end.")
-            self._changes.append(change)
+            self.changes.append(change)
         if parameter == "friction":  # the setter says where an MJCF file's rules would hide it
-            actor.set_parameters(friction=self._nominal.T, bodies=columns)
-
-    def draw(self, random: Random, envs: torch.Tensor) -> None:
-        values = self._nominal.clone()
-        for change in self._changes:
-            with random._within(f"randomize.{change.name}"):
-                change.apply(values, random.uniform(*change.bounds, change.shape).movedim(0, -1))
-        self._memory[self._columns] = torch.where(envs, values, self._memory[self._columns])
+            actor.set_parameters(friction=self.nominal.T, bodies=columns)
 
 
 class Randomizer:
@@ -88,17 +85,39 @@ class Randomizer:
             if actor not in sim.actor_names:
                 raise VecrlError(f"randomize.{name}.actor cannot be '{actor}'. {suggest(actor, sim.actor_names)}")
             groups.setdefault((actor, parameter), {})[name] = entry
-        self._varied = [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
+        varied = [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
         self._reweighs = any(parameter in REWEIGHING for _, parameter in groups)
         self._needs_weights = sim._table.fields["needs_weights"][:, 0]
-        self._random = random
+        self._chosen = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)
+        self._launch = _launch_of(varied, self._chosen, random, sim) if varied else None
 
     def draw(self, envs: torch.Tensor) -> None:
         """The reset that must follow brings the simulator up to date."""
-        for varied in self._varied:
-            varied.draw(self._random, envs)
+        if self._launch:
+            self._chosen.copy_(envs)
+            self._launch()
         if self._reweighs:
             self._needs_weights.copy_(envs)
+
+
+def _launch_of(varied: list[Varied], chosen: torch.Tensor, random: Random, sim: Sim) -> Launch:
+    """Flattens every change into one for each row of the simulator's table."""
+    changes, ranges = [], []
+    for each in varied:
+        for change in each.changes:
+            rows, (low, high) = each.rows[change.rows], change.bounds
+            places = place_keys(f"/randomize.{change.name}", 0, math.prod(change.shape)).view(change.shape)
+            for row, place in zip(rows.flatten().tolist(), places.expand_as(rows).flatten().tolist(), strict=True):
+                changes.append((row, OPERATIONS[change.operation], place))
+                ranges.append((low, high - low))
+    tables = (
+        torch.cat([each.rows.flatten() for each in varied]).int(),
+        torch.cat([each.nominal.flatten(0, -2) for each in varied]),
+        torch.tensor(changes, dtype=torch.int32),
+        torch.tensor(ranges, dtype=torch.float32),
+    )
+    on_device = (table.to(sim.device) for table in tables)
+    return Launch(kernels.randomize, sim.num_envs, chosen, random._keys, *on_device, sim._table.memory)
 
 
 def main_actor(sim: Sim) -> Actor:
@@ -107,7 +126,7 @@ def main_actor(sim: Sim) -> Actor:
 
 
 def _operation(name: str, entry: RandomizeSettings) -> tuple[str, tuple[float, float]]:
-    given = {key: bounds for key in ("scale", "add", "set") if (bounds := getattr(entry, key))}
+    given = {key: bounds for key in OPERATIONS if (bounds := getattr(entry, key))}
     if len(given) != 1:
         raise VecrlError(
             f"randomize.{name} needs exactly one of scale, add and set, as [low, high]. It has "

@@ -50,6 +50,7 @@ class VecTask:
     reset_buf: torch.Tensor  # (envs,) bool: terminated or timed out
     rew_buf: torch.Tensor  # (envs,)
     __latest: Terms
+    __keeps_latest_in_place = False
 
     # Hooks.
 
@@ -182,8 +183,7 @@ class VecTask:
         self.progress_buf += 1
         self.__run("post_physics_step")
         truncated, weighted, info = self.__judge()
-        self.__observations.age()
-        info["final_observations"] = self.__observe()
+        info["final_observations"] = self.__observe(ages=True)
         self._faults.screen_rewards(weighted, list(self.reward_weights), self.rew_buf)
         info["faults"] = self._faults.settle()
         self.terminated |= info["faults"]
@@ -241,8 +241,18 @@ class VecTask:
         return self.__check.observations(self.__run("compute_observations"))
 
     def _observe_again(self) -> Terms:
-        self.__latest = self.__observe()
-        return dict(self.__latest)
+        observations = self.__observe()
+        if self.__keeps_latest_in_place:
+            torch._foreach_copy_(list(self.__latest.values()), list(observations.values()))
+        else:
+            self.__latest = observations
+        return dict(observations)
+
+    def _prepare_for_replay(self) -> None:
+        """From now on a step binds no new tensor, and waits for nothing."""
+        self.__latest = {group: tensor.clone() for group, tensor in self.__latest.items()}
+        self.__keeps_latest_in_place = True
+        self._faults.announces_early = False
 
     def _defines(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not getattr(VecTask, hook)
@@ -330,8 +340,9 @@ class VecTask:
         self.__observations.forget(envs)
         self.__run("reset_envs", envs)
 
-    def __observe(self) -> Terms:
-        return self._faults.screen_observations(self.__observations.assemble(self._observation_terms()))
+    def __observe(self, ages: bool = False) -> Terms:
+        groups = self.__observations.assemble(self._observation_terms(), ages)
+        return self._faults.screen_observations(groups, self.__observations.unsound)
 
     def __own_tensors(self) -> Terms:
         return (

@@ -83,8 +83,10 @@ class RewardWeights(MutableMapping[str, float]):
         self._values = dict(weights)
         self._column = torch.tensor(list(weights.values()), dtype=torch.float32, device=device)[:, None]
         self._takes_new_names = True  # until the task's setup ends
+        self._was_read = False
 
     def __getitem__(self, name: str) -> float:
+        self._was_read = True
         if name not in self._values:
             raise _UnknownReward(f"reward_weights has no '{name}'. {suggest(name, self._values)}")
         return self._values[name]

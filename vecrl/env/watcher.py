@@ -16,7 +16,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from vecrl.env.task import VecTask
-from vecrl.sim.devices import largest_on_cpu, read_on_cpu
+from vecrl.env.terms import RewardWeights
+from vecrl.reads import largest_on_cpu, read_on_cpu
 
 _READS = {"item", "tolist", "numpy", "cpu", "equal", "allclose", "is_nonzero"}
 _READS |= {"__bool__", "__int__", "__float__", "__index__", "__array__", "__format__", "__repr__", "__contains__"}
@@ -36,16 +37,14 @@ class StepWatcher(TorchFunctionMode):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        before = _snapshot(self._task)
+        before = snapshot(self._task)
         with self:
             yield
-        after = _snapshot(self._task)
-        for name in before | after:
-            old, new = before.get(name), after.get(name)
-            if isinstance(old, torch.Tensor) or isinstance(new, torch.Tensor):
-                if old is not new:
-                    self._report(f"{name} is bound to a new tensor; create it with add_state, or copy_ into it")
-            elif old is not new and old != new:
+        after = snapshot(self._task)
+        for name in changes(before, after):
+            if any(isinstance(state.get(name), torch.Tensor) for state in (before, after)):
+                self._report(f"{name} is bound to a new tensor; create it with add_state, or copy_ into it")
+            else:
                 self._report(f"{name} is a Python value that changes; keep it in a tensor from add_state")
 
     def __torch_function__(
@@ -91,7 +90,16 @@ def _calling_line(innermost: FrameType) -> str:
     return f"{innermost.f_code.co_filename}, line {innermost.f_lineno}"
 
 
-def _snapshot(task: VecTask) -> dict[str, Any]:
+def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """The paths at which two snapshots hold another tensor, or another plain value."""
+
+    def differ(old: Any, new: Any) -> bool:
+        return old is not new and (isinstance(old, torch.Tensor) or isinstance(new, torch.Tensor) or old != new)
+
+    return [name for name in {**before, **after} if differ(before.get(name), after.get(name))]
+
+
+def snapshot(task: VecTask) -> dict[str, Any]:
     """Every tensor and plain value that the task's own attributes lead to, by its path."""
     found: dict[str, Any] = {}
     seen = {id(task), id(task.sim), id(task.random), id(task.settings)}
@@ -113,10 +121,12 @@ def _snapshot(task: VecTask) -> dict[str, Any]:
         for name, value in vars(base).items():
             if not name.startswith("__"):
                 visit(f"{base.__name__}.{name}", value)
-    return found
+    return {path: value for path, value in found.items() if not path.startswith("self._faults")}
 
 
 def _children(value: Any) -> list[tuple[str, Any]]:
+    if isinstance(value, RewardWeights):
+        value = value._values  # looking one up would count as a read by the task
     if isinstance(value, Mapping):
         return [(f"[{key!r}]", item) for key, item in value.items()]
     if isinstance(value, list | tuple | set | deque):

@@ -44,9 +44,13 @@ class ActorCritic(nn.Module):
         actions: torch.Tensor = self.actor(self.actor_normalizer(observations))
         return actions
 
-    def value(self, observations: torch.Tensor) -> torch.Tensor:
-        """(..., critic_size) to (...), in the units of the reward."""
-        return self.value_normalizer.restore(self.critic(self.critic_normalizer(observations))).squeeze(-1)
+    def hidden_weights(self) -> list[list[str]]:
+        """The names of all weights but the last layers', by depth."""
+        actor, critic = (
+            [f"{name}.{index}.weight" for index in range(0, len(network) - 1, 2)]
+            for name, network in (("actor", self.actor), ("critic", self.critic))
+        )
+        return [actor[depth : depth + 1] + critic[depth : depth + 1] for depth in range(max(len(actor), len(critic)))]
 
 
 def _mlp(sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator) -> nn.Sequential:

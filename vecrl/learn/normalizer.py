@@ -3,6 +3,8 @@
 import torch
 from torch import nn
 
+from vecrl.learn.peers import ALONE, Peers
+
 MIN_DEVIATION = 1e-4
 CLIP = 10.0  # deviations; it bounds an input that never varied before
 
@@ -26,18 +28,19 @@ class Normalizer(nn.Module):
         return self.variance.sqrt().clamp_min(MIN_DEVIATION)
 
     def forward(self, values: torch.Tensor) -> torch.Tensor:
-        return (values - self.mean).div_(self.deviation).clamp_(-CLIP, CLIP) if self.enabled else values
+        return (values - self.mean).mul_(1 / self.deviation).clamp_(-CLIP, CLIP) if self.enabled else values
 
     def restore(self, normalized: torch.Tensor) -> torch.Tensor:
         return normalized * self.deviation + self.mean
 
-    def update(self, values: torch.Tensor) -> None:
-        """Merges in the moments of (samples, size), by Chan's formula."""
+    def update(self, values: torch.Tensor, peers: Peers = ALONE) -> None:
+        """Merges in the moments of (samples, size), and of as many on each peer, by Chan's formula."""
         if not self.enabled:
             return
-        mean = values.mean(0)
-        variance = (values - mean).square_().mean(0)
-        self.count += len(values)
-        share, shift = len(values) / self.count, mean - self.mean
+        mean = peers.average(values.mean(0))
+        variance = peers.average((values - mean).square_().mean(0))
+        samples = len(values) * peers.count
+        self.count += samples
+        share, shift = samples / self.count, mean - self.mean
         self.mean += share * shift
         self.variance.copy_((1 - share) * (self.variance + share * shift.square()) + share * variance)

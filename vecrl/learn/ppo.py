@@ -1,4 +1,7 @@
-"""Proximal policy optimisation (Schulman et al. 2017). Nothing here waits for the device."""
+"""Proximal policy optimisation (Schulman et al. 2017).
+
+`collect` and `update` never wait for a GPU and keep all their state in place, so each can be replayed as a graph.
+"""
 
 import hashlib
 from collections.abc import Mapping
@@ -8,12 +11,17 @@ import torch
 
 from vecrl.config.settings import TrainSettings
 from vecrl.errors import VecrlError
+from vecrl.learn.backprop import Backprop, number_type
 from vecrl.learn.networks import ActorCritic
+from vecrl.learn.optimizer import Optimizer
+from vecrl.learn.peers import ALONE, Peers
 from vecrl.learn.rollout import Env, Observations, Rollout, advantages
+from vecrl.reads import reads_are_free
 
 MAX_RATE_CHANGE = 1.5
 LEARNING_RATE_RANGE = (1e-5, 1e-2)
 LOSS_NAMES = ("surrogate_loss", "value_loss", "kl")
+CPU_ROWS = 4096  # a larger minibatch goes through the networks in pieces, so that their outputs stay in the cache
 
 
 class Batch(NamedTuple):
@@ -31,120 +39,155 @@ class Batch(NamedTuple):
 class PPO:
     """Learns on the device of `observations`, which are the environment's current ones."""
 
-    def __init__(self, observations: Observations, num_actions: int, settings: TrainSettings, seed: int) -> None:
+    def __init__(
+        self, observations: Observations, num_actions: int, settings: TrainSettings, seed: int, peers: Peers = ALONE
+    ) -> None:
         (num_envs, actor_size), critic_size = observations["actor"].shape, observations["critic"].shape[1]
-        if settings.minibatches > num_envs * settings.rollout_steps:
+        samples = num_envs * settings.rollout_steps
+        if settings.minibatches > samples:
             raise VecrlError(
                 f"train.minibatches is {settings.minibatches}, but an iteration has only "
-                f"{num_envs * settings.rollout_steps} samples. Lower it, or raise num_envs or train.rollout_steps."
+                f"{samples} samples. Lower it, or raise num_envs or train.rollout_steps."
             )
         device = observations["actor"].device
         self.settings = settings
-        self.observations = observations
         self.networks = ActorCritic(actor_size, critic_size, num_actions, settings, seed).to(device)
+        self.networks.requires_grad_(False)
+        muon = self.networks.hidden_weights() if settings.optimizer == "muon" else []
+        self.optimizer = Optimizer(self.networks, settings.learning_rate, muon)
         self.rollout = Rollout(settings.rollout_steps, observations, num_actions)
-        self.learning_rate = torch.tensor(settings.learning_rate, device=device)
-        self._optimizer = torch.optim.Adam(self.networks.parameters(), self.learning_rate, fused=True)
-        self._generator = torch.Generator(device)
-        self._seed = seed
+        self.noise, self.shuffling = torch.Generator(device), torch.Generator(device)
+        self._rows = max(-(-samples // settings.minibatches), num_envs)
+        self._rows = min(self._rows, CPU_ROWS) if device.type == "cpu" else self._rows
+        dtype = number_type(settings.precision, device)
+        self._actor, self._critic = (
+            Backprop(n, self._rows, dtype) for n in (self.networks.actor, self.networks.critic)
+        )
+        self._seed, self._peers = seed, peers
+
+    def begin(self, iteration: int) -> None:
+        """Seeding each iteration leaves no generator state to save, which would differ between devices."""
+        digest = hashlib.sha256(f"{self._seed} {iteration}".encode()).digest()
+        self.noise.manual_seed(int.from_bytes(digest[:8], "little"))
+        self.shuffling.manual_seed(int.from_bytes(digest[8:16], "little"))
 
     @torch.no_grad()
-    def collect(self, env: Env, iteration: int) -> None:
-        # Seeding each iteration leaves no generator state to save, which would differ between devices.
-        digest = hashlib.sha256(f"{self._seed} {iteration}".encode()).digest()
-        self._generator.manual_seed(int.from_bytes(digest[:8], "little"))
-        rollout = self.rollout
-        rollout.actions.normal_(generator=self._generator).mul_(self.networks.log_std.exp())
+    def collect(self, env: Env) -> None:
+        rollout, networks = self.rollout, self.networks
+        rollout.actions.normal_(generator=self.noise).mul_(networks.log_std.exp())
+        rollout.observe(rollout.latest, step=0)
         for step in range(self.settings.rollout_steps):
-            rollout.actor_observations[step] = self.observations["actor"]
-            rollout.critic_observations[step] = self.observations["critic"]
-            rollout.means[step] = self.networks.act(self.observations["actor"])
+            rollout.means[step] = self._actor.evaluate(networks.actor_normalizer(rollout.actor_observations[step]))
             rollout.actions[step] += rollout.means[step]
-            self.observations, reward, terminated, truncated, info = env.step(rollout.actions[step].clone())
+            observations, reward, terminated, truncated, info = env.step(rollout.actions[step].clone())
             rollout.rewards[step], rollout.terminated[step], rollout.truncated[step] = reward, terminated, truncated
-            ended = (terminated | truncated)[:, None]
-            final = info["final_observations"]["critic"]
-            torch.where(ended, final, self.observations["critic"], out=rollout.next_critic_observations[step])
+            rollout.final_critic_observations[step] = info["final_observations"]["critic"]
+            rollout.observe(observations, step + 1)
 
     def update(self) -> dict[str, torch.Tensor]:
         """Learns from the last rollout. Returns the mean losses, the action noise and the learning rate."""
-        settings, networks = self.settings, self.networks
+        settings, networks, optimizer = self.settings, self.networks, self.optimizer
         batch = self.prepare_batch()
-        old_log_std = networks.log_std.detach().clone()
+        old_log_std = networks.log_std.clone()
         totals = old_log_std.new_zeros(len(LOSS_NAMES))
         for _ in range(settings.epochs):
-            order = torch.randperm(len(batch.actions), generator=self._generator, device=totals.device)
-            for indices in order.tensor_split(settings.minibatches):
-                losses = self.losses(Batch(*(part.index_select(0, indices) for part in batch)), old_log_std)
-                surrogate_loss, value_loss, _ = losses
-                entropy = networks.log_std.sum()  # up to a constant
-                self._optimizer.zero_grad()
-                (surrogate_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy).backward()
-                torch.nn.utils.clip_grad_norm_(networks.parameters(), settings.max_grad_norm, foreach=True)
-                self._optimizer.step()
-                totals += torch.stack(losses).detach()
+            order = torch.randperm(len(batch.actions), generator=self.shuffling, device=totals.device)
+            for minibatch in order.tensor_split(settings.minibatches):
+                for piece in minibatch.split(self._rows):
+                    samples = Batch(*(part.index_select(0, piece) for part in batch))
+                    totals += self.add_gradients(samples, old_log_std, share=len(piece) / len(minibatch))
+                self._peers.average(optimizer.gradient)
+                optimizer.step(settings.max_grad_norm)
         # Only now, so that the update saw observations exactly as the policy did when it acted.
-        networks.actor_normalizer.update(self.rollout.actor_observations.flatten(0, 1))
-        means = dict(zip(LOSS_NAMES, totals / (settings.epochs * settings.minibatches), strict=True))
+        networks.actor_normalizer.update(self.rollout.actor_observations[:-1].flatten(0, 1), self._peers)
+        totals = self._peers.average(totals) / (settings.epochs * settings.minibatches)
+        means = dict(zip(LOSS_NAMES, totals, strict=True))
         self._adapt_learning_rate(means["kl"])
-        return means | {"action_noise": networks.log_std.detach().exp().mean(), "learning_rate": self.learning_rate}
+        return means | {"action_noise": networks.log_std.exp().mean(), "learning_rate": optimizer.learning_rate}
 
-    @torch.no_grad()
     def prepare_batch(self) -> Batch:
-        rollout, networks = self.rollout, self.networks
-        networks.critic_normalizer.update(rollout.critic_observations.flatten(0, 1))
-        # A step at a time, so that the layers' outputs stay in the cache.
-        values = torch.stack([networks.value(step) for step in rollout.critic_observations])
-        next_values = torch.stack([networks.value(step) for step in rollout.next_critic_observations])
-        discounts = self.settings.gamma, self.settings.gae_lambda
-        gains = advantages(rollout.rewards, values, next_values, rollout.terminated, rollout.truncated, *discounts)
-        returns = (gains + values).view(-1, 1)
-        networks.value_normalizer.update(returns)
+        rollout, networks, settings = self.rollout, self.networks, self.settings
+        networks.critic_normalizer.update(rollout.critic_observations[:-1].flatten(0, 1), self._peers)
+        critic_observations = networks.critic_normalizer(rollout.critic_observations)
+        values = self._values(critic_observations)
+        next_values = self._with_time_outs(values[1:])
+        ends = rollout.terminated, rollout.truncated
+        gains = advantages(rollout.rewards, values[:-1], next_values, *ends, settings.gamma, settings.gae_lambda)
+        returns = (gains + values[:-1]).view(-1, 1)
+        networks.value_normalizer.update(returns, self._peers)
+        gains -= self._peers.average(gains.mean())
+        gains /= self._peers.average(gains.square().mean()).sqrt() + 1e-8
+        squares = ((rollout.actions - rollout.means) / networks.log_std.exp()).square_().flatten(0, 1)
         return Batch(
-            networks.actor_normalizer(rollout.actor_observations).flatten(0, 1),
-            networks.critic_normalizer(rollout.critic_observations).flatten(0, 1),
+            networks.actor_normalizer(rollout.actor_observations[:-1]).flatten(0, 1),
+            critic_observations[:-1].flatten(0, 1),
             rollout.actions.flatten(0, 1),
             rollout.means.flatten(0, 1),
-            _log_probability(rollout.actions, rollout.means, networks.log_std).flatten(),
-            ((gains - gains.mean()) / (gains.std(correction=0) + 1e-8)).flatten(),
+            _log_probability(squares, networks.log_std),
+            gains.flatten(),
             networks.value_normalizer(returns),
         )
 
-    def losses(self, batch: Batch, old_log_std: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Returns the surrogate loss, the value loss, and the KL divergence from the policy that acted."""
-        networks, clip = self.networks, self.settings.clip_ratio
-        means = networks.actor(batch.actor_observations)
-        ratio = (_log_probability(batch.actions, means, networks.log_std) - batch.log_probabilities).exp()
-        surrogate = torch.minimum(ratio * batch.advantages, ratio.clamp(1 - clip, 1 + clip) * batch.advantages)
-        value_loss = torch.nn.functional.mse_loss(networks.critic(batch.critic_observations), batch.returns)
-        with torch.no_grad():
-            spread = (2 * old_log_std).exp() + (means - batch.means).square().mean(0)
-            kl = (networks.log_std - old_log_std + spread / (2 * (2 * networks.log_std).exp()) - 0.5).sum()
-        return -surrogate.mean(), value_loss, kl
+    def add_gradients(self, batch: Batch, old_log_std: torch.Tensor, share: float = 1.0) -> torch.Tensor:
+        """Adds `share` of the gradient of: surrogate loss + value_weight value loss - entropy_weight entropy.
+
+        Returns that share of the first two, and of the KL divergence from the policy that acted.
+        """
+        settings, log_std = self.settings, self.networks.log_std
+        weight, inverse_std = share / len(batch.actions), (-log_std).exp()
+
+        means = self._actor.forward(batch.actor_observations)
+        deviations = (batch.actions - means).mul_(inverse_std)
+        squares = deviations.square()
+        ratio = (_log_probability(squares, log_std) - batch.log_probabilities).exp_()
+        gain = ratio * batch.advantages
+        surrogate = torch.minimum(
+            gain, ratio.clamp_(1 - settings.clip_ratio, 1 + settings.clip_ratio) * batch.advantages
+        )
+        # The loss's slope by a sample's log probability, which is zero where the clip holds.
+        slope = gain.masked_fill_(surrogate < gain, 0).mul_(-weight)
+        assert log_std.grad is not None
+        log_std.grad += slope @ squares - (slope.sum() + share * settings.entropy_weight)
+        spread = (2 * old_log_std).exp() + (means - batch.means).square_().mean(0)
+        kl = (log_std - old_log_std + 0.5 * (spread * inverse_std.square() - 1)).sum()
+        self._actor.backward(deviations.mul_(torch.outer(slope, inverse_std)))
+
+        errors = self._critic.forward(batch.critic_observations).sub_(batch.returns)
+        value_loss = errors.square().mean()
+        self._critic.backward(errors.mul_(2 * weight * settings.value_weight))
+        return torch.stack([-surrogate.mean(), value_loss, kl]).mul_(share)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
+        """Live views."""
         state = {f"networks/{name}": tensor for name, tensor in self.networks.state_dict().items()}
-        for name, parameter in self.networks.named_parameters():
-            state |= {f"adam/{name}/{key}": value for key, value in self._optimizer.state[parameter].items()}
-        return state | {"learning_rate": self.learning_rate}
+        state |= {f"adam/{name}": tensor for name, tensor in self.optimizer.state_dict().items()}
+        return state | {"learning_rate": self.optimizer.learning_rate}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         self.networks.load_state_dict(section(state, "networks"))
-        self.learning_rate.copy_(state["learning_rate"])
-        for name, parameter in self.networks.named_parameters():
-            saved = section(state, f"adam/{name}")
-            shapes = {"step": (), "exp_avg": parameter.shape, "exp_avg_sq": parameter.shape}
-            if {key: tensor.shape for key, tensor in saved.items()} != shapes:  # the fused kernel would not check
-                raise KeyError(name)
-            self._optimizer.state[parameter] = {key: saved[key].to(parameter, copy=True) for key in saved}
+        self.optimizer.load_state_dict(section(state, "adam"))
+        self.optimizer.learning_rate.copy_(state["learning_rate"])
+
+    def _values(self, normalized: torch.Tensor) -> torch.Tensor:
+        """(..., critic_size) to (...), in the units of the reward."""
+        values = self._critic.evaluate(normalized.flatten(0, -2))
+        return self.networks.value_normalizer.restore(values).view(normalized.shape[:-1])
+
+    def _with_time_outs(self, next_values: torch.Tensor) -> torch.Tensor:
+        """What follows a time-out is the value of the episode's last observation, not of the next one's first."""
+        truncated, final = self.rollout.truncated, self.rollout.final_critic_observations
+        if reads_are_free(final.device):
+            values = self._values(self.networks.critic_normalizer(final[truncated]))
+            return next_values.masked_scatter(truncated, values)
+        return torch.where(truncated, self._values(self.networks.critic_normalizer(final)), next_values)
 
     def _adapt_learning_rate(self, kl: torch.Tensor) -> None:
         """Once per update. KL grows within one, so adapting per minibatch would stall all the later minibatches."""
         if self.settings.target_kl is not None:
             factor = (self.settings.target_kl / kl.clamp_min(1e-20)).sqrt()  # KL goes with the square of the step
-            self.learning_rate.mul_(factor.clamp(1 / MAX_RATE_CHANGE, MAX_RATE_CHANGE))
-            first = self.settings.learning_rate
-            self.learning_rate.clamp_(min(first, LEARNING_RATE_RANGE[0]), max(first, LEARNING_RATE_RANGE[1]))
+            rate, first = self.optimizer.learning_rate, self.settings.learning_rate
+            rate.mul_(factor.clamp(1 / MAX_RATE_CHANGE, MAX_RATE_CHANGE))
+            rate.clamp_(min(first, LEARNING_RATE_RANGE[0]), max(first, LEARNING_RATE_RANGE[1]))
 
 
 def section(state: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
@@ -152,6 +195,6 @@ def section(state: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.T
     return {name[len(prefix) + 1 :]: tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}
 
 
-def _log_probability(actions: torch.Tensor, means: torch.Tensor, log_std: torch.Tensor) -> torch.Tensor:
-    """Of a diagonal Gaussian, less the constant that cancels in a ratio."""
-    return -0.5 * ((actions - means) * (-log_std).exp()).square().sum(-1) - log_std.sum()
+def _log_probability(squares: torch.Tensor, log_std: torch.Tensor) -> torch.Tensor:
+    """Of a diagonal Gaussian, from the squared deviations in units of its own; less the constant that cancels."""
+    return squares @ torch.full_like(log_std, -0.5) - log_std.sum()

@@ -20,21 +20,30 @@ class Env(Protocol):
 
 
 class Rollout:
-    """Tensors of shape (steps, envs, ...), allocated once."""
+    """Tensors of shape (steps, envs, ...), allocated once. The observations have one more step: the latest."""
 
     def __init__(self, steps: int, observations: Observations, num_actions: int) -> None:
-        def like(example: torch.Tensor) -> torch.Tensor:
+        def like(example: torch.Tensor, steps: int = steps) -> torch.Tensor:
             return example.new_zeros(steps, *example.shape)
 
         column = observations["actor"][:, 0]
-        self.actor_observations = like(observations["actor"])
-        self.critic_observations = like(observations["critic"])
-        self.next_critic_observations = like(observations["critic"])  # from before any reset
+        self.actor_observations = like(observations["actor"], steps + 1)
+        self.critic_observations = like(observations["critic"], steps + 1)
+        self.final_critic_observations = like(observations["critic"])  # valid where an episode ended
         self.means = column.new_zeros(steps, len(column), num_actions)
         self.actions = torch.zeros_like(self.means)
         self.rewards = like(column)
         self.terminated = like(column.bool())
         self.truncated = like(column.bool())
+        self.observe(observations)
+
+    @property
+    def latest(self) -> Observations:
+        return {"actor": self.actor_observations[-1], "critic": self.critic_observations[-1]}
+
+    def observe(self, observations: Observations, step: int = -1) -> None:
+        self.actor_observations[step] = observations["actor"]
+        self.critic_observations[step] = observations["critic"]
 
 
 def advantages(

@@ -9,11 +9,11 @@ import torch
 from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
-from vecrl.locomotion.frames import rotate
+from vecrl.locomotion.kernels import measure_feet
 from vecrl.locomotion.legs import find_legs
 from vecrl.sim.actor import Actor
+from vecrl.sim.launch import Launch
 
-TOUCH_FORCE = 1.0  # newtons
 LONGEST_FOOT = 0.06  # m from a link's origin to its far end; a longer link is a shank, and its foot is that end
 
 
@@ -28,9 +28,8 @@ class Gait:
         self, task: VecTask, robot: Actor, feet: str, *, offsets: Sequence[float] | None = None, period: float
     ) -> None:
         self._task = task
-        self._robot = robot
         self._feet = robot.find_bodies(feet)
-        self._force = robot.contact_sensor(feet)
+        force = robot.contact_sensor(feet)
         self._radians_per_step = math.tau * task.dt / checks.number("The gait's period", period, above=0)
         self.period = period
 
@@ -38,16 +37,26 @@ class Gait:
         legs = find_legs(robot._asset, own) if all(links[foot].body for foot in own) else []
         tips = np.array([(leg.tip - links[leg.foot].pose.pos) @ links[leg.foot].pose.rotation for leg in legs])
         has_shanks = bool(legs) and np.linalg.norm(tips, axis=1).max() > LONGEST_FOOT
-        self._tips = torch.tensor(tips, dtype=torch.float32, device=task.device) if has_shanks else None
+        for index, link in enumerate(links):
+            own += [index] if link.sensed_by in own else []
+        others = self._feet.new_tensor([index for index, link in enumerate(links) if link.shapes and index not in own])
+        # Environments are last in memory, as in the simulator, which is the faster way for sums over the feet.
+        self._positions = force.new_zeros(len(self._feet), 3, task.num_envs).movedim(-1, 0)
+        self._slip = force.new_zeros(len(self._feet), task.num_envs).T
+        self._touching = torch.zeros_like(self._slip, dtype=torch.bool)
+        self._collisions = self._feet.new_zeros(task.num_envs)
+        motion = robot.body_pos, robot.body_quat, robot.body_lin_vel, robot.body_ang_vel
+        ends = force.new_tensor(tips.reshape(-1, 1)) if has_shanks else force.new_zeros(0, 1)
+        per_link = *motion, force, robot.contact_force, self._touching, self._positions, self._slip
+        tables = (tensor.movedim(0, -1).view(-1, task.num_envs) for tensor in per_link)
+        self._measured = task.sim._derive(
+            Launch(measure_feet, task.num_envs, self._feet, ends, others, *tables, self._collisions)
+        )
         if offsets is None:
             x, y, _ = self.positions()[0].T
             offsets = (0.5 * ((x > x.mean()) != (y > y.mean()))).tolist()
         offsets = checks.vector("The gait's offsets", offsets, len(self._feet))
         self._offsets = math.tau * torch.tensor(offsets, device=task.device)
-        for index, link in enumerate(links):
-            own += [index] if link.sensed_by in own else []
-        others = [index for index, link in enumerate(links) if link.shapes and index not in own]
-        self._others = self._feet.new_tensor(others)
         # Steps for which each foot was in the air while the robot was to move, and then all of those steps.
         name = "air_steps"
         while hasattr(task, name):  # a task may have several gaits
@@ -57,36 +66,31 @@ class Gait:
     def clock(self) -> torch.Tensor:
         """(envs, 2): the sine and cosine of the phase, for the policy to observe."""
         phase = self._phase()
-        return torch.stack([phase.sin(), phase.cos()], dim=1)
+        return torch.stack([phase.sin(), phase.cos()]).T
 
     def lift(self) -> torch.Tensor:
         """(envs, feet): how high each foot should be, from 0 throughout its stance to 1 in the middle of its swing."""
-        return (self._phase()[:, None] - self._offsets).sin().clamp_min(0)
+        return (self._phase() - self._offsets[:, None]).sin_().clamp_min_(0).T
 
     def touching(self) -> torch.Tensor:
         """(envs, feet) bool."""
-        return self._force.square().sum(2) > TOUCH_FORCE**2
+        return self._read(self._touching)
 
     def positions(self) -> torch.Tensor:
         """(envs, feet, 3), in the world."""
-        origins = self._of_feet(self._robot.body_pos)
-        return origins if self._tips is None else origins + self._to_tips(self._tips)
+        return self._read(self._positions)
 
     def heights(self) -> torch.Tensor:
         """(envs, feet): the z of each foot."""
-        return self.positions()[:, :, 2]
+        return self._read(self._positions[:, :, 2])
 
     def slip(self) -> torch.Tensor:
         """(envs, feet): each foot's speed over the ground while it touches, in m/s."""
-        velocity = self._of_feet(self._robot.body_lin_vel)
-        if self._tips is not None:
-            velocity = velocity + self._of_feet(self._robot.body_ang_vel).cross(self._to_tips(self._tips), dim=2)
-        return torch.hypot(velocity[:, :, 0], velocity[:, :, 1]) * self.touching()
+        return self._read(self._slip)
 
     def collisions(self) -> torch.Tensor:
         """(envs,): how many links other than the feet bear a force."""
-        forces = self._robot.contact_force.movedim(0, -1).index_select(0, self._others)
-        return (forces.square_().sum(1) > TOUCH_FORCE**2).sum(0)
+        return self._read(self._collisions)
 
     def update(self, moving: torch.Tensor) -> None:
         """Call in `post_physics_step`, for `metrics`. `moving` is (envs,) bool."""
@@ -105,8 +109,6 @@ class Gait:
     def _phase(self) -> torch.Tensor:
         return self._task.progress_buf * self._radians_per_step
 
-    def _to_tips(self, tips: torch.Tensor) -> torch.Tensor:
-        return rotate(self._of_feet(self._robot.body_quat), tips)
-
-    def _of_feet(self, per_link: torch.Tensor) -> torch.Tensor:
-        return per_link.movedim(0, -1).index_select(0, self._feet).movedim(-1, 0)  # this copies whole rows of memory
+    def _read(self, measure: torch.Tensor) -> torch.Tensor:
+        self._measured.refresh()
+        return measure.clone()

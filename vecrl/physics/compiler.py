@@ -34,15 +34,25 @@ _KERNELS = Path(__file__).parent / "kernels"
 # A call would pass structs of vectors through memory, and would hide the local arrays' strides from the optimiser.
 _INLINE_EVERYTHING = "#undef CUDA_CALLABLE\n#define CUDA_CALLABLE __attribute__((always_inline))\n"
 # Warp's own indexing wraps negative indices and multiplies by a stride, which was half of all instructions. No index
-# here is negative, and only the table is strided. Warp's calls pick these overloads because they are more specific.
+# here is negative, and an array of structs has no gaps. Warp's calls pick these overloads, which are more specific.
 _PLAIN_INDEXING = """
 namespace wp {
 template <class T> CUDA_CALLABLE inline T* address(const array_t<T>& items, int index) { return items.data + index; }
-CUDA_CALLABLE inline Real* address(const array_t<Real>& rows, int row) {
-    return (Real*)((char*)rows.data + (long long)row * rows.strides[0]);
+template <class T> CUDA_CALLABLE inline T* address(const array_t<T>& items, int i, int j) {
+    return (T*)((char*)items.data + (long long)i * items.strides[0] + (long long)j * items.strides[1]);
 }
 template <class T> CUDA_CALLABLE inline void array_store(const array_t<T>& items, int index, T value) {
     *address(items, index) = value;
+}
+template <class T> CUDA_CALLABLE inline void array_store(const array_t<T>& items, int i, int j, T value) {
+    *address(items, i, j) = value;
+}
+}
+"""
+_STRIDED_TABLE = """
+namespace wp {
+CUDA_CALLABLE inline Real* address(const array_t<Real>& rows, int row) {
+    return (Real*)((char*)rows.data + (long long)row * rows.strides[0]);
 }
 }
 """
@@ -153,7 +163,12 @@ def _module(name: str, width: int, checked: bool) -> Any:
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
-    preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}{'' if checked else _PLAIN_INDEXING}"
+    preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}{'' if checked else _STRIDED_TABLE + _PLAIN_INDEXING}"
+    return configure(name, preamble, checked)
+
+
+def configure(name: str, preamble: str = _PLAIN_INDEXING, checked: bool = False) -> Any:
+    """Gives the Warp module of that name the options of all our kernels, and returns it."""
     module = wp.get_module(name)
     module.options.update(
         extra_build_options=wp.ModuleBuildOptions(

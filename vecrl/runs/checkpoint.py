@@ -53,12 +53,15 @@ class Header:
 class Checkpoint:
     path: Path
     header: Header
-    tensors: dict[str, torch.Tensor]  # under learner/, task/ and statistics/
+    tensors: dict[str, torch.Tensor]  # under learner/, task/ and statistics/; the last two again under rank_N/
 
 
 def write_checkpoint(checkpoint: Checkpoint) -> None:
     """The file appears whole or not at all."""
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in checkpoint.tensors.items()}
+    tensors = {
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, tensor in checkpoint.tensors.items()
+    }
     metadata = {"format_version": str(FORMAT_VERSION), "vecrl": json.dumps(plain(checkpoint.header))}
     partial = checkpoint.path.with_suffix(".partial")
     try:

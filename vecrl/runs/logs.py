@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,29 @@ def to_json(record: Mapping[str, Any]) -> str:
     return json.dumps(clean(record))
 
 
+class _Board:
+    """Writes one event for an iteration. Torch's writer makes one for each number, at a twentieth of a run's time."""
+
+    def __init__(self, folder: Path, first_iteration: int) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+
+        self._event, self._writer = Event, EventFileWriter(str(folder), flush_secs=10)
+        # A resumed run repeats some iterations, and this has TensorBoard drop their old numbers.
+        start = SessionLog(status=SessionLog.START)
+        self._writer.add_event(Event(wall_time=time.time(), step=first_iteration, session_log=start))
+
+    def write(self, scalars: Mapping[str, float], iteration: int) -> None:
+        event = self._event(wall_time=time.time(), step=iteration)
+        for tag, value in scalars.items():
+            if math.isfinite(value):
+                event.summary.value.add(tag=tag, simple_value=value)
+        self._writer.add_event(event)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
 class RunLog:
     def __init__(self, folder: Path, completed_iterations: int) -> None:
         self._path = folder / "metrics.jsonl"
@@ -28,11 +52,9 @@ class RunLog:
         self._drop_after(completed_iterations)
         self._board = None
         try:
-            from torch.utils.tensorboard import SummaryWriter
+            self._board = _Board(folder, completed_iterations + 1)
         except ImportError:
             logger.warning("Writing metrics.jsonl only. For TensorBoard events too: pip install tensorboard")
-        else:
-            self._board = SummaryWriter(str(folder), purge_step=completed_iterations + 1)
 
     def write(self, record: Mapping[str, Any]) -> None:
         with self._path.open("a", encoding="utf-8") as file:
@@ -43,9 +65,7 @@ class RunLog:
             for group, values in record.items():
                 if isinstance(values, Mapping):
                     scalars |= {f"{group}/{name}": value for name, value in values.items()}
-            for tag, value in scalars.items():
-                if math.isfinite(value):
-                    self._board.add_scalar(tag, value, record["iteration"])
+            self._board.write(scalars, record["iteration"])
 
     def close(self) -> None:
         if self._board:

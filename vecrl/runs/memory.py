@@ -15,8 +15,8 @@ def check_training_memory(task: VecTask, num_envs: int, rl_device: torch.device)
     actor, critic = (sum(slot.width for slot in task._layout[group]) for group in LEARNER_GROUPS)
     # The rollout, the normalised batch, a normaliser's temporaries, and a minibatch's activations and gradients.
     per_sample = 3 * actor + 4 * critic + 4 * task.num_actions + 16
-    per_sample += (actor + critic + 3 * sum(train.actor_layers + train.critic_layers)) // train.minibatches
-    needs = {task.device: TABLE_COPIES * table + 4 * (actor + critic)}
+    per_sample += (actor + critic + 2 * sum(train.actor_layers + train.critic_layers)) // train.minibatches
+    needs = {task.device: TABLE_COPIES * table + 6 * (actor + critic)}
     needs[rl_device] = needs.get(rl_device, 0) + train.rollout_steps * per_sample
     for device, floats in needs.items():
         held = FLOAT_BYTES * table * task.num_envs * (device == task.device)

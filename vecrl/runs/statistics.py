@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from vecrl.reads import largest_on_cpu, reads_are_free
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -47,18 +49,18 @@ class Statistics:
             **{("rewards", name): term for name, term in info["rewards"].items()},
             **{("metrics", name): metric for name, metric in info["metrics"].items()},
         }
-        everywhere = torch.ones_like(ended)
-        pairs = [sample if isinstance(sample, tuple) else (sample, everywhere) for sample in samples.values()]
-        values, masks = (torch.stack(side) for side in zip(*pairs, strict=True))
-        if "faults" in info:  # what spoiled a term has often spoiled a metric too
-            masks &= ~info["faults"] | (values.abs() < math.inf)
-        if counted is not None:
-            masks &= counted
         if not self._keys:
             self._keys = list(samples)
             self._totals = reward.new_zeros(2, len(samples), dtype=torch.float64)
-        self._totals[0] += torch.where(masks, values, 0).sum(1)
-        self._totals[1] += masks.sum(1)
+            self._values, self._weights = reward.new_ones(2, len(samples), len(reward))
+            self._rows = list(self._values)
+            self._mask_rows = [
+                self._weights[i] for i, sample in enumerate(samples.values()) if isinstance(sample, tuple)
+            ]
+        pairs = [sample if isinstance(sample, tuple) else (sample,) for sample in samples.values()]
+        torch._foreach_copy_(self._rows, [pair[0] for pair in pairs])
+        torch._foreach_copy_(self._mask_rows, [pair[1] for pair in pairs if pair[1:]])
+        self._totals += self._sums(info.get("faults"), counted)
         self.restart(ended)
 
     def restart(self, envs: torch.Tensor) -> None:
@@ -67,13 +69,31 @@ class Statistics:
 
     def summarize(self) -> Summary:
         """Returns the means, and starts the sums again."""
-        sums, counts = self._totals.tolist()
+        return self.summary_of(self.take_totals())
+
+    def take_totals(self) -> torch.Tensor:
+        totals = self._totals.clone()
         self._totals.zero_()
+        return totals
+
+    def summary_of(self, totals: torch.Tensor) -> Summary:
+        sums, counts = totals.tolist()
         means: dict[str, dict[str, float]] = {"episode": {}, "rewards": {}, "terminations": {}, "metrics": {}}
         for (kind, name), total, count in zip(self._keys, sums, counts, strict=True):
             means[kind][name] = total / count if count else math.nan
         episode = means.pop("episode")
         return Summary(int(counts[0]), episode["return"], episode["length"], **means)
+
+    def _sums(self, faults: torch.Tensor | None, counted: torch.Tensor | None) -> torch.Tensor:
+        values, weights = self._values, self._weights if counted is None else self._weights * counted
+        if reads_are_free(values.device):  # the usual case, in which all is finite, in fewer passes
+            sums = (values * weights).sum(1)
+            if largest_on_cpu(sums) < math.inf:
+                return torch.stack([sums, weights.sum(1)])
+        masks = weights > 0
+        if faults is not None:  # what spoiled a term has often spoiled a metric too
+            masks &= ~faults | (values.abs() < math.inf)
+        return torch.stack([torch.where(masks, values, 0).sum(1), masks.sum(1)])
 
 
 class RecentEpisodes:

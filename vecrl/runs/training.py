@@ -1,10 +1,8 @@
 """One training run: an iteration at a time, and its state to and from a checkpoint."""
 
-import contextlib
 import logging
-import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,23 +10,24 @@ import torch
 
 import vecrl
 from vecrl.config.convert import plain
+from vecrl.env.faults import Fault
 from vecrl.env.loader import is_built_in, source_files
-from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask
-from vecrl.env.terms import Terms
-from vecrl.env.watcher import StepWatcher
+from vecrl.env.watcher import StepWatcher, changes, snapshot
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.networks import SHAPING
+from vecrl.learn.peers import ALONE, Peers
 from vecrl.learn.ppo import PPO, section
 from vecrl.runs.checkpoint import Checkpoint, Header, write_checkpoint
 from vecrl.runs.curriculum import python_values, restore_python_values
-from vecrl.runs.fault_watch import REMEDY, FaultWatch
+from vecrl.runs.fault_watch import FaultWatch
+from vecrl.runs.graphs import Replayed, recorder_for
+from vecrl.runs.learner_env import LearnerEnv
+from vecrl.runs.readout import Moment, Packer, to_host
 from vecrl.runs.restore import check_layout, layout_of, saved_settings
-from vecrl.runs.statistics import RecentEpisodes, Statistics
+from vecrl.runs.statistics import RecentEpisodes
 
 logger = logging.getLogger(__name__)
-
-WATCHED_STEPS = range(2, 10)  # the first two fill caches
 
 
 def _conditions(settings: dict[str, Any], task_keys: Collection[str]) -> list[Any]:
@@ -37,58 +36,20 @@ def _conditions(settings: dict[str, Any], task_keys: Collection[str]) -> list[An
     return [settings["env"]["num_envs"], settings["sim"], settings["randomize"], of_task]
 
 
-class LearnerEnv:
-    """A task as the learner sees it: on the learner's device, and counted."""
-
-    def __init__(self, task: VecTask, device: torch.device, fault_watch: FaultWatch, debug: bool) -> None:
-        self._fault_watch = fault_watch
-        self.statistics = Statistics(task.num_envs, task.device)
-        self._task = task
-        self._device = device
-        self._watcher = StepWatcher(task) if debug else None
-        self._steps = 0
-
-    def move(self, observations: Terms) -> Terms:
-        return {group: observations[group].to(self._device) for group in LEARNER_GROUPS}
-
-    def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
-        watcher = self._watcher if self._steps in WATCHED_STEPS else None
-        actions = actions.to(self._task.device)
-        with watcher.watching() if watcher else contextlib.nullcontext():
-            observations, reward, terminated, truncated, info = self._task.step(actions)
-        if watcher and self._steps == WATCHED_STEPS[-1]:
-            for obstacle in watcher.obstacles:
-                logger.warning("A CUDA graph could not replay this task's step: %s.", obstacle)
-            if not watcher.obstacles:
-                logger.info("A CUDA graph could replay this task's step: it never waits for the device.")
-        if self._watcher:
-            self._check_every_term(info)
-        self._steps += 1
-        self.statistics.add(reward, terminated, truncated, info)
-        reward, terminated, truncated = (tensor.to(self._device) for tensor in (reward, terminated, truncated))
-        final = {"final_observations": self.move(info["final_observations"])}
-        return self.move(observations), reward, terminated, truncated, final
-
-    def _check_every_term(self, info: dict[str, Any]) -> None:
-        if fault := self._task._faults.collect()[1]:
-            self._fault_watch.first = self._fault_watch.first or fault
-            raise RunError(f"--debug stops at the first fault: {fault}. {REMEDY}")
-        for name, metric in info["metrics"].items():
-            values, counted = metric if isinstance(metric, tuple) else (metric, True)
-            for env in (~values.isfinite() & counted).nonzero()[:1, 0].tolist():
-                raise RunError(
-                    f"The metric '{name}' was {values[env]} in env {env} at step {self._task._faults.steps}. Mend it."
-                )
+def _rank_prefix(rank: int) -> str:
+    return f"rank_{rank}/" if rank else ""
 
 
 class Training:
-    def __init__(self, task: VecTask, device: torch.device, debug: bool = False) -> None:
-        self.task = task
+    """With several peers, each has a task of its own, and rank 0 alone writes."""
+
+    def __init__(self, task: VecTask, device: torch.device, debug: bool = False, peers: Peers = ALONE) -> None:
+        self.task, self.peers = task, peers
         self.iteration = 0
         self.env_steps = 0
         self.seconds = 0.0
+        self._device = device
         self._recent = RecentEpisodes()
-        self._last_sound_state: Terms = {}  # the learner's; on the host, so that it outlives a failure of the GPU
         settings = task.settings
         self.fault_watch = FaultWatch(settings.train)
         self._env = LearnerEnv(task, device, self.fault_watch, debug)
@@ -96,25 +57,60 @@ class Training:
         self._settings, self._first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, settings.env.episode_length)
-        self.learner = PPO(self._env.move(task._observe_again()), task.num_actions, settings.train, settings.seed)
+        observations = self._env.move(task._observe_again())
+        self.learner = learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers)
+        self._packer = Packer(learner.state_dict())
+        self._last_sound_state: list[
+            torch.Tensor
+        ] = []  # packed, and on the host, so that it outlives the GPU's failure
+
+        recorder = recorder_for(device) if settings.train.cuda_graphs and not debug else None
+        self.collect = Replayed(
+            "rollout",
+            self._collect,
+            recorder if task.device == device else None,
+            learner.noise,
+            owners=(self._env, learner),
+            outputs=list(vars(learner.rollout).values()),
+            watch=self._watched,
+        )
+        # One rank's failed capture would leave the others waiting in a collective call.
+        recorder = recorder if peers.count == 1 else None
+        outputs = [learner.optimizer.parameters]
+        self.update = Replayed("update", lambda: learner.update(), recorder, learner.shuffling, (learner,), outputs)
+        self._reads_weights = False  # whether a step uses a reward's weight as a Python number
+        self._told_of_change = False
+        if self.collect.may_replay:
+            task._prepare_for_replay()
+
+    def start_alike(self) -> None:
+        """Gives every rank the learner of rank 0."""
+        if self.peers.count > 1:
+            packed = self.peers.from_first(to_host(self._packer.pack()))
+            self.learner.load_state_dict(self._packer.unpack(packed))
 
     def run_iteration(self) -> dict[str, Any]:
         """Collects and learns once. Returns a line of the log."""
-        start = time.perf_counter()
-        self.learner.collect(self._env, self.iteration + 1)
-        summary = self._env.statistics.summarize()
-        self.task.sim.check()
-        steps, (faults, first_fault) = self.learner.rollout.rewards.numel(), self.task._faults.collect()
-        self.fault_watch.judge(faults, first_fault, steps)
-        collected = time.perf_counter()
-        losses = self.learner.update()
-        values = dict(zip(losses, torch.stack(list(losses.values())).tolist(), strict=True))
-        state = {name: tensor.detach().to("cpu", copy=True) for name, tensor in self.learner.state_dict().items()}
-        numbers = torch.cat([tensor.flatten() for tensor in state.values() if tensor.is_floating_point()])
-        if not (all(map(math.isfinite, values.values())) and numbers.isfinite().all()):
+        start, statistics = time.perf_counter(), self._env.statistics
+        self.learner.begin(self.iteration + 1)
+        self.collect()
+        self.task.sim._outdate()  # a replay moves the robots unseen
+        collected = Moment(self._device)
+        losses = self.update()
+        updated = Moment(self._device)
+        counts = [self.peers.add_up(tensor) for tensor in (statistics.take_totals(), self.task._faults.count.clone())]
+        totals, faults, loss_values, *state = to_host(
+            [*counts, torch.stack(list(losses.values())), *self._packer.pack()]
+        )
+        seconds, learning_seconds = time.perf_counter() - start, collected.seconds_until(updated)
+
+        # What was learned counts only if the rollout and the update were both sound.
+        self.task.sim._check_without_waiting()
+        steps, summary = self.learner.rollout.rewards.numel() * self.peers.count, statistics.summary_of(totals)
+        self.fault_watch.judge(int(faults), self._first_fault() if faults else None, steps)
+        if not (loss_values.isfinite().all() and state[0].isfinite().all()):
             raise RunError(f"The results of update {self.iteration + 1} are not finite. Lower train.learning_rate.")
         self._last_sound_state = state
-        learned = time.perf_counter()
 
         self.iteration += 1
         self.env_steps += steps
@@ -129,11 +125,11 @@ class Training:
             "env_steps": self.env_steps,
             "seconds": self.seconds,
             **episodes,
-            "steps_per_second": steps / (learned - start),
-            "collection_seconds": collected - start,
-            "learning_seconds": learned - collected,
-            **values,
-            "faults": faults,
+            "steps_per_second": steps / seconds,
+            "collection_seconds": seconds - learning_seconds,
+            "learning_seconds": learning_seconds,
+            **dict(zip(losses, loss_values.tolist(), strict=True)),
+            "faults": int(faults),
             "rewards": summary.rewards,
             "reward_weights": weights,
             "terminations": summary.terminations,
@@ -142,9 +138,10 @@ class Training:
 
     def sample_observations(self) -> torch.Tensor:
         """Runs the policy for one rollout that is neither learned from nor logged."""
-        self.learner.collect(self._env, 0)
-        self._env.statistics.summarize()
-        return self.learner.rollout.actor_observations.flatten(0, 1)
+        self.learner.begin(0)
+        self._collect()
+        self._env.statistics.take_totals()
+        return self.learner.rollout.actor_observations[:-1].flatten(0, 1)
 
     def rescue(self, path: Path) -> bool:
         """After a failure, saves the last whole iteration's learning. The environments may be in mid-step."""
@@ -154,7 +151,21 @@ class Training:
         return worth_saving
 
     def save(self, path: Path, with_environments: bool = True) -> None:
+        """With the environments, every rank must call it."""
         task, statistics = self.task, self._env.statistics
+        parts = {
+            "learner": self.learner.state_dict() if with_environments else self._packer.unpack(self._last_sound_state)
+        }
+        if with_environments:
+            own = {
+                "task": task.state_dict(),
+                "statistics": {"returns": statistics.returns, "lengths": statistics.lengths},
+            }
+            on_host = {part: {name: tensor.cpu() for name, tensor in state.items()} for part, state in own.items()}
+            for rank, theirs in enumerate(self.peers.gather(on_host)):
+                parts |= {_rank_prefix(rank) + part: state for part, state in theirs.items()}
+        if self.peers.rank:
+            return
         header = Header(
             vecrl_version=vecrl.__version__,
             task=type(task).__name__,
@@ -169,12 +180,6 @@ class Training:
             curriculum={k: v for k, v in python_values(task).items() if v != self._first_values.get(k)},
             recent_episodes=self._recent.batches,
         )
-        parts = {"learner": self.learner.state_dict() if with_environments else self._last_sound_state}
-        if with_environments:
-            parts |= {
-                "task": task.state_dict(),
-                "statistics": {"returns": statistics.returns, "lengths": statistics.lengths},
-            }
         tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
         write_checkpoint(Checkpoint(path, header, tensors))
 
@@ -191,7 +196,7 @@ class Training:
         except (RuntimeError, KeyError):
             raise VecrlError(f"{checkpoint.path} is damaged: its networks are not whole. Use another one.") from None
         if "train.learning_rate" in overridden or before.train.learning_rate != now.train.learning_rate:
-            self.learner.learning_rate.fill_(now.train.learning_rate)
+            self.learner.optimizer.learning_rate.fill_(now.train.learning_rate)
         for name, weight in header.reward_weights.items():
             if f"rewards.{name}" not in overridden and before.rewards.get(name) == now.rewards.get(name):
                 task.reward_weights[name] = weight
@@ -203,6 +208,9 @@ class Training:
         if not section(checkpoint.tensors, "task"):
             logger.warning("This checkpoint was saved after a failure, so the environments start afresh.")
             return
+        prefix = _rank_prefix(self.peers.rank)
+        if not section(checkpoint.tensors, f"{prefix}task"):
+            return  # the run had fewer ranks
 
         # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
         known = header.settings.get("task", {}).keys() | {key.split(".")[1] for key in overridden if key[:5] == "task."}
@@ -210,16 +218,47 @@ class Training:
         if robots_changed or _conditions(plain(before), known) != _conditions(self._settings, known):
             logger.warning("The number of environments, their settings or a robot changed, so they start afresh.")
             return
-        self.learner.observations = self._env.move(task.load_state_dict(section(checkpoint.tensors, "task")))
+        self.learner.rollout.observe(task.load_state_dict(section(checkpoint.tensors, f"{prefix}task")))
         for name in ("returns", "lengths"):
-            saved = checkpoint.tensors.get(f"statistics/{name}")
+            saved = checkpoint.tensors.get(f"{prefix}statistics/{name}")
             if saved is None or saved.shape != (task.num_envs,):
                 raise VecrlError(f"{checkpoint.path} is damaged: its statistics are not whole. Use another one.")
             getattr(self._env.statistics, name).copy_(saved)
 
+    def _collect(self) -> None:
+        self.task.sim._outdate()  # so that a graph works out all that it reads
+        self.task.reward_weights._was_read = False
+        self.learner.collect(self._env)
+        self._reads_weights = self.task.reward_weights._was_read
+
+    def _watched(self, work: Callable[[], None]) -> tuple[None, list[str]]:
+        watcher = StepWatcher(self.task)
+        with watcher.watching():
+            return work(), watcher.obstacles
+
+    def _first_fault(self) -> Fault | None:
+        own = self.task._faults.collect()[1]
+        return self.peers.from_first(next(filter(None, self.peers.gather(own)), None))
+
     def _update_curriculum(self, metrics: dict[str, float]) -> None:
+        before = snapshot(self.task) if self.collect.may_replay else None
         with self.task.random._within("update_curriculum"):
             self.task.update_curriculum(self.iteration, metrics)
         # The hook may have reset environments, or changed what they observe.
         self._env.statistics.restart(self.task.progress_buf == 0)
-        self.learner.observations = self._env.move(self.task._observe_again())
+        self.learner.rollout.observe(self.task._observe_again())
+        if before is not None:
+            changed = changes(before, snapshot(self.task))
+            self._note_changes([name for name in changed if self._reads_weights or "reward_weights" not in name])
+
+    def _note_changes(self, names: list[str]) -> None:
+        """A graph holds the Python values and the tensors that were there when it was captured."""
+        if names:
+            self.collect.forget()
+        if names and not self._told_of_change:
+            self._told_of_change = True
+            logger.warning(
+                "update_curriculum changed %s, so the rollout runs without a CUDA graph until such changes pause. "
+                "A value that changes often belongs in a tensor.",
+                names[0],
+            )

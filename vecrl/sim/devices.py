@@ -5,6 +5,7 @@ import re
 import torch
 
 from vecrl.errors import VecrlError
+from vecrl.reads import read_on_cpu, reads_are_free
 from vecrl.sim import machine
 from vecrl.sim.diagnosis import diagnose
 
@@ -38,7 +39,7 @@ class DeviceChecks:
         self._verdicts: dict[tuple[type[VecrlError], str], tuple[torch.Tensor, torch.Tensor]] = {}
 
     def forbid(self, wrong: torch.Tensor, message: str, error: type[VecrlError] = VecrlError) -> None:
-        if wrong.is_cpu:
+        if reads_are_free(wrong.device):
             if read_on_cpu(wrong.any()):
                 raise error(message)
             return
@@ -54,13 +55,3 @@ class DeviceChecks:
             if bool(failed) if wait else read_on_cpu(on_host):
                 on_host.copy_(failed.zero_())
                 raise error(message)
-
-
-def read_on_cpu(flag: torch.Tensor) -> bool:
-    """For a flag in the host's memory, where reading is no synchronisation. `StepWatcher` lets this one through."""
-    return bool(flag)
-
-
-def largest_on_cpu(tensor: torch.Tensor) -> float:
-    """The largest size of its numbers, or NaN. Like `read_on_cpu`; NumPy's calls cost less than torch's."""
-    return float(abs(tensor.numpy()).max(initial=0))

@@ -17,6 +17,8 @@ Names: TypeAlias = str | int | Sequence[str] | Sequence[int] | torch.Tensor | np
 
 # Tensors that `find_dofs` and `find_bodies` gave out, with their version and contents, so that using one is no read.
 _known_indices = WeakIdKeyDictionary()
+# A graph holds only addresses, so what it reads must outlive the cache.
+_captured_constants: dict[int, torch.Tensor] = {}
 
 
 @dataclass(frozen=True)
@@ -73,9 +75,16 @@ def index_tensor(indices: tuple[int, ...], device: torch.device) -> torch.Tensor
     return result
 
 
-@functools.lru_cache(maxsize=1024)
 def constant(values: tuple[Any, ...] | float, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """A shared tensor that nobody writes to. Copying the numbers to a GPU at every step would synchronise."""
+    tensor = _recent_constant(values, dtype, device)
+    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+        _captured_constants[id(tensor)] = tensor
+    return tensor
+
+
+@functools.lru_cache(maxsize=1024)
+def _recent_constant(values: tuple[Any, ...] | float, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     with torch.inference_mode(False):
         return torch.tensor(values, dtype=dtype, device=device)
 

@@ -16,7 +16,7 @@ from vecrl.sim.machine import check_memory
 from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.self_check import check_kernel
-from vecrl.sim.sensors import ContactSensor
+from vecrl.sim.sensors import ContactSensor, Derived
 from vecrl.sim.table import Table, ViewGuard
 from vecrl.sim.writes import Transaction, Values, as_floats
 
@@ -41,6 +41,7 @@ class Sim:
         self._guard = ViewGuard()
         self._device_checks = DeviceChecks()
         self._sensors: list[ContactSensor] = []
+        self._derived: list[Derived] = []
         threads = checks.integer("num_threads", threads, at_least=1)
         if threads > MAX_THREADS:
             raise VecrlError(f"num_threads is {threads:,}. Use at most {MAX_THREADS:,}; one for each core is best.")
@@ -151,10 +152,20 @@ class Sim:
         if request:
             call.envs.raise_flag(self._table.fields[request][:, 0])
             self._table.launch()
+            self._outdate()
 
     def _update_sensors(self) -> None:
         for sensor in self._sensors:
             sensor.update()
+        self._outdate()
+
+    def _derive(self, work: Callable[[], None]) -> Derived:
+        self._derived.append(Derived(work))
+        return self._derived[-1]
+
+    def _outdate(self) -> None:
+        for derived in self._derived:
+            derived.is_current = False
 
 
 def _check_weights(model: Model, dof_inverse_weight: torch.Tensor) -> None:

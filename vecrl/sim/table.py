@@ -9,6 +9,7 @@ from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine, row_stride
 from vecrl.physics.layout import FIELDS, PARAMETERS, STATE
 from vecrl.physics.model import Model
+from vecrl.sim.launch import current_stream
 
 
 class Table:
@@ -27,16 +28,21 @@ class Table:
         self.launch()
 
     def launch(self, steps: int = 0, earlier_steps: int = 0) -> None:
-        self._engine.launch(steps, earlier_steps, self._stream())
+        self._engine.launch(steps, earlier_steps, current_stream(self._device))
 
     def ground_height(self, points: torch.Tensor) -> torch.Tensor:
         heights = points.new_empty(points.shape[:-1])
         if count := heights.numel():
-            self._engine.find_heights(points.data_ptr(), count, points.shape[-1], heights.data_ptr(), self._stream())
+            self._engine.find_heights(
+                points.data_ptr(), count, points.shape[-1], heights.data_ptr(), current_stream(self._device)
+            )
         return heights
 
-    def _stream(self) -> int:
-        return torch.cuda.current_stream(self._device).cuda_stream if self._device.type == "cuda" else 0
+    def rows_of(self, view: torch.Tensor) -> torch.Tensor:
+        """The row of `memory` that holds each number of one environment of a view of it."""
+        length = self.memory.stride(0)
+        strides = [stride // length for stride in view.stride()[1:]]
+        return torch.arange(len(self.memory)).as_strided(view.shape[1:], strides, int(view.storage_offset()) // length)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         return {name: self.fields[name].clone(memory_format=torch.contiguous_format) for name in STATE | PARAMETERS}

@@ -1,0 +1,165 @@
+"""Each test runs on a CPU that takes the GPU's branches and replays a tape, and again on a GPU if there is one."""
+
+import itertools
+import math
+
+import pytest
+import torch
+
+import vecrl
+from tests.env.drifter import Drifter
+from tests.helpers import needs_gpu
+from tests.runs.tape import Tape, TapeRecorder
+from vecrl import reads
+from vecrl.env.loader import built_in_tasks
+from vecrl.runs import training as training_module
+from vecrl.runs.training import Training
+
+TIMES = ("seconds", "steps_per_second", "collection_seconds", "learning_seconds")
+SMALL = {"train.rollout_steps": 3, "train.epochs": 1, "train.minibatches": 2, "env.episode_length": 7}
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_gpu)])
+def device(request, monkeypatch):
+    if request.param == "cpu":
+        monkeypatch.setattr(reads, "FREE_DEVICES", set())
+        monkeypatch.setattr(training_module, "recorder_for", lambda _: TapeRecorder())
+    return torch.device(request.param)
+
+
+def trained(task, device, iterations, **overrides):
+    torch.manual_seed(0)
+    training = Training(vecrl.make(task, 9, device, overrides=SMALL | overrides), device)
+    log = [{k: v for k, v in training.run_iteration().items() if k not in TIMES} for _ in range(iterations)]
+    return training, (log, training.learner.state_dict(), training.task.state_dict())
+
+
+def assert_graphs_change_nothing(task, device, iterations=8, **overrides):
+    training, replayed = trained(task, device, iterations, **overrides)
+    _, plain = trained(task, device, iterations, **overrides, **{"train.cuda_graphs": False})
+    torch.testing.assert_close(replayed, plain, rtol=0, atol=0, equal_nan=True)
+    return training
+
+
+def with_hooks(**hooks):
+    def setup(self):
+        Drifter.setup(self)
+        self.force, self.count = 1.0, 0
+
+    return type("Task", (Drifter,), {"setup": setup, **hooks})
+
+
+@pytest.mark.parametrize("task", built_in_tasks())
+def test_every_built_in_task_and_its_update_replay_with_the_same_bits(task, device):
+    smaller = {"task.terrain": {"boxes": 1}} if task == "QuadrupedRough" else {}
+    training = assert_graphs_change_nothing(task, device, **smaller)
+    assert training.collect.is_replayed
+    assert training.update.is_replayed
+
+
+def test_a_replay_runs_none_of_the_tasks_python_and_torchs_own_generator_goes_on(device):
+    calls = []
+
+    def post_physics_step(self):
+        calls.append(None)
+        self.ball.set_body_forces(torch.rand(3, device=self.device))
+
+    training = assert_graphs_change_nothing(with_hooks(post_physics_step=post_physics_step), device)
+    assert training.collect.is_replayed
+    calls.clear()
+    training.run_iteration()
+    assert calls == []
+
+
+@pytest.mark.parametrize(
+    ("hook", "reason"),
+    [
+        (lambda self: self.rew_buf.sum().item(), "test_graphs.py, line"),
+        (lambda self: setattr(self, "count", self.count + 1), "self.count is a Python value"),
+        (lambda self: torch.masked_select(self.rew_buf, self.reset_buf), "depends on the data"),
+        (lambda self: torch.repeat_interleave(self.progress_buf), "the capture failed"),
+    ],
+)
+def test_a_task_that_cannot_be_replayed_is_told_why_once_and_goes_on(device, caplog, hook, reason):
+    training = assert_graphs_change_nothing(with_hooks(post_physics_step=hook), device)
+    assert (training.collect.is_replayed, training.update.is_replayed) == (False, True)
+    (message,) = (message for message in caplog.messages if "runs without a CUDA graph" in message)
+    assert reason in message
+
+
+def test_state_that_hides_from_the_watcher_is_found_by_the_first_replay(device, caplog):
+    counter = itertools.count()
+    task = with_hooks(post_physics_step=lambda self: self.ball.set_root_state(lin_vel=self.actions + next(counter)))
+    assert not trained(task, device, 6)[0].collect.is_replayed
+    assert "a replay gave another result" in caplog.text
+
+
+def test_a_value_that_a_curriculum_changes_is_captured_anew(device, caplog):
+    def update_curriculum(self, iteration, metrics):
+        self.force = 50.0 if iteration >= 6 else 1.0
+
+    task = with_hooks(
+        post_physics_step=lambda self: self.ball.set_body_forces(self.force), update_curriculum=update_curriculum
+    )
+    assert assert_graphs_change_nothing(task, device, 12).collect.is_replayed
+    assert "update_curriculum changed self.force" in caplog.text
+
+
+@pytest.mark.parametrize("reads_it", [False, True])
+def test_a_changing_reward_weight_costs_the_graph_only_if_a_step_reads_it(device, reads_it):
+    def update_curriculum(self, iteration, metrics):
+        self.reward_weights["height"] = iteration
+
+    def total_reward(self, terms):
+        return terms["height"] * self.reward_weights["height"]
+
+    task = with_hooks(update_curriculum=update_curriculum, **{"total_reward": total_reward} if reads_it else {})
+    assert assert_graphs_change_nothing(task, device).collect.is_replayed != reads_it
+
+
+def test_faults_in_a_replay_are_counted_and_named(device, caplog):
+    def compute_rewards(self):
+        late = self.random._counters == 17
+        return {name: term.float().masked_fill(late, math.nan) for name, term in Drifter.compute_rewards(self).items()}
+
+    training, (log, _, _) = trained(
+        with_hooks(compute_rewards=compute_rewards), device, 7, **{"train.max_fault_rate": 1}
+    )
+    assert training.collect.is_replayed
+    assert [line["faults"] for line in log] == [0, 0, 0, 0, 0, 9, 0]
+    assert "was nan in env 0 at step 17" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.sum().item(),
+        lambda x: x[x > 0],
+        lambda x: x.nonzero(),
+        lambda x: torch.tensor([1.0, 2.0]),
+        lambda x: x.unique(),
+    ],
+)
+def test_the_tape_refuses_what_a_capture_would(call):
+    x = torch.ones(3)
+    with pytest.raises(RuntimeError, match="not permitted"), Tape():
+        call(x)
+
+
+@needs_gpu
+def test_an_iteration_waits_for_the_gpu_once():
+    training, _ = trained("Quadruped", torch.device("cuda:0"), 6)
+    torch.cuda.set_sync_debug_mode("warn")
+    try:
+        with pytest.warns(UserWarning, match="synchroniz") as caught:
+            training.run_iteration()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(caught) == 1
+
+
+@needs_gpu
+@pytest.mark.parametrize(("sim_device", "rl_device"), [("cuda:0", "cpu")])
+def test_the_learner_may_be_on_another_device(cli, sim_device, rl_device):
+    cli("train", "--task", "Cartpole", "--sim_device", sim_device, "--rl_device", rl_device)
+    assert cli("play", "runs", "--json", "--sim_device", sim_device).json()["mean_return"] > 450

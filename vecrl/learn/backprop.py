@@ -1,0 +1,111 @@
+"""An MLP's forward and backward passes, written out: no autograd graph, and buffers that are allocated once."""
+
+import logging
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import nn
+
+from vecrl.config.settings import Precision
+
+logger = logging.getLogger(__name__)
+
+aten = torch.ops.aten
+
+
+class Activation(NamedTuple):
+    apply: Callable[[torch.Tensor, torch.Tensor], object]  # (sums, out)
+    differentiate: Callable[..., object]  # (gradient, kept, grad_input=out)
+    keeps_output: bool  # whether `kept` is its output, or else its input
+
+
+def _elu(sums: torch.Tensor, out: torch.Tensor) -> object:
+    if sums.is_cpu and sums.dtype == torch.float32:  # four passes with exp are faster there than one with expm1
+        return torch.maximum(torch.clamp_max(sums, 0, out=out).exp_().sub_(1), sums, out=out)
+    return aten.elu.out(sums, out=out)
+
+
+_ACTIVATIONS: dict[type, Activation] = {
+    nn.ELU: Activation(_elu, lambda g, kept, **out: aten.elu_backward.grad_input(g, 1, 1, 1, True, kept, **out), True),
+    nn.ReLU: Activation(
+        lambda sums, out: torch.clamp_min(sums, 0, out=out),
+        lambda g, kept, **out: aten.threshold_backward.grad_input(g, kept, 0, **out),
+        True,
+    ),
+    nn.SiLU: Activation(lambda sums, out: aten.silu.out(sums, out=out), aten.silu_backward.grad_input, False),
+    nn.Tanh: Activation(lambda sums, out: torch.tanh(sums, out=out), aten.tanh_backward.grad_input, True),
+}
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    features = getattr(torch.cpu, "get_capabilities", dict)()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def number_type(precision: Precision, device: torch.device) -> torch.dtype:
+    """A GPU spends these small layers' time on launches, so `auto` keeps float32 there."""
+    if precision == "auto":
+        return torch.bfloat16 if device.type == "cpu" and has_fast_bfloat16(device) else torch.float32
+    if precision == "bfloat16" and not has_fast_bfloat16(device):
+        logger.warning("train.precision is bfloat16, which %s only emulates. float32 is faster here.", device)
+    return torch.bfloat16 if precision == "bfloat16" else torch.float32
+
+
+class Backprop:
+    """For a Sequential of Linear layers with one activation between them, and at most `rows` samples at a time.
+
+    The layers compute in `dtype`. Parameters, their gradients, and what goes in and out are float32.
+    """
+
+    def __init__(self, network: nn.Sequential, rows: int, dtype: torch.dtype) -> None:
+        layers = [layer for layer in network if isinstance(layer, nn.Linear)]
+        self._parameters = [(layer.weight, layer.bias) for layer in layers]
+        self._activation = _ACTIVATIONS[type(network[1]) if len(layers) > 1 else nn.ReLU]
+        self._rows, self._dtype = rows, dtype
+        self._sums = [layer.weight.new_empty(rows, layer.out_features, dtype=dtype) for layer in layers]
+        self._hidden = [torch.empty_like(sums) for sums in self._sums[:-1]]
+        self._tape: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []  # each layer's inputs, weight and sums
+
+    def evaluate(self, inputs: torch.Tensor) -> torch.Tensor:
+        """For any number of samples."""
+        outputs = inputs.new_empty(len(inputs), self._sums[-1].shape[1])
+        for piece, out in zip(inputs.split(self._rows), outputs.split(self._rows), strict=True):
+            out.copy_(self.forward(piece))
+        return outputs
+
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """The result is the caller's to change, until the next call."""
+        rows, values = len(inputs), inputs.to(self._dtype)
+        assert rows <= self._rows
+        self._tape.clear()
+        for index, parameters in enumerate(self._parameters):
+            weight, bias = (parameter.to(self._dtype) for parameter in parameters)
+            sums = torch.addmm(bias, values, weight.T, out=self._sums[index][:rows])
+            self._tape.append((values, weight, sums))
+            if index < len(self._hidden):
+                values = self._hidden[index][:rows]
+                self._activation.apply(sums, values)
+        return sums.float()
+
+    def backward(self, gradient: torch.Tensor) -> None:
+        """Takes the loss's gradient by the last outputs, and adds that by each parameter to its `grad`."""
+        gradient = gradient.to(self._dtype)
+        for index in reversed(range(len(self._tape))):
+            inputs, weight, _ = self._tape[index]
+            weight_gradient, bias_gradient = (parameter.grad for parameter in self._parameters[index])
+            assert weight_gradient is not None
+            assert bias_gradient is not None
+            bias_gradient += gradient.sum(0)
+            if self._dtype == torch.float32:
+                weight_gradient.addmm_(gradient.T, inputs)
+            else:
+                weight_gradient += gradient.T @ inputs
+            if index:
+                sums = self._tape[index - 1][2]
+                kept, spare = (inputs, sums) if self._activation.keeps_output else (sums, inputs)
+                gradient = torch.mm(gradient, weight, out=spare)
+                self._activation.differentiate(gradient, kept, grad_input=gradient)
+        self._tape.clear()

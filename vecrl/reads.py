@@ -1,0 +1,22 @@
+"""Reads of tensors that make nobody wait, because the numbers are in the host's memory.
+
+A step or an update may look at its data only through these, and only where `reads_are_free`. That lets a CPU skip
+work, and lets `StepWatcher` tell such a look from one that would stall a GPU.
+"""
+
+import torch
+
+FREE_DEVICES = {"cpu"}
+
+
+def reads_are_free(device: torch.device) -> bool:
+    return device.type in FREE_DEVICES
+
+
+def read_on_cpu(flag: torch.Tensor) -> bool:
+    return bool(flag)
+
+
+def largest_on_cpu(tensor: torch.Tensor) -> float:
+    """The largest size of its numbers, or NaN. NumPy's calls cost less than torch's."""
+    return float(abs(tensor.numpy()).max(initial=0))

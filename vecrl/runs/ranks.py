@@ -1,0 +1,67 @@
+"""Joins the other processes that `torchrun` has started, if it has."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+from vecrl.config.settings import Settings
+from vecrl.errors import RunError, VecrlError
+from vecrl.learn.peers import ALONE, Peers
+
+PATIENCE = timedelta(minutes=10)  # for a rank that is silent; it covers a first compile and a large terrain
+SEED_STRIDE = 0x9E3779B97F4A7C15  # odd and large, so that no rank has the seed of a neighbouring run
+
+
+@dataclass(frozen=True)
+class Place:
+    """Of this process, among all and among those on its machine."""
+
+    rank: int = 0
+    count: int = 1
+    local_rank: int = 0
+    local_count: int = 1
+
+    @classmethod
+    def from_environment(cls) -> "Place":
+        defaults = {"RANK": 0, "WORLD_SIZE": 1, "LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1}
+        if "RANK" not in os.environ:  # clusters set WORLD_SIZE for jobs of any kind
+            return cls()
+        given = {name: os.environ.get(name, str(default)) for name, default in defaults.items()}
+        if all(text.isdecimal() for text in given.values()):
+            place = cls(*map(int, given.values()))
+            if place.rank < place.count and place.local_count > 0:
+                return place if place.count > 1 else cls()
+        found = ", ".join(f"{name}={text}" for name, text in given.items())
+        raise VecrlError(
+            f"The environment has {found}, which torchrun would not set. Start with torchrun, or unset RANK."
+        )
+
+
+@contextlib.contextmanager
+def joined(place: Place, devices: tuple[torch.device, ...]) -> Iterator[Peers]:
+    if place.count == 1:
+        yield ALONE
+        return
+    if not dist.is_available():
+        raise VecrlError("This build of torch has no torch.distributed. Train with one process.")
+    cards = [device for device in devices if device.type == "cuda"]
+    if cards:
+        torch.cuda.set_device(cards[0])
+    backend = "cpu:gloo,cuda:nccl" if cards and dist.is_nccl_available() else "gloo"
+    try:
+        dist.init_process_group(backend, rank=place.rank, world_size=place.count, timeout=PATIENCE)
+    except (RuntimeError, ValueError) as error:
+        detail = str(error).partition("\n")[0][:200]
+        raise RunError(f"Rank {place.rank} cannot reach the others ({detail}). Start them all with torchrun.") from None
+    yield Peers(place.rank, place.count)
+    dist.destroy_process_group()  # not after a failure, when it could wait for a rank that is gone
+
+
+def for_rank(settings: Settings, rank: int) -> Settings:
+    """Rank 0 keeps the run's seed."""
+    return replace(settings, seed=(settings.seed + rank * SEED_STRIDE) % 2**63)

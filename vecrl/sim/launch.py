@@ -1,0 +1,48 @@
+"""Launches a small Warp kernel, with one thread for each environment, on torch's tensors and on torch's stream."""
+
+import functools
+from typing import Any
+
+import torch
+import warp as wp
+
+from vecrl.physics.compiler import start_warp, warp_stream
+from vecrl.pool import shared_pool
+
+ENVS_PER_THREAD = 2048  # on a CPU; with fewer, waking a thread costs more than it saves
+CUDA_BLOCK_DIM = 64
+
+
+def current_stream(device: torch.device) -> int:
+    return torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else 0
+
+
+class Launch:
+    """The kernel's first argument is the environment of its thread 0. The others are bound here, for good."""
+
+    def __init__(self, kernel: Any, num_envs: int, *arguments: torch.Tensor | int | float) -> None:
+        start_warp()
+        self._arguments = arguments  # so that their memory stays
+        self._device = next(argument.device for argument in arguments if isinstance(argument, torch.Tensor))
+        on_cpu = self._device.type == "cpu"
+        self._threads = torch.get_num_threads()
+        shares = max(min(self._threads, num_envs // ENVS_PER_THREAD), 1) if on_cpu else 1
+        inputs = [_as_array(value) if isinstance(value, torch.Tensor) else value for value in arguments]
+        record = functools.partial(
+            wp.launch, kernel, device=str(self._device), block_dim=1 if on_cpu else CUDA_BLOCK_DIM, record_cmd=True
+        )
+        bounds = [num_envs * share // shares for share in range(shares + 1)]
+        self._shares = [record(bounds[i + 1] - bounds[i], [bounds[i], *inputs]) for i in range(shares)]
+
+    def __call__(self) -> None:
+        if self._device.type == "cuda":
+            self._shares[0].launch(warp_stream(str(self._device), current_stream(self._device)))
+        elif len(self._shares) == 1:
+            self._shares[0].launch()
+        else:
+            shared_pool(self._threads).run([share.launch for share in self._shares])
+
+
+def _as_array(tensor: torch.Tensor) -> Any:
+    assert tensor.ndim > 1 or tensor.is_contiguous(), "see `compiler.configure`"
+    return wp.from_torch(tensor.detach(), requires_grad=False)
