@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 import vecrl
-from benchmarks import standing
+from vecrl.bench import standing
 from vecrl.locomotion import standing_height
 
 CELL, CELLS = 0.1, 120

@@ -11,8 +11,8 @@ import warp as wp
 
 import vecrl
 from benchmarks import reference
-from benchmarks.standing import BUILT_IN_ROBOT
 from vecrl.assets.loading import is_mjcf
+from vecrl.bench.standing import BUILT_IN_ROBOT
 from vecrl.physics import compiler
 
 # Attributes in a cubin's .nv.info section.

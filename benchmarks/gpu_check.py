@@ -10,8 +10,9 @@ import torch
 import warp as wp
 
 import vecrl
-from benchmarks import reference, standing
+from benchmarks import reference
 from benchmarks.training import SECONDS, train_and_judge
+from vecrl.bench import standing
 from vecrl.sim.devices import resolve_device
 
 # The same bits are the goal. Failing that, one control step must agree to rounding: later ones amplify any change.

@@ -13,9 +13,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import vecrl
-from benchmarks import standing
 from vecrl.assets.description import Asset, Body, Joint, Pose, Shape, as_vector
 from vecrl.assets.world import Rules
+from vecrl.bench import standing
 
 RECORD = Path(__file__).parents[1] / "tests/data/reference.safetensors"
 NUM_ENVS, CONTROL_STEPS = 21, 40

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.gymnasium_score import score
-from benchmarks.training import ROOT, WALKS, Run
+from benchmarks.training import ROOT
+from vecrl.bench.commands import Run
+from vecrl.bench.walk import LEAST_AIR_SHARE, STEPS_CLEANLY, WALKS
 
 FIFTEEN_CM = 6  # the level of stairs
 MUJOCO = ("--engine", "mujoco")
@@ -35,9 +37,9 @@ class Figure:
 
 def walks(run: Run) -> Iterator[Figure]:
     ours, theirs = run.metrics(), run.metrics(*MUJOCO)
-    for name, most in (WALKS | {"foot_slip": 0.15, "undesired_contact_rate": 0.01}).items():
+    for name, most in (WALKS | STEPS_CLEANLY).items():
         yield Figure(name, ours[name], most=most)
-    yield Figure("min_air_share", ours["min_air_share"], least=0.2)
+    yield Figure("min_air_share", ours["min_air_share"], least=LEAST_AIR_SHARE)
     for name, most in WALKS.items():
         yield Figure(f"MuJoCo's {name}", theirs[name], ours[name] - 0.03, min(most, ours[name] + 0.03))
 

@@ -1,45 +1,15 @@
 """Trains Cartpole or Quadruped through the real commands, and judges each policy by `play.py --json`."""
 
 import argparse
-import json
-import math
-import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+
+from vecrl.bench.commands import Run
+from vecrl.bench.walk import reaches_its_mark
 
 ROOT = Path(__file__).parents[1]
 SECONDS = {"Cartpole": 20, "Quadruped": 300}
-CARTPOLE_RETURN = 490
-WALKS = {"lin_vel_error": 0.15, "ang_vel_error": 0.15, "fall_rate": 0.02}
-
-
-class Run:
-    """One training in a folder of its own, and its evaluations."""
-
-    def __init__(self, logdir: Path, device: str) -> None:
-        self.logdir = logdir
-        self._device = device
-
-    def train(self, task: str, seed: int, *flags: str) -> dict[str, Any]:
-        """Returns the log's last line."""
-        self._call("train.py", "--task", task, "--seed", str(seed), "--logdir", str(self.logdir), *flags)
-        return json.loads(max(self.logdir.rglob("metrics.jsonl")).read_text().splitlines()[-1])
-
-    def play(self, *flags: str) -> dict[str, Any]:
-        return json.loads(self._call("play.py", str(self.logdir), "--json", *flags))
-
-    def metrics(self, *flags: str) -> dict[str, float]:
-        return {name: math.nan if value is None else value for name, value in self.play(*flags)["metrics"].items()}
-
-    def _call(self, script: str, *arguments: str) -> str:
-        command = [sys.executable, str(ROOT / script), "--sim_device", self._device, *arguments]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise SystemExit(f"{' '.join(command)} failed:\n{result.stderr}")
-        return result.stdout
 
 
 def train_and_judge(task: str, seed: int, device: str, flags: Sequence[str] = (), timed: bool = True) -> bool:
@@ -48,11 +18,7 @@ def train_and_judge(task: str, seed: int, device: str, flags: Sequence[str] = ()
         run = Run(Path(logdir), device)
         last = run.train(task, seed, *(["--max_seconds", str(SECONDS[task])] if timed else []), *flags)
         result = run.play()
-    metrics = result["metrics"]
-    if task == "Cartpole":
-        passed = bool(result["mean_return"] >= CARTPOLE_RETURN)
-    else:
-        passed = all(metrics[name] is not None and metrics[name] <= bound for name, bound in WALKS.items())
+    metrics, passed = result["metrics"], reaches_its_mark(task, result)
     figures = "".join(f", {name} {value:.3f}" for name, value in metrics.items() if value is not None)
     print(
         f"{task}, seed {seed}, {device}: {last['env_steps']:,} steps in {last['seconds']:.1f} s, "

@@ -10,9 +10,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from benchmarks.mujoco_twin import Twin, get_state, set_state
 from tests.helpers import CARTPOLE, QUADRUPED, collision, inertial, joint, link, real_robot, write_urdf
 from tests.physics.random_trees import random_tree
+from vecrl.bench.mujoco_twin import Twin, get_state, set_state
 
 MEDIAN, PERCENTILE_99 = 1e-5, 2e-4
 

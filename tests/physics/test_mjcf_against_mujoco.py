@@ -4,9 +4,9 @@ import mujoco
 import numpy as np
 import pytest
 
-from benchmarks.mjcf_twin import MjcfTwin, gymnasium_model, mujoco_model
 from tests.helpers import real_robot, write_mjcf
 from tests.physics.random_trees import random_mjcf_scene
+from vecrl.bench.mjcf_twin import MjcfTwin, gymnasium_model, mujoco_model
 
 MEDIAN, PERCENTILE_99 = 2e-5, 5e-4
 FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import vecrl
-from benchmarks.mjcf_twin import MjcfTwin
 from tests.helpers import QUADRUPED, G, simulate, write_mjcf
+from vecrl.bench.mjcf_twin import MjcfTwin
 
 
 def test_it_reads_gravity_at_rest_and_nothing_in_free_fall():

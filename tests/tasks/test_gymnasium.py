@@ -4,7 +4,7 @@ import torch
 
 import vecrl
 from benchmarks.gymnasium_score import make
-from benchmarks.mujoco_twin import set_state
+from vecrl.bench.mujoco_twin import set_state
 
 
 @pytest.mark.parametrize("name", ["Ant", "Humanoid"])

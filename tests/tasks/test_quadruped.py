@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import vecrl
-from benchmarks.mjcf_twin import gymnasium_model
 from tests.helpers import real_robot
+from vecrl.bench.mjcf_twin import gymnasium_model
 from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
 from vecrl.runs.evaluation import evaluate

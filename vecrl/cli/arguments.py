@@ -16,8 +16,10 @@ COMMANDS = {
     "play": "Evaluate a trained policy, for one episode per environment.",
     "inspect": "Show what vecrl makes of a robot file, and whether the robot stands.",
     "new": "Write a task file and its YAML, to start your own task from.",
+    "bench": "Time physics, the learner and training, beside MuJoCo, MuJoCo Warp and rsl_rl if they are installed.",
     "doctor": "Check the driver, the cards, torch and Warp, and print it all for a bug report.",
 }
+BENCH_PARTS = ("physics", "learner", "scaling", "walk", "startup")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -64,7 +66,15 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         return parser
     if command == "new":
         add("name", metavar="NAME", help="such as my_task, MyTask or tasks/my_task")
-    if command in ("new", "doctor"):
+    if command == "bench":
+        add("parts", nargs="*", metavar="PART", help=f"{', '.join(BENCH_PARTS)} or all (default: the first two)")
+        add("--robot", type=Path, metavar="FILE", help="a quadruped's URDF; for physics, any MJCF robot on a floor too")
+        add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
+        add("--num_envs", type=_positive(int), nargs="+", help="the sizes to time (default: each part's own)")
+        add("--num_threads", type=_positive(int), help="CPU threads (default: all cores)")
+        add("--repeats", type=_positive(int), default=5, help="of each timing, and the seeds of walk (default: 5)")
+        add("--output", type=Path, metavar="DIR", help="also write bench.json and bench.png there")
+    if command in ("new", "bench", "doctor"):
         parser.set_defaults(words=[])
         return parser
     if command == "train":

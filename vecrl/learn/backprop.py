@@ -1,8 +1,8 @@
 """An MLP's forward and backward passes, written out: no autograd graph, and buffers that are allocated once."""
 
 import logging
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -38,11 +38,14 @@ _ACTIVATIONS: dict[type, Activation] = {
 }
 
 
+def cpu_features() -> Mapping[str, Any]:
+    return torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
+
+
 def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    features = getattr(torch.cpu, "get_capabilities", dict)()
-    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return any(cpu_features().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def number_type(precision: Precision, device: torch.device) -> torch.dtype:

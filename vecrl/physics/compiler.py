@@ -163,7 +163,8 @@ def _module(name: str, width: int, checked: bool) -> Any:
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
-    preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}{'' if checked else _STRIDED_TABLE + _PLAIN_INDEXING}"
+    indexing = "" if checked else _STRIDED_TABLE + _PLAIN_INDEXING
+    preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}{indexing}"
     return configure(name, preamble, checked)
 
 

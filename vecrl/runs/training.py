@@ -234,7 +234,8 @@ class Training:
     def _watched(self, work: Callable[[], None]) -> tuple[None, list[str]]:
         watcher = StepWatcher(self.task)
         with watcher.watching():
-            return work(), watcher.obstacles
+            work()
+        return None, watcher.obstacles
 
     def _first_fault(self) -> Fault | None:
         own = self.task._faults.collect()[1]

@@ -18,3 +18,10 @@ def tune_process() -> None:
             set_option = ctypes.CDLL(None).mallopt
             set_option(M_MMAP_THRESHOLD, 32 * 2**20)
             set_option(M_TRIM_THRESHOLD, 256 * 2**20)
+
+
+def give_back_memory() -> None:
+    """Has glibc return what is free, so that resident memory is what is in use."""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, AttributeError):
+            ctypes.CDLL(None).malloc_trim(0)

@@ -81,4 +81,4 @@ def get_state(robot: vecrl.Actor, fixed_base: bool) -> tuple[Array, Array]:
     positions = [] if fixed_base else [robot.root_pos, robot.root_quat[:, [3, 0, 1, 2]]]
     velocities = [] if fixed_base else [robot.root_lin_vel, robot.root_ang_vel_local]
     qpos, qvel = torch.cat([*positions, robot.dof_pos], 1), torch.cat([*velocities, robot.dof_vel], 1)
-    return qpos.double().numpy(), qvel.double().numpy()
+    return qpos.cpu().double().numpy(), qvel.cpu().double().numpy()

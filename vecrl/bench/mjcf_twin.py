@@ -11,8 +11,8 @@ from vecrl.rotations import Array
 
 
 class MjcfTwin:
-    def __init__(self, path: Path, num_envs: int = 1, num_threads: int | None = None) -> None:
-        self.sim = vecrl.Sim(vecrl.Scene.from_mjcf(path), num_envs, "cpu", num_threads)
+    def __init__(self, path: Path, num_envs: int = 1, num_threads: int | None = None, device: Any = "cpu") -> None:
+        self.sim = vecrl.Sim(vecrl.Scene.from_mjcf(path), num_envs, device, num_threads)
         self.model = model = mujoco_model(path)
         roots = model.body_rootid[model.jnt_bodyid]
         self._trees = [

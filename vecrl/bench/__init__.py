@@ -1,0 +1,1 @@
+"""What `vecrl bench` measures. Each part is a module whose `measure` yields figures."""

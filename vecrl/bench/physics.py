@@ -1,0 +1,49 @@
+"""Physics alone, beside MuJoCo's threaded rollout and MuJoCo Warp: the same model, states, controls and step."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from vecrl.assets.loading import is_mjcf
+from vecrl.bench import standing
+from vecrl.bench.figures import OURS, Figure, Request, in_turn, optional, ratio
+from vecrl.errors import RunError
+
+NUM_ENVS = 2048
+SAME_PLACE = 1e-3  # m or rad; two solvers that stopped short would not end all those contacts this near
+
+
+def measure(request: Request, with_mujoco_warp: bool = True) -> Iterator[Figure]:
+    for num_envs in request.num_envs or [NUM_ENVS]:
+        yield from _contest(request, request.robot or standing.BUILT_IN_ROBOT, num_envs, with_mujoco_warp)
+
+
+def _contest(request: Request, path: Path, num_envs: int, with_mujoco_warp: bool) -> Iterator[Figure]:
+    contest, peers = None, dict[str, Any]()
+    for module in optional(
+        "vecrl.bench.mujoco_peers", "MuJoCo is not installed, so it is not compared", '"mujoco>=4.2"'
+    ):
+        contest = module.Contest(path, num_envs, request.device, request.threads)
+        peers["MuJoCo"] = module.Rollout(contest, request.threads)
+        for mujoco_warp in (
+            optional("mujoco_warp", "MuJoCo Warp is not installed, so it is not compared", "mujoco-warp")
+            if with_mujoco_warp
+            else ()
+        ):
+            peers["MuJoCo Warp"] = module.OnWarp(contest, mujoco_warp, request.device)
+    ours: Callable[[], float]
+    if contest:
+        ours = contest.steps_per_second
+    else:
+        assert not is_mjcf(path), "the command has read the file already"
+        ours = standing.timer_of(standing.standing_sim(path, num_envs, request.device, request.threads))
+
+    speeds = in_turn({OURS: ours} | {name: other.steps_per_second for name, other in peers.items()}, request.repeats)
+    yield Figure(OURS, "physics steps/s", speeds[OURS], num_envs)
+    for name, other in peers.items():
+        difference = other.difference()
+        if not difference < SAME_PLACE:
+            raise RunError(f"vecrl and {name} ended {difference:.1e} apart, so a ratio would mean nothing.")
+        yield Figure(name, "physics steps/s", speeds[name], other.num_envs)
+        yield ratio(f"vecrl over {name}", speeds[OURS], speeds[name])
+        yield Figure(f"Median distance from {name} at the end", "m or rad", [difference])

@@ -1,0 +1,112 @@
+"""Quadruped from few environments to many: physics alone, the task's step, whole training, and memory."""
+
+import functools
+import gc
+import logging
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import psutil
+import torch
+
+import vecrl
+from vecrl.bench import standing
+from vecrl.bench.figures import Figure, Request, in_turn, seconds_of
+from vecrl.env.task import VecTask
+from vecrl.errors import TooManyEnvsError
+from vecrl.process import give_back_memory
+from vecrl.runs.graphs import WARM_UPS
+from vecrl.runs.memory import check_training_memory
+from vecrl.runs.training import Training
+
+logger = logging.getLogger(__name__)
+
+Made = TypeVar("Made")
+
+SIZES = (64, 256, 1024, 4096, 16384, 65536)
+SAMPLES = {"cpu": 2**16, "cuda": 2**22}  # environment steps in one timing, about
+MOST_STEPS, LEAST_STEPS = 48, 4
+FLAT_FROM = 1024
+ACTION_NOISE = 0.4  # which moves the joints as the physics workload does
+KINDS = {"Physics": "physics steps/s", "Environment step": "steps/s", "Training": "steps/s"}
+
+
+def measure(request: Request) -> Iterator[Figure]:
+    """All sizes are timed in turn, so they are all in memory at once."""
+    timers: dict[tuple[str, int], Callable[[], float]] = {}
+    _training(request, 1).run_iteration()  # so that no kernel and no library counts as an environment's memory
+    for size in sorted(set(request.num_envs or SIZES)):
+        steps = min(max(SAMPLES[request.device.type] // size, LEAST_STEPS), MOST_STEPS)
+        try:
+            sim, simulator_bytes = _with_memory(functools.partial(_stepped_sim, request, size), request.device)
+            training, training_bytes = _with_memory(functools.partial(_warm_training, request, size), request.device)
+        except TooManyEnvsError as error:
+            logger.warning("Larger sizes are left out. %s", error)
+            break
+        if size >= FLAT_FROM:  # below that, whole pages and pools hide it
+            yield Figure("Memory of the simulator", "kB per environment", [simulator_bytes / size / 1e3], size)
+            yield Figure("Memory of training", "kB per environment", [training_bytes / size / 1e3], size)
+        timers["Physics", size] = standing.timer_of(sim, steps)
+        timers["Environment step", size] = functools.partial(_environment_speed, training.task, steps)
+        timers["Training", size] = functools.partial(_training_speed, training, steps)
+
+    speeds = in_turn(timers, request.repeats)
+    for kind, unit in KINDS.items():
+        figures = [Figure(kind, unit, samples, size) for (name, size), samples in speeds.items() if name == kind]
+        yield from figures
+        large = [figure.median for figure in figures if figure.num_envs and figure.num_envs >= FLAT_FROM]
+        if len(large) > 1:
+            yield Figure(f"{kind}, fastest over slowest size from {FLAT_FROM:,} on", "times", [max(large) / min(large)])
+
+
+def _stepped_sim(request: Request, size: int) -> vecrl.Sim:
+    sim = standing.standing_sim(request.robot or standing.BUILT_IN_ROBOT, size, request.device, request.threads)
+    sim.step()
+    return sim
+
+
+def _training(request: Request, size: int) -> Training:
+    overrides = {"task.robot": str(request.robot)} if request.robot else {}
+    task = vecrl.make("Quadruped", size, request.device, overrides=overrides, num_threads=request.threads)
+    check_training_memory(task, size, request.device)
+    return Training(task, request.device)
+
+
+def _warm_training(request: Request, size: int) -> Training:
+    training = _training(request, size)
+    for _ in range(WARM_UPS + 2 if training.collect.may_replay else 1):
+        training.run_iteration()
+    return training
+
+
+def _with_memory(make: Callable[[], Made], device: torch.device) -> tuple[Made, int]:
+    def used() -> int:
+        gc.collect()
+        if device.type == "cpu":
+            give_back_memory()
+            return psutil.Process().memory_info().rss
+        torch.cuda.empty_cache()
+        return -torch.cuda.mem_get_info(device)[0]
+
+    before = used()
+    made = make()
+    return made, used() - before
+
+
+def _environment_speed(task: VecTask, steps: int) -> float:
+    """Through `task.step`, with its resets, and with no graph."""
+    actions = ACTION_NOISE * torch.randn(steps, *task.actions.shape, device=task.device)
+
+    def run() -> None:
+        for step in actions:
+            task.step(step)
+
+    return steps * task.num_envs / seconds_of(run, task.device)
+
+
+def _training_speed(training: Training, steps: int) -> float:
+    training.learner.rollout.observe(training.task._observe_again())  # the task has been stepped meanwhile
+    iterations = max(steps // training.task.settings.train.rollout_steps, 1)
+    before = training.env_steps
+    seconds = seconds_of(lambda: [training.run_iteration() for _ in range(iterations)], training.task.device)
+    return (training.env_steps - before) / seconds

@@ -1,0 +1,79 @@
+"""The physics workload: quadrupeds on their feet, under new random joint targets at every control step."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+import vecrl
+from vecrl.env.loader import BUILT_IN_FOLDER
+from vecrl.errors import RunError
+from vecrl.locomotion import standing_height
+
+BUILT_IN_ROBOT = BUILT_IN_FOLDER / "assets/quadruped.urdf"
+POSE = {".*thigh.*": 0.8, ".*calf.*": -1.5}
+DT, DECIMATION, CONTROL_STEPS = 0.005, 4, 50
+STIFFNESS, DAMPING, ARMATURE = 25.0, 0.5, 0.01
+TARGET_NOISE = 0.1  # rad
+
+
+def standing_sim(urdf: Path, num_envs: int, device: str | torch.device, num_threads: int | None = None) -> vecrl.Sim:
+    asset = vecrl.load_asset(urdf)
+    scene = vecrl.Scene(dt=DT)
+    scene.add_ground()
+    scene.add_actor("robot", asset, pos=(0, 0, standing_height(asset, POSE)))
+    sim = vecrl.Sim(scene, num_envs, device, num_threads)
+    held_in_pose(sim.actor("robot"))
+    return sim
+
+
+def held_in_pose(robot: vecrl.Actor) -> vecrl.Actor:
+    robot.set_drive(stiffness=STIFFNESS, damping=DAMPING)
+    robot.set_parameters(armature=ARMATURE)
+    robot.set_dof_state(pos=POSE)
+    robot.set_dof_targets(POSE)
+    return robot
+
+
+def random_targets(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> torch.Tensor:
+    pose = sim.actor(sim.actor_names[0]).dof_pos
+    noise = torch.randn(control_steps, *pose.shape, generator=torch.Generator().manual_seed(0))
+    return pose + TARGET_NOISE * noise.to(sim.device)
+
+
+def timer_of(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> Callable[[], float]:
+    """Each call goes on from where the last one ended."""
+    targets = random_targets(sim, control_steps)
+    return lambda: steps_per_second(sim, targets)
+
+
+def steps_per_second(
+    sim: vecrl.Sim,
+    controls: torch.Tensor,
+    robot: vecrl.Actor | None = None,
+    apply: Callable[[torch.Tensor], None] | None = None,
+    least_standing: float = 0.99,
+) -> float:
+    """Physics steps, through the public API. Raises unless the robots end up on their feet, and moving."""
+    robot = robot or sim.actor(sim.actor_names[0])
+    apply = apply or robot.set_dof_targets
+    start_height = float(_height(sim, robot).mean())
+    start = time.perf_counter()
+    for step in controls:
+        apply(step)
+        sim.step(DECIMATION)
+    upright = _height(sim, robot) > 0.6 * start_height
+    standing = float(upright.float().mean())  # this waits for a GPU
+    seconds = time.perf_counter() - start
+    touching = float((robot.contact_force[:, :, 2].sum(1) > 0).float().mean())
+    if standing < least_standing or touching < 0.5 or not robot.dof_vel.abs().mean() > 0.01:
+        raise RunError(
+            f"{standing:.0%} of the robots are upright and {touching:.0%} touch the ground. A timing needs them on "
+            "their feet and moving. Give a quadruped with Unitree's joint names, or an MJCF robot that stands."
+        )
+    return sim.num_envs * len(controls) * DECIMATION / seconds
+
+
+def _height(sim: vecrl.Sim, robot: vecrl.Actor) -> torch.Tensor:
+    return robot.root_pos[:, 2] - sim.ground_height(robot.root_pos[:, :2])
