@@ -58,7 +58,6 @@ train:
   epochs: 3
   minibatches: 2
   optimizer: muon
-  precision: auto
   entropy_weight: 0.003
   save_interval: 250
   gamma: 0.95

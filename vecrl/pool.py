@@ -1,10 +1,12 @@
 """Worker threads for work that releases the GIL, such as a Warp launch, and how many of them are worth having."""
 
 import contextlib
+import ctypes
 import functools
 import math
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -40,22 +42,30 @@ def _quotas() -> list[float]:
 
 
 class Pool:
+    """Has a worker for each job of a run. The first worker only stands in for a caller whose stack may be too small."""
+
     def __init__(self, threads: int) -> None:
-        self._jobs: queue.SimpleQueue[tuple[Job, Receipts]] = queue.SimpleQueue()
+        self._queues: list[queue.SimpleQueue[tuple[Job, Receipts]]] = [queue.SimpleQueue() for _ in range(threads)]
+        self._workers = [
+            threading.Thread(target=_work, args=(jobs,), name="vecrl", daemon=True) for jobs in self._queues
+        ]
+        self._callers_core = -1
         usual_stack = threading.stack_size(STACK_BYTES)
         try:
-            for index in range(threads):
-                threading.Thread(target=self._work, name=f"vecrl-worker-{index}", daemon=True).start()
+            for worker in self._workers:
+                worker.start()
         finally:
             threading.stack_size(usual_stack)
 
     def run(self, jobs: Sequence[Job], caller_works: bool = True) -> None:
-        """Returns when all have ended. The caller takes the first itself, unless its stack may be too small."""
+        """Takes at most one job for each thread, and returns when all have ended."""
         receipts: Receipts = queue.SimpleQueue()
-        handed = jobs[1:] if caller_works else jobs
+        handed = range(int(caller_works), len(jobs))
         outcomes: list[Exception | None] = []
-        for job in handed:
-            self._jobs.put((job, receipts))
+        if handed and (core := _current_core()) != self._callers_core:
+            self._make_way_for(core)
+        for index in handed:
+            self._queues[index].put((jobs[index], receipts))
         try:
             if caller_works:
                 jobs[0]()
@@ -71,15 +81,36 @@ class Pool:
             if outcome:
                 raise outcome
 
-    def _work(self) -> None:
-        while True:
-            job, receipts = self._jobs.get()
-            try:
-                job()
-                receipts.put(None)
-            except Exception as error:
-                receipts.put(error)
-            del job  # or it would keep its tensors alive until the next one comes
+    def _make_way_for(self, core: int) -> None:
+        """Linux tends to wake a thread on its waker's core, and a job is over before it would move it."""
+        self._callers_core = core
+        others = sorted(os.sched_getaffinity(0) - {core})
+        # With cores to spare, the choice stays the system's, or two processes would crowd onto the same ones.
+        one_each = len(others) == len(self._workers) - 1
+        for index, worker in enumerate(self._workers[1:] if others else ()):
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(worker.native_id or 0, others[index : index + 1] if one_each else others)
+
+
+def _work(jobs: queue.SimpleQueue[tuple[Job, Receipts]]) -> None:
+    while True:
+        job, receipts = jobs.get()
+        try:
+            job()
+            receipts.put(None)
+        except Exception as error:
+            receipts.put(error)
+        del job  # or it would keep its tensors alive until the next one comes
+
+
+def _find_core_query() -> Callable[[], int]:
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, AttributeError):
+            return ctypes.PyDLL(None).sched_getcpu
+    return lambda: -1
+
+
+_current_core = _find_core_query()
 
 
 @functools.cache

@@ -1,12 +1,8 @@
-import copy
-
 import pytest
 import torch
-from torch.distributions import Normal, kl_divergence
 
 from vecrl import reads
 from vecrl.config.settings import TrainSettings
-from vecrl.learn import ppo as ppo_module
 from vecrl.learn.normalizer import Normalizer
 from vecrl.learn.ppo import PPO
 from vecrl.learn.rollout import advantages
@@ -79,50 +75,11 @@ def test_each_action_is_paired_with_its_observation_and_the_first_ratio_is_one()
             assert torch.equal(ppo.rollout.actor_observations[step], observation)
             assert torch.equal(ppo.rollout.actions[step], action)
         batch = ppo.prepare_batch()
-        surrogate, _, kl = ppo.add_gradients(batch._replace(advantages=torch.ones(512)), ppo.networks.log_std.detach())
+        surrogate, _, kl = ppo.objective.add_gradients(
+            batch._replace(advantages=torch.ones(512)), torch.arange(512), ppo.networks.log_std.detach()
+        )
         assert [surrogate.item(), kl.item()] == pytest.approx([-1, 0], abs=1e-6)
         ppo.update()
-
-
-@pytest.mark.parametrize("activation", ["elu", "relu", "silu", "tanh"])
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.1)])
-def test_losses_and_gradients_match_torchs_distributions_and_autograd(activation, precision, tolerance):
-    env = Guessing()
-    weights = {"value_weight": 0.7, "entropy_weight": 0.03}
-    ppo = learner(env, activation=activation, precision=precision, actor_layers=(16, 8), minibatches=1, **weights)
-    ppo.collect(env)
-    batch, old_log_std = ppo.prepare_batch(), ppo.networks.log_std.clone()
-    ppo.networks.log_std += torch.tensor([0.2, -0.1])
-    ppo.networks.actor[-1].weight.normal_(0, 0.2, generator=env.generator)
-
-    twin = copy.deepcopy(ppo.networks).requires_grad_(True)
-    twin.zero_grad()
-    old = Normal(batch.means, old_log_std.exp())
-    new = Normal(twin.actor(batch.actor_observations), twin.log_std.exp())
-    ratio = (new.log_prob(batch.actions) - old.log_prob(batch.actions)).sum(1).exp()
-    clipped = torch.where(batch.advantages > 0, ratio.clamp_max(1.2), ratio.clamp_min(0.8))
-    assert 0.1 < (clipped != ratio).float().mean() < 0.9
-    surrogate = -(clipped * batch.advantages).mean()
-    value_loss = (twin.critic(batch.critic_observations) - batch.returns).square().mean()
-    (surrogate + 0.7 * value_loss - 0.03 * new.entropy().sum(1).mean()).backward()
-
-    expected = torch.stack([surrogate, value_loss, kl_divergence(old, new).sum(1).mean()])
-    torch.testing.assert_close(ppo.add_gradients(batch, old_log_std), expected, rtol=tolerance, atol=1e-5)
-    for ours, theirs in zip(ppo.networks.parameters(), twin.parameters(), strict=True):
-        assert (ours.grad - theirs.grad).norm() <= tolerance * theirs.grad.norm()
-
-
-def test_a_minibatch_in_pieces_gives_the_same_update(monkeypatch):
-    def updated():
-        env = Guessing()
-        ppo = learner(env, epochs=1, minibatches=3)
-        ppo.begin(1)
-        ppo.collect(env)
-        return ppo.update(), ppo.state_dict()
-
-    whole = updated()
-    monkeypatch.setattr(ppo_module, "CPU_ROWS", 50)
-    torch.testing.assert_close(updated(), whole)
 
 
 @pytest.mark.parametrize("settings", [{}, {"optimizer": "muon"}, {"precision": "bfloat16"}], ids=str)

@@ -12,6 +12,7 @@ from tests.helpers import needs_gpu
 from tests.runs.tape import Tape, TapeRecorder
 from vecrl import reads
 from vecrl.env.loader import built_in_tasks
+from vecrl.learn import cpu
 from vecrl.runs import training as training_module
 from vecrl.runs.training import Training
 
@@ -23,6 +24,7 @@ SMALL = {"train.rollout_steps": 3, "train.epochs": 1, "train.minibatches": 2, "e
 def device(request, monkeypatch):
     if request.param == "cpu":
         monkeypatch.setattr(reads, "FREE_DEVICES", set())
+        monkeypatch.setattr(cpu, "is_available", lambda: False)
         monkeypatch.setattr(training_module, "recorder_for", lambda _: TapeRecorder())
     return torch.device(request.param)
 

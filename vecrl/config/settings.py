@@ -16,7 +16,7 @@ Fraction = Annotated[float, Range(at_least=0, at_most=1)]
 Count = Annotated[int, Range(at_least=1)]
 Seed = Annotated[int, Range(at_least=0, at_most=2**63 - 1)]
 Activation = Literal["elu", "relu", "silu", "tanh"]
-Precision = Literal["float32", "bfloat16", "auto"]
+Precision = Literal["float32", "bfloat16"]
 Parameter = Literal[
     "friction", "mass", "com", "stiffness", "damping", "motor_strength", "armature", "joint_damping", "joint_friction"
 ]
@@ -67,7 +67,7 @@ class TrainSettings:
     epochs: Count = 4
     minibatches: Count = 4  # per epoch
     optimizer: Literal["adam", "muon"] = "adam"  # muon is for the hidden layers; the rest follow Adam
-    precision: Precision = "float32"  # of the layers in training; auto is bfloat16 on a CPU that has it
+    precision: Precision = "float32"  # of the layers in training; parameters stay float32
     learning_rate: Positive = 1e-3  # the first one, if target_kl is set
     target_kl: Positive | None = 0.01  # the learning rate adapts to keep each update near this
     gamma: Fraction = 0.99

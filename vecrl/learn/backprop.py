@@ -1,15 +1,10 @@
 """An MLP's forward and backward passes, written out: no autograd graph, and buffers that are allocated once."""
 
-import logging
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
-
-from vecrl.config.settings import Precision
-
-logger = logging.getLogger(__name__)
 
 aten = torch.ops.aten
 
@@ -20,14 +15,12 @@ class Activation(NamedTuple):
     keeps_output: bool  # whether `kept` is its output, or else its input
 
 
-def _elu(sums: torch.Tensor, out: torch.Tensor) -> object:
-    if sums.is_cpu and sums.dtype == torch.float32:  # four passes with exp are faster there than one with expm1
-        return torch.maximum(torch.clamp_max(sums, 0, out=out).exp_().sub_(1), sums, out=out)
-    return aten.elu.out(sums, out=out)
-
-
 _ACTIVATIONS: dict[type, Activation] = {
-    nn.ELU: Activation(_elu, lambda g, kept, **out: aten.elu_backward.grad_input(g, 1, 1, 1, True, kept, **out), True),
+    nn.ELU: Activation(
+        lambda sums, out: aten.elu.out(sums, out=out),
+        lambda g, kept, **out: aten.elu_backward.grad_input(g, 1, 1, 1, True, kept, **out),
+        True,
+    ),
     nn.ReLU: Activation(
         lambda sums, out: torch.clamp_min(sums, 0, out=out),
         lambda g, kept, **out: aten.threshold_backward.grad_input(g, kept, 0, **out),
@@ -46,15 +39,6 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return any(cpu_features().get(name) for name in ("avx512_bf16", "amx_bf16"))
-
-
-def number_type(precision: Precision, device: torch.device) -> torch.dtype:
-    """A GPU spends these small layers' time on launches, so `auto` keeps float32 there."""
-    if precision == "auto":
-        return torch.bfloat16 if device.type == "cpu" and has_fast_bfloat16(device) else torch.float32
-    if precision == "bfloat16" and not has_fast_bfloat16(device):
-        logger.warning("train.precision is bfloat16, which %s only emulates. float32 is faster here.", device)
-    return torch.bfloat16 if precision == "bfloat16" else torch.float32
 
 
 class Backprop:

@@ -4,36 +4,27 @@
 """
 
 import hashlib
+import logging
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import torch
 
 from vecrl.config.settings import TrainSettings
 from vecrl.errors import VecrlError
-from vecrl.learn.backprop import Backprop, number_type
+from vecrl.learn import cpu
+from vecrl.learn.backprop import has_fast_bfloat16
 from vecrl.learn.networks import ActorCritic
+from vecrl.learn.objective import Batch, Objective, log_probability
 from vecrl.learn.optimizer import Optimizer
 from vecrl.learn.peers import ALONE, Peers
 from vecrl.learn.rollout import Env, Observations, Rollout, advantages
 from vecrl.reads import reads_are_free
 
+logger = logging.getLogger(__name__)
+
 MAX_RATE_CHANGE = 1.5
 LEARNING_RATE_RANGE = (1e-5, 1e-2)
 LOSS_NAMES = ("surrogate_loss", "value_loss", "kl")
-CPU_ROWS = 4096  # a larger minibatch goes through the networks in pieces, so that their outputs stay in the cache
-
-
-class Batch(NamedTuple):
-    """Samples along the first axis. Observations and returns are normalised."""
-
-    actor_observations: torch.Tensor
-    critic_observations: torch.Tensor
-    actions: torch.Tensor
-    means: torch.Tensor
-    log_probabilities: torch.Tensor
-    advantages: torch.Tensor
-    returns: torch.Tensor
 
 
 class PPO:
@@ -57,12 +48,11 @@ class PPO:
         self.optimizer = Optimizer(self.networks, settings.learning_rate, muon)
         self.rollout = Rollout(settings.rollout_steps, observations, num_actions)
         self.noise, self.shuffling = torch.Generator(device), torch.Generator(device)
-        self._rows = max(-(-samples // settings.minibatches), num_envs)
-        self._rows = min(self._rows, CPU_ROWS) if device.type == "cpu" else self._rows
-        dtype = number_type(settings.precision, device)
-        self._actor, self._critic = (
-            Backprop(n, self._rows, dtype) for n in (self.networks.actor, self.networks.critic)
-        )
+        has_kernel = device.type == "cpu" and settings.precision == "float32" and cpu.is_available()
+        most_rows = max(-(-samples // settings.minibatches), num_envs)
+        self.objective = (cpu.CpuObjective if has_kernel else Objective)(self.networks, settings, most_rows)
+        if settings.precision == "bfloat16" and not has_fast_bfloat16(device):
+            logger.warning("train.precision is bfloat16, which %s only emulates. float32 is faster here.", device)
         self._seed, self._peers = seed, peers
 
     def begin(self, iteration: int) -> None:
@@ -77,7 +67,7 @@ class PPO:
         rollout.actions.normal_(generator=self.noise).mul_(networks.log_std.exp())
         rollout.observe(rollout.latest, step=0)
         for step in range(self.settings.rollout_steps):
-            rollout.means[step] = self._actor.evaluate(networks.actor_normalizer(rollout.actor_observations[step]))
+            rollout.means[step] = self.objective.means(networks.actor_normalizer(rollout.actor_observations[step]))
             rollout.actions[step] += rollout.means[step]
             observations, reward, terminated, truncated, info = env.step(rollout.actions[step].clone())
             rollout.rewards[step], rollout.terminated[step], rollout.truncated[step] = reward, terminated, truncated
@@ -93,9 +83,7 @@ class PPO:
         for _ in range(settings.epochs):
             order = torch.randperm(len(batch.actions), generator=self.shuffling, device=totals.device)
             for minibatch in order.tensor_split(settings.minibatches):
-                for piece in minibatch.split(self._rows):
-                    samples = Batch(*(part.index_select(0, piece) for part in batch))
-                    totals += self.add_gradients(samples, old_log_std, share=len(piece) / len(minibatch))
+                totals += self.objective.add_gradients(batch, minibatch, old_log_std)
                 self._peers.average(optimizer.gradient)
                 optimizer.step(settings.max_grad_norm)
         # Only now, so that the update saw observations exactly as the policy did when it acted.
@@ -123,39 +111,10 @@ class PPO:
             critic_observations[:-1].flatten(0, 1),
             rollout.actions.flatten(0, 1),
             rollout.means.flatten(0, 1),
-            _log_probability(squares, networks.log_std),
+            log_probability(squares, networks.log_std),
             gains.flatten(),
             networks.value_normalizer(returns),
         )
-
-    def add_gradients(self, batch: Batch, old_log_std: torch.Tensor, share: float = 1.0) -> torch.Tensor:
-        """Adds `share` of the gradient of: surrogate loss + value_weight value loss - entropy_weight entropy.
-
-        Returns that share of the first two, and of the KL divergence from the policy that acted.
-        """
-        settings, log_std = self.settings, self.networks.log_std
-        weight, inverse_std = share / len(batch.actions), (-log_std).exp()
-
-        means = self._actor.forward(batch.actor_observations)
-        deviations = (batch.actions - means).mul_(inverse_std)
-        squares = deviations.square()
-        ratio = (_log_probability(squares, log_std) - batch.log_probabilities).exp_()
-        gain = ratio * batch.advantages
-        surrogate = torch.minimum(
-            gain, ratio.clamp_(1 - settings.clip_ratio, 1 + settings.clip_ratio) * batch.advantages
-        )
-        # The loss's slope by a sample's log probability, which is zero where the clip holds.
-        slope = gain.masked_fill_(surrogate < gain, 0).mul_(-weight)
-        assert log_std.grad is not None
-        log_std.grad += slope @ squares - (slope.sum() + share * settings.entropy_weight)
-        spread = (2 * old_log_std).exp() + (means - batch.means).square_().mean(0)
-        kl = (log_std - old_log_std + 0.5 * (spread * inverse_std.square() - 1)).sum()
-        self._actor.backward(deviations.mul_(torch.outer(slope, inverse_std)))
-
-        errors = self._critic.forward(batch.critic_observations).sub_(batch.returns)
-        value_loss = errors.square().mean()
-        self._critic.backward(errors.mul_(2 * weight * settings.value_weight))
-        return torch.stack([-surrogate.mean(), value_loss, kl]).mul_(share)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """Live views."""
@@ -170,7 +129,7 @@ class PPO:
 
     def _values(self, normalized: torch.Tensor) -> torch.Tensor:
         """(..., critic_size) to (...), in the units of the reward."""
-        values = self._critic.evaluate(normalized.flatten(0, -2))
+        values = self.objective.values(normalized.flatten(0, -2))
         return self.networks.value_normalizer.restore(values).view(normalized.shape[:-1])
 
     def _with_time_outs(self, next_values: torch.Tensor) -> torch.Tensor:
@@ -193,8 +152,3 @@ class PPO:
 def section(state: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
     """The tensors named `prefix/...`, without the prefix."""
     return {name[len(prefix) + 1 :]: tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}
-
-
-def _log_probability(squares: torch.Tensor, log_std: torch.Tensor) -> torch.Tensor:
-    """Of a diagonal Gaussian, from the squared deviations in units of its own; less the constant that cancels."""
-    return squares @ torch.full_like(log_std, -0.5) - log_std.sum()

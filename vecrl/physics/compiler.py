@@ -6,7 +6,6 @@ import importlib
 import importlib.util
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ import warp as wp
 from vecrl.assets.hulls import MAX_HULL_VERTICES
 from vecrl.physics.model import Model
 from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES, MAX_CORNERS
+from vecrl.warp_runtime import start_warp
 
 
 def _cpu_width() -> int:
@@ -110,28 +110,6 @@ class Variant(NamedTuple):
         while bodies < len(model.bodies) or dofs < len(model.dofs):
             bodies, dofs = 2 * bodies, 2 * dofs
         return cls(bool(model.terrain), bool(model.collision.body_pairs), bodies, dofs)
-
-
-@functools.cache
-def start_warp() -> None:
-    """Starts Warp quietly. Its native code complains of a missing GPU driver, which is no fault here."""
-    wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
-    with tempfile.TemporaryFile("w+", errors="replace") as captured:
-        stderr = os.dup(2)
-        os.dup2(captured.fileno(), 2)
-        try:
-            wp.init()
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
-            captured.seek(0)
-            sys.stderr.writelines(line for line in captured if "Could not find or load the NVIDIA CUDA" not in line)
-
-
-@functools.cache
-def warp_stream(device: str, cuda_stream: int) -> Any:
-    """One of torch's streams, for Warp to launch on. Order, and the capture of graphs, then need nothing more."""
-    return wp.Stream(device, cuda_stream=cuda_stream)
 
 
 def kernel_module(width: int, name: str) -> Any:

@@ -10,6 +10,7 @@ import warp as wp
 from vecrl.physics import compiler, upload
 from vecrl.physics.model import Model
 from vecrl.pool import shared_pool
+from vecrl.warp_runtime import warp_stream
 
 FLOAT_BYTES = 4
 LINE_FLOATS = 16
@@ -103,4 +104,4 @@ class Engine:
         if self._on_cpu:
             shared_pool(self._threads).run([launch.launch for launch in launches], self._caller_works)
         else:
-            launches[0].launch(compiler.warp_stream(self._device, cuda_stream))
+            launches[0].launch(warp_stream(self._device, cuda_stream))

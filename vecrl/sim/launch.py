@@ -6,8 +6,8 @@ from typing import Any
 import torch
 import warp as wp
 
-from vecrl.physics.compiler import start_warp, warp_stream
 from vecrl.pool import shared_pool
+from vecrl.warp_runtime import start_warp, warp_stream
 
 ENVS_PER_THREAD = 2048  # on a CPU; with fewer, waking a thread costs more than it saves
 CUDA_BLOCK_DIM = 64

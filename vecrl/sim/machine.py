@@ -15,8 +15,8 @@ import torch
 import warp as wp
 
 from vecrl.errors import TooManyEnvsError
-from vecrl.physics.compiler import start_warp
 from vecrl.sim.diagnosis import CUDA_12_DRIVER, CUDA_13_DRIVER, Card, Facts
+from vecrl.warp_runtime import start_warp
 
 CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

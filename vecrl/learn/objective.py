@@ -1,0 +1,71 @@
+"""PPO's loss and its gradient: the surrogate loss, plus value_weight times the value loss, less an entropy bonus."""
+
+from typing import NamedTuple
+
+import torch
+
+from vecrl.config.settings import TrainSettings
+from vecrl.learn.backprop import Backprop
+from vecrl.learn.networks import ActorCritic
+
+
+class Batch(NamedTuple):
+    """Samples along the first axis. Observations and returns are normalised."""
+
+    actor_observations: torch.Tensor
+    critic_observations: torch.Tensor
+    actions: torch.Tensor
+    means: torch.Tensor
+    log_probabilities: torch.Tensor
+    advantages: torch.Tensor
+    returns: torch.Tensor
+
+
+class Objective:
+    """For minibatches of at most `most_rows` samples. Observations and values are normalised."""
+
+    def __init__(self, networks: ActorCritic, settings: TrainSettings, most_rows: int) -> None:
+        self._log_std, self._settings = networks.log_std, settings
+        dtype = getattr(torch, settings.precision)
+        self._actor, self._critic = (Backprop(each, most_rows, dtype) for each in (networks.actor, networks.critic))
+
+    def means(self, observations: torch.Tensor) -> torch.Tensor:
+        return self._actor.evaluate(observations)
+
+    def values(self, observations: torch.Tensor) -> torch.Tensor:
+        return self._critic.evaluate(observations)
+
+    def add_gradients(self, batch: Batch, chosen: torch.Tensor, old_log_std: torch.Tensor) -> torch.Tensor:
+        """Of the mean over the `chosen` samples. Returns both losses, and the KL divergence from the policy that acted."""
+        settings, log_std, inverse_std = self._settings, self._log_std, (-self._log_std).exp()
+        samples = Batch(*(part.index_select(0, chosen) for part in batch))
+
+        means = self._actor.forward(samples.actor_observations)
+        deviations = (samples.actions - means).mul_(inverse_std)
+        squares = deviations.square()
+        ratio = (log_probability(squares, log_std) - samples.log_probabilities).exp_()
+        unclipped = ratio * samples.advantages
+        clipped = ratio.clamp_(1 - settings.clip_ratio, 1 + settings.clip_ratio).mul_(samples.advantages)
+        surrogate_loss = -torch.minimum(unclipped, clipped).mean()
+        kl = kl_divergence(old_log_std, log_std, (means - samples.means).square_().mean(0))
+        # The loss's slope by a sample's log probability, which is zero where the clip holds.
+        slope = unclipped.masked_fill_(clipped < unclipped, 0).div_(-len(chosen))
+        assert log_std.grad is not None
+        log_std.grad += slope @ squares.sub_(1) - settings.entropy_weight
+        self._actor.backward(deviations.mul_(torch.outer(slope, inverse_std)))
+
+        errors = self._critic.forward(samples.critic_observations).sub_(samples.returns)
+        value_loss = errors.square().mean()
+        self._critic.backward(errors.mul_(2 * settings.value_weight / len(chosen)))
+        return torch.stack([surrogate_loss, value_loss, kl])
+
+
+def log_probability(squares: torch.Tensor, log_std: torch.Tensor) -> torch.Tensor:
+    """Of a diagonal Gaussian, from the squared deviations in units of its own; less the constant that cancels."""
+    return squares @ torch.full_like(log_std, -0.5) - log_std.sum()
+
+
+def kl_divergence(old_log_std: torch.Tensor, log_std: torch.Tensor, squared_change: torch.Tensor) -> torch.Tensor:
+    """Between two such Gaussians, given the mean squared change of each action's mean."""
+    spread = ((2 * old_log_std).exp() + squared_change) * (-2 * log_std).exp()
+    return (log_std - old_log_std + 0.5 * (spread - 1)).sum()
