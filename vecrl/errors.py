@@ -1,7 +1,9 @@
 """The errors that vecrl raises, and the wording that they share."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
 
 
 class VecrlError(Exception):
@@ -40,3 +42,13 @@ def abridged(names: Iterable[str], shown: int = 3) -> str:
     """Lists names for a message that must stay one line."""
     unique = list(dict.fromkeys(names))
     return ", ".join(unique[:shown]) + (f" and {len(unique) - shown} more" if len(unique) > shown else "")
+
+
+@contextlib.contextmanager
+def quiet(level: int = logging.WARNING) -> Iterator[None]:
+    """For a task that is built again, which would repeat what it said the first time."""
+    logging.disable(level)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

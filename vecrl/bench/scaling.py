@@ -13,7 +13,7 @@ import vecrl
 from vecrl.bench import standing
 from vecrl.bench.figures import Figure, Request, in_turn, seconds_of
 from vecrl.env.task import VecTask
-from vecrl.errors import TooManyEnvsError
+from vecrl.errors import TooManyEnvsError, quiet
 from vecrl.process import give_back_memory
 from vecrl.runs.graphs import WARM_UPS
 from vecrl.runs.memory import check_training_memory
@@ -33,8 +33,13 @@ KINDS = {"Physics": "physics steps/s", "Environment step": "steps/s", "Training"
 
 def measure(request: Request) -> Iterator[Figure]:
     """All sizes are timed in turn, so they are all in memory at once."""
-    timers: dict[tuple[str, int], Callable[[], float]] = {}
     _training(request, 1).run_iteration()  # so that no kernel and no library counts as an environment's memory
+    with quiet(logging.INFO):
+        yield from _measure(request)
+
+
+def _measure(request: Request) -> Iterator[Figure]:
+    timers: dict[tuple[str, int], Callable[[], float]] = {}
     for size in sorted(set(request.num_envs or SIZES)):
         steps = min(max(SAMPLES[request.device.type] // size, LEAST_STEPS), MOST_STEPS)
         try:
@@ -47,6 +52,7 @@ def measure(request: Request) -> Iterator[Figure]:
             yield Figure("Memory of the simulator", "kB per environment", [simulator_bytes / size / 1e3], size)
             yield Figure("Memory of training", "kB per environment", [training_bytes / size / 1e3], size)
         timers["Physics", size] = standing.timer_of(sim, steps)
+        _environment_speed(training.task, standing.SETTLING_STEPS)
         timers["Environment step", size] = functools.partial(_environment_speed, training.task, steps)
         timers["Training", size] = functools.partial(_training_speed, training, steps)
 

@@ -15,6 +15,7 @@ BUILT_IN_ROBOT = BUILT_IN_FOLDER / "assets/quadruped.urdf"
 POSE = {".*thigh.*": 0.8, ".*calf.*": -1.5}
 DT, DECIMATION, CONTROL_STEPS = 0.005, 4, 50
 STIFFNESS, DAMPING, ARMATURE = 25.0, 0.5, 0.01
+SETTLING_STEPS = 15
 TARGET_NOISE = 0.1  # rad
 
 
@@ -43,9 +44,15 @@ def random_targets(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> torch.
 
 
 def timer_of(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> Callable[[], float]:
-    """Each call goes on from where the last one ended."""
-    targets = random_targets(sim, control_steps)
-    return lambda: steps_per_second(sim, targets)
+    """Each call goes on with new targets, from robots that have settled. So any length times the same motion."""
+    pose, generator = sim.actor("robot").dof_pos.clone(), torch.Generator(sim.device).manual_seed(0)
+
+    def timer(steps: int = control_steps) -> float:
+        noise = torch.randn(steps, *pose.shape, generator=generator, device=sim.device)
+        return steps_per_second(sim, pose + TARGET_NOISE * noise)
+
+    timer(SETTLING_STEPS)
+    return timer
 
 
 def steps_per_second(

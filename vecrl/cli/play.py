@@ -3,10 +3,8 @@
 import argparse
 import contextlib
 import importlib
-import logging
 import sys
 import tempfile
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,7 @@ from vecrl.config.layers import for_evaluation, with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import build, load_task
 from vecrl.env.task import VecTask
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, quiet
 from vecrl.pool import usable_cores
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.evaluation import evaluate, load_networks, load_policy
@@ -58,7 +56,7 @@ def _play(arguments: argparse.Namespace) -> dict[str, Any]:
     result = as_dict(player.evaluate(task))
     for name, value, overrides in swept:
         print(f"Evaluating with {name} {value:g}", flush=True)
-        with _quiet():
+        with quiet():
             summary = player.evaluate(player.build(with_overrides(player.settings, overrides)))
         result.setdefault("sweep", []).append({"change": name, "value": value, **as_dict(summary)})
     return result
@@ -90,7 +88,7 @@ class Player:
     def export(self, settings: Settings, folder: Path) -> tuple[dict[str, Any], float]:
         clean = {name: replace(term, noise=0.0) for name, term in settings.observations.items()}
         nominal = with_overrides(replace(settings, observations=clean, randomize={}), {"env.num_envs": EXPORT_ENVS})
-        with _quiet():
+        with quiet():
             task = self.build(nominal)
         return _deploy("export", "--export").export(task, load_networks(self.checkpoint, task), folder)
 
@@ -113,13 +111,3 @@ def _deploy(module: str, flag: str) -> Any:
     except ImportError as error:
         packages = "onnx onnxruntime" + ' "mujoco>=4.2"' * (module != "export")
         raise VecrlError(f"{flag} needs a package that is missing ({error}). Run: pip install {packages}") from None
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """A task that is built again would repeat what it said the first time."""
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)

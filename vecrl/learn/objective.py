@@ -36,7 +36,7 @@ class Objective:
         return self._critic.evaluate(observations)
 
     def add_gradients(self, batch: Batch, chosen: torch.Tensor, old_log_std: torch.Tensor) -> torch.Tensor:
-        """Of the mean over the `chosen` samples. Returns both losses, and the KL divergence from the policy that acted."""
+        """Of the `chosen` samples' mean. Returns both losses, and the KL divergence from the policy that acted."""
         settings, log_std, inverse_std = self._settings, self._log_std, (-self._log_std).exp()
         samples = Batch(*(part.index_select(0, chosen) for part in batch))
 

@@ -136,7 +136,7 @@ class Workspace:
     kinks: wp.array[Kink]
     # Per tree.
     spans: wp.array[Span]
-    predicted: wp.array[Real]  # 1 in the lanes where `predict` settled
+    unsolved: wp.array[Real]  # 1 in the lanes where Newton's method must go on from `predict`
     # As in `Lists`.
     contacts: wp.array[Contact]
     tangents: wp.array[Vec3]

@@ -2,7 +2,7 @@
 
 This is the semismooth Newton method on accelerations and forces together (Alart and Curnier 1991; Hintermueller, Ito
 and Kunisch 2002). It takes whole steps, so a pass is one articulated-body recursion and little else. It nearly
-always lands on the minimum, but need not: `solve` checks the result, and goes on from it.
+always settles, and then on the minimum. Where it does not, `solve` goes on from it with a method that must.
 """
 
 import warp as wp
@@ -13,7 +13,7 @@ from .cone import cone_model
 from .constrain import drive_derivatives, limit_derivatives
 from .contact_cost import relative_motion
 from .data import Span, Table, Workspace
-from .lanes import Real, any_positive, at_least, clip, if_less, if_positive, magnitude, real
+from .lanes import Real, any_positive, clip, if_less, if_positive, magnitude, real
 from .pyramid import pyramid_hessian
 from .spatial import force_from, inertia_from
 from .tables import Model, Tree
@@ -25,12 +25,15 @@ FRICTION_TRUST = 0.1
 CONE_TRUST = 0.04  # over the impedance ratio
 # 1/s. Where a constraint of the default softness holds, accelerations fade at this rate, which makes the first guess.
 FADING_RATE = 105.0
-CONTACT_MOBILITY = 30.0  # a contact's inverse weight times its weight, at most, with the default softness
+# A contact's weight times its body's inverse weight is about 200 by default. Far above that, one solve in float32
+# loses digits that only Newton's corrections bring back.
+STIFFEST = 1000.0
 
 
 @wp.func
 def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real, bound: Real) -> Real:
-    """Takes the last step's `acceleration` and replaces it, in the given lanes. Returns those that settled."""
+    """Takes the last step's `acceleration` and replaces it, in the given lanes. Returns those that are solved."""
+    zero = real(0.0)
     fade = wp.max(1.0 - FADING_RATE * model.dt, 0.0)
     for dof in range(tree.first_dof, tree.end_dof):
         work.direction[dof] = work.acceleration[dof] * fade
@@ -38,9 +41,9 @@ def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: S
     live = lanes * 1.0
     for passes in range(MAX_PASSES):
         change = guess_joints(model, tree, table, work, passes == 0)
-        change = change + guess_contacts(model, work, contacts, passes == 0)
+        change = change + guess_contacts(model, table, work, contacts, passes == 0)
         if passes > 0:
-            live = if_less(bound, change, live, real(0.0))
+            live = if_less(bound, change, live, zero)
             if not any_positive(live):
                 break
         for slot in range(contacts.first, contacts.end):
@@ -51,7 +54,16 @@ def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: S
         accelerate(model, tree, work)
         for dof in range(tree.first_dof, tree.end_dof):
             work.acceleration[dof] = if_positive(live, work.direction[dof], work.acceleration[dof])
-    return lanes - live
+    solved = lanes - live
+    for slot in range(contacts.first, contacts.end):
+        stiffness = work.contacts[slot].weight * wp.where(model.pyramidal != 0, 4.0, model.impedance_ratio)
+        solved = if_less(real(STIFFEST), stiffness * inverse_weight(model, table, work, slot), zero, solved)
+    return solved
+
+
+@wp.func
+def inverse_weight(model: Model, table: Table, work: Workspace, slot: int) -> Real:
+    return table[model.row.body_inverse_weight + work.contacts[slot].body]
 
 
 @wp.func
@@ -90,7 +102,7 @@ def guess_joints(model: Model, tree: Tree, table: Table, work: Workspace, first:
 
 
 @wp.func
-def guess_contacts(model: Model, work: Workspace, contacts: Span, first: bool) -> Real:
+def guess_contacts(model: Model, table: Table, work: Workspace, contacts: Span, first: bool) -> Real:
     """The same for each contact, whose force is modelled as minus `hessian` times its error."""
     change = real(0.0)
     trust = wp.where(first, 1.0, wp.min(CONE_TRUST / model.impedance_ratio, 1.0))
@@ -105,5 +117,5 @@ def guess_contacts(model: Model, work: Workspace, contacts: Span, first: bool) -
                 hessian = cone_model(contact, model.impedance_ratio, error, pull, trust)
             work.contacts[slot].hessian = hessian
             moved = hessian * error - pull
-            change = change + inner(moved, moved) * (CONTACT_MOBILITY / at_least(contact.weight, 1e-30))
+            change = change + inner(moved, moved) * inverse_weight(model, table, work, slot)
     return change

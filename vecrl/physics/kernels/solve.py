@@ -1,4 +1,4 @@
-"""Stage 6: the accelerations that minimise the convex cost, by Newton's method from what `predict` gave."""
+"""Stage 6: the accelerations that minimise the convex cost, by Newton's method where `predict` left it open."""
 
 import warp as wp
 
@@ -9,7 +9,7 @@ from .contact_cost import add_contact_load, contact_gradient, contact_hessian, r
 from .coupling import couple, coupled_lanes
 from .data import Span, Table, Workspace
 from .joints import along_dof
-from .lanes import Real, any_positive, if_less, if_positive, real
+from .lanes import Real, any_positive, if_less, real
 from .line_search import line_search
 from .predict import predict
 from .spatial import force_from, inertia_from, momentum
@@ -18,9 +18,6 @@ from .tables import Model, Tree
 MAX_ITERATIONS = 50
 # On squared accelerations weighted by mass, relative to those of gravity and of the forces at work.
 TOLERANCE = 1e-8
-# A prediction that has settled meets TOLERANCE but for rounding. That shows in the gradient through stiff contacts,
-# which hardly move for it, so only a larger gradient asks for more work.
-PREDICTED_TOLERANCE = 1e-6
 GRAVITY_SQUARED = 9.81**2
 
 
@@ -34,23 +31,26 @@ def solve(model: Model, table: Table, work: Workspace, between_trees: Span) -> N
     for index in range(model.trees.shape[0]):
         tree = model.trees[index]
         lanes = (1.0 - joined) * (1.0 - coupled_lanes(work, work.spans[index]))
-        work.predicted[index] = real(0.0)
+        work.unsolved[index] = 1.0 - joined
         if tree.end_dof > tree.first_dof and any_positive(lanes):
             bound = mass_of(tree, work) * (GRAVITY_SQUARED * TOLERANCE)
-            work.predicted[index] = predict(model, tree, table, work, work.spans[index], lanes, bound)
-    start_from_acceleration(model, work, everything)
+            solved = predict(model, tree, table, work, work.spans[index], lanes, bound)
+            work.unsolved[index] = work.unsolved[index] - solved
+    bring_errors_up_to_date(model, work, everything)
+    needs_forces = bool(True)
     for index in range(model.trees.shape[0] + 1):
         tree = model.forest
         contacts = everything
         lanes = joined
-        predicted = real(0.0)
         if index < model.trees.shape[0]:
             tree = model.trees[index]
             contacts = work.spans[index]
-            lanes = 1.0 - joined
-            predicted = work.predicted[index]
+            lanes = work.unsolved[index]
         if tree.end_dof > tree.first_dof and any_positive(lanes):
-            minimise(model, tree, table, work, contacts, lanes, predicted)
+            if needs_forces:
+                bring_forces_up_to_date(model, work)
+                needs_forces = False
+            minimise(model, tree, table, work, contacts, lanes)
 
 
 @wp.func
@@ -62,34 +62,35 @@ def mass_of(tree: Tree, work: Workspace) -> Real:
 
 
 @wp.func
-def start_from_acceleration(model: Model, work: Workspace, contacts: Span) -> None:
-    """Brings the bodies' forces and the contacts' errors there from zero."""
+def bring_errors_up_to_date(model: Model, work: Workspace, contacts: Span) -> None:
+    """From those of zero acceleration to those of `acceleration`."""
     for dof in range(model.forest.end_dof):
         work.direction[dof] = work.acceleration[dof]
     spread(model, model.forest, work, False)
-    for body in range(model.forest.end_body):
-        work.force[body] = work.force[body] + momentum(work.inertia[body], work.motion[body])
     for slot in range(contacts.first, contacts.end):
         work.contacts[slot].error = work.contacts[slot].error + relative_motion(work, slot)
 
 
 @wp.func
-def minimise(
-    model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real, predicted: Real
-) -> None:
+def bring_forces_up_to_date(model: Model, work: Workspace) -> None:
+    """Likewise, with the `motion` that this left."""
+    for body in range(model.forest.end_body):
+        work.force[body] = work.force[body] + momentum(work.inertia[body], work.motion[body])
+
+
+@wp.func
+def minimise(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> None:
     # A lane that has converged takes steps of zero, so how long its neighbours need changes nothing.
     # Each test is written so that NaN counts as converged.
     zero = real(0.0)
     live = lanes * 1.0
     coupled = coupled_lanes(work, contacts)
-    # Without a prediction one step is always taken, or a force below the tolerance would never act.
-    tolerance = if_positive(predicted, real(PREDICTED_TOLERANCE), real(-1.0))
-    for _ in range(MAX_ITERATIONS):
+    for iteration in range(MAX_ITERATIONS):
         size, scale = gradient(model, tree, table, work, contacts)
-        live = if_less(scale * tolerance, size, live, zero)
-        if not any_positive(live):
-            break
-        tolerance = real(TOLERANCE)
+        if iteration > 0:  # one step is always taken, or a force below the tolerance would never act
+            live = if_less(scale * TOLERANCE, size, live, zero)
+            if not any_positive(live):
+                break
         newton_direction(model, tree, work, contacts)
         if any_positive(live * coupled):
             couple(model, tree, work, contacts, live * coupled, scale * (0.1 * TOLERANCE))

@@ -133,7 +133,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
             direction=wp.zeros(shape=dofs, dtype=Real),
             kinks=wp.zeros(shape=dofs, dtype=Kink),
             spans=wp.zeros(shape=wp.static(bodies + 1), dtype=Span),
-            predicted=wp.zeros(shape=bodies, dtype=Real),
+            unsolved=wp.zeros(shape=bodies, dtype=Real),
             contacts=lists.contacts,
             tangents=lists.tangents,
             touches=lists.touches,
