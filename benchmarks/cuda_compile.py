@@ -13,6 +13,8 @@ import vecrl
 from benchmarks import reference
 from vecrl.assets.loading import is_mjcf
 from vecrl.bench.standing import BUILT_IN_ROBOT
+from vecrl.env import kernels as env_kernels
+from vecrl.locomotion.kernels import measure_feet
 from vecrl.physics import compiler
 
 # Attributes in a cubin's .nv.info section.
@@ -32,6 +34,8 @@ def main(argv: list[str] | None = None) -> None:
             compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(scene._compile())), name, arguments.arch
         )
     report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arguments.arch)
+    report(env_kernels.assemble, "any task, with its module's others", arguments.arch)
+    report(measure_feet, "any gait", arguments.arch)
 
 
 def scene_of(path: Path) -> vecrl.Scene:

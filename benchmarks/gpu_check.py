@@ -1,22 +1,133 @@
-"""Checks a GPU against the recorded CPU result, times its physics, and trains Cartpole and Quadruped on it.
+"""Does everything that needs a GPU within 8 minutes, and writes a report of it.
 
+The checks run side by side, which also compiles the kernels side by side. Then the timings run one at a time.
 It needs no MuJoCo and no other robot files, and compiles no CPU kernel.
 """
 
 import argparse
+import concurrent.futures
+import contextlib
+import importlib.util
+import json
+import shutil
+import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
+import psutil
 import torch
 import warp as wp
 
 import vecrl
-from benchmarks import reference
-from benchmarks.training import SECONDS, train_and_judge
-from vecrl.bench import standing
+from benchmarks.training import ROOT, SECONDS
+from vecrl.bench.commands import VECRL, environment
+from vecrl.env.loader import built_in_tasks
+from vecrl.pool import usable_cores
 from vecrl.sim.devices import resolve_device
 
-# The same bits are the goal. Failing that, one control step must agree to rounding: later ones amplify any change.
-FIRST_STEP_TOLERANCE = 1e-3  # rad/s
+CHECK_SECONDS, ALL_SECONDS = 250, 465
+TRAINING_ENVS = "4096"
+PASSED, FAILED, LEFT_OUT = "passed", "FAILED", "left out"
+SHOWN_LINES = 40
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    command: Sequence[str]
+    lacking: str = ""  # why it cannot run here
+
+
+@dataclass(frozen=True)
+class Outcome:
+    step: Step
+    verdict: str
+    seconds: float
+    output: str
+
+
+def checks(device: str, scratch: Path) -> list[Step]:
+    no_gpu = "it needs a GPU" * (device == "cpu")
+    no_pytest = no_gpu or "pytest is not installed" * (not importlib.util.find_spec("pytest"))
+    tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider", "tests/runs/test_graphs.py"]
+    each_task = "test_every_built_in_task_and_its_update_replay_with_the_same_bits"
+    sanitizer = shutil.which("compute-sanitizer")
+    train = [
+        *VECRL,
+        "train",
+        "--task",
+        "Quadruped",
+        "--sim_device",
+        device,
+        "--num_envs",
+        "67",
+        "--logdir",
+        str(scratch),
+    ]
+    return [
+        Step("The CPU's recorded bits", [sys.executable, "-m", "benchmarks.reference", "--compare", device]),
+        Step("CUDA tests", [*tests, "-k", f"not {each_task}"], no_pytest),
+        *(
+            Step(f"{task} in graphs", [*tests[:-1], f"{tests[-1]}::{each_task}[cuda-{task}]"], no_pytest)
+            for task in built_in_tasks()
+        ),
+        Step(
+            "compute-sanitizer",
+            [str(sanitizer), "--error-exitcode", "1", *train, "--max_iterations", "2"],
+            no_gpu or "compute-sanitizer is not installed; it comes with the CUDA toolkit" * (not sanitizer),
+        ),
+    ]
+
+
+def timings(device: str, sizes: Sequence[int], tasks: Sequence[str], folder: Path) -> list[Step]:
+    bench = [*VECRL, "bench", "--sim_device", device, "--repeats", "3"]
+    train = [sys.executable, "-m", "benchmarks.training", "--sim_device", device, "--seeds", "0"]
+    size = [] if device == "cpu" else ["--num_envs", TRAINING_ENVS]
+    return [
+        *(Step(f"{task} learns", [*train, task, *size]) for task in tasks),
+        Step("Scaling", [*bench, "scaling", "--output", str(folder), "--num_envs", *map(str, sizes)]),
+        Step("The learner", [*bench, "learner", "--num_envs", str(sizes[0])]),
+    ]
+
+
+def run(step: Step, deadline: float) -> Outcome:
+    start = time.monotonic()
+    if step.lacking or start >= deadline:
+        return Outcome(step, LEFT_OUT if step.lacking else FAILED, 0, step.lacking or "There was no time left.")
+    with tempfile.TemporaryFile("w+", errors="replace") as output:
+        process = subprocess.Popen(step.command, stdout=output, stderr=output, cwd=ROOT, env=environment())
+        try:
+            verdict, remark = FAILED if process.wait(deadline - start) else PASSED, ""
+        except subprocess.TimeoutExpired:
+            verdict, remark = FAILED, "\nIt ran out of time. Kernels stay compiled, so a second try is faster."
+        finally:
+            _end(process)
+        output.seek(0)
+        outcome = Outcome(step, verdict, time.monotonic() - start, output.read().rstrip() + remark)
+    print(f"{step.name}: {verdict} in {outcome.seconds:.0f} s", flush=True)
+    return outcome
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+            with contextlib.suppress(psutil.Error):
+                each.kill()
+        process.wait()
+
+
+def write_report(folder: Path, title: str, outcomes: Sequence[Outcome]) -> None:
+    lines = [f"# {title}", "", "| Step | Result | Seconds |", "|---|---|---|"]
+    lines += [f"| {each.step.name} | {each.verdict} | {each.seconds:.0f} |" for each in outcomes]
+    for each in outcomes:
+        lines += ["", f"## {each.step.name}", "", "```", *each.output.splitlines()[-SHOWN_LINES:], "```"]
+    (folder / "report.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    whole = [{**vars(each), "step": each.step.name, "command": each.step.command} for each in outcomes]
+    (folder / "report.json").write_text(json.dumps({"setting": title, "steps": whole}, indent=1), encoding="utf-8")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -24,31 +135,28 @@ def main(argv: list[str] | None = None) -> int:
     parser.add_argument("--sim_device", default="cuda:0", help="cpu rehearses the check where there is no GPU")
     parser.add_argument("--num_envs", type=int, nargs="+", default=[4096, 16384, 65536], help="for the timing")
     parser.add_argument("--tasks", nargs="*", choices=SECONDS, default=list(SECONDS), help="to train")
+    parser.add_argument("--output", type=Path, default=Path("gpu_report"), help="the report's folder")
     arguments = parser.parse_args(argv)
+    start, folder = time.monotonic(), arguments.output.resolve()
     try:
         device = str(resolve_device(arguments.sim_device))
     except vecrl.VecrlError as error:
         print(f"VecrlError: {error}", file=sys.stderr)
         return error.exit_status
     name = "CPU" if device == "cpu" else torch.cuda.get_device_name(device)
-    print(f"{name}, torch {torch.__version__}, Warp {wp.__version__}", flush=True)
+    print(title := f"{name}, torch {torch.__version__}, Warp {wp.__version__}", flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
 
-    same, first, last = reference.compare(device)
-    figures = (
-        f"speeds differ by up to {first:.1e} after one control step, and {last:.1e} after {reference.CONTROL_STEPS}"
-    )
-    print(f"Against the CPU's record: {'the same bits' if same else figures}", flush=True)
-    passed = [first <= FIRST_STEP_TOLERANCE]
-
-    for num_envs in arguments.num_envs:
-        sim = standing.standing_sim(standing.BUILT_IN_ROBOT, num_envs, device)
-        targets = standing.random_targets(sim, 50)
-        standing.steps_per_second(sim, targets[:5])
-        print(f"Physics, {num_envs:,} quadrupeds: {standing.steps_per_second(sim, targets):,.0f} steps/s", flush=True)
-
-    passed += [train_and_judge(task, 0, device) for task in arguments.tasks]
-    print("All checks passed." if all(passed) else "Some checks FAILED.")
-    return 0 if all(passed) else 1
+    with tempfile.TemporaryDirectory() as scratch, concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool:
+        outcomes = list(pool.map(lambda step: run(step, start + CHECK_SECONDS), checks(device, Path(scratch))))
+    for step in timings(device, arguments.num_envs, arguments.tasks, folder):
+        write_report(folder, title, outcomes)  # so far, in case the machine is taken away
+        outcomes.append(run(step, start + ALL_SECONDS))
+    write_report(folder, title, outcomes)
+    print(f"\n{(folder / 'report.md').read_text(encoding='utf-8')}\nSaved in {folder}")
+    passed = all(outcome.verdict != FAILED for outcome in outcomes)
+    print("No check failed." if passed else "Some checks FAILED.")
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ FLAGS = {
     "play": f"{SHARED_FLAGS} json export engine sweep",
     "inspect": "help",
     "new": "help",
+    "bench": "help robot sim_device num_envs num_threads repeats output",
     "doctor": "help",
 }
 SETTINGS = {
@@ -28,7 +29,8 @@ SETTINGS = {
     "env": "num_envs episode_length clip_actions max_speed",
     "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
         entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
-        normalize_observations normalize_values stagger_episodes save_interval keep_checkpoints max_fault_rate""",
+        normalize_observations normalize_values stagger_episodes save_interval keep_checkpoints max_fault_rate
+        optimizer precision cuda_graphs""",
     "play": "num_envs episode_length seed observation_noise randomize task",
 }
 QUADRUPED = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit

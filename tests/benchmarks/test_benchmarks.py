@@ -1,13 +1,18 @@
 """The scripts run and check what they claim to. No time is judged here."""
 
+import json
+import subprocess
+import sys
+
 import pytest
 
 from benchmarks import contact_costs, cuda_compile, gpu_check, physics_speed, reference
+from tests.helpers import ROOT
 
 
 def test_the_speed_benchmark_simulates_the_same_thing_in_both_engines(capsys):
     physics_speed.main(["--num_envs", "16", "--repeats", "1"])
-    assert "ratio" in capsys.readouterr().out
+    assert "vecrl over MuJoCo" in capsys.readouterr().out
 
 
 def test_the_cost_benchmark_keeps_its_robots_standing_on_every_ground(capsys):
@@ -15,14 +20,34 @@ def test_the_cost_benchmark_keeps_its_robots_standing_on_every_ground(capsys):
     assert capsys.readouterr().out.count("times the plane's cost") == len(contact_costs.SURROUNDINGS)
 
 
-def test_the_gpu_check_fails_when_the_device_differs_from_the_record(capsys, monkeypatch):
-    arguments = ["--sim_device", "cpu", "--num_envs", "16", "--tasks"]
-    assert gpu_check.main(arguments) == 0
-    assert "the same bits" in capsys.readouterr().out
+def test_the_comparison_fails_when_the_device_differs_from_the_record(capsys, monkeypatch):
     inputs, results = reference.load()
     monkeypatch.setattr(reference, "load", lambda: (inputs | {"spin": inputs["spin"] * 1.01}, results))
-    assert gpu_check.main(arguments) == 1
+    assert reference.main(["--compare", "cpu"]) == 1
     assert "speeds differ by" in capsys.readouterr().out
+
+
+def test_the_gpu_check_reports_every_step(tmp_path):
+    assert gpu_check.main(["--sim_device", "cpu", "--num_envs", "16", "--tasks", "--output", str(tmp_path)]) == 0
+    report = (tmp_path / "report.md").read_text()
+    assert all(text in report for text in ("the same bits", "| compute-sanitizer | left out", "Training, 16 env"))
+
+
+def test_the_gpu_check_fails_for_a_step_that_fails_or_overruns_and_goes_on(tmp_path, monkeypatch):
+    codes = {"wrong": "raise SystemExit('no')", "slow": "import time; time.sleep(600)"}
+    steps = [gpu_check.Step(name, [sys.executable, "-c", code]) for name, code in codes.items()]
+    monkeypatch.setattr(gpu_check, "CHECK_SECONDS", 3)
+    monkeypatch.setattr(gpu_check, "checks", lambda *_: steps)
+    monkeypatch.setattr(gpu_check, "timings", lambda *_: [gpu_check.Step("fine", [sys.executable, "-c", ""])])
+    assert gpu_check.main(["--sim_device", "cpu", "--output", str(tmp_path)]) == 1
+    verdicts = [step["verdict"] for step in json.loads((tmp_path / "report.json").read_text())["steps"]]
+    assert verdicts == ["FAILED", "FAILED", "passed"]
+
+
+def test_the_gpu_check_names_tests_that_exist(tmp_path):
+    names = {step.command[-1] for step in gpu_check.checks("cuda:0", tmp_path) if "::" in step.command[-1]}
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "--collect-only", *names]
+    assert f"{len(names)} tests collected" in subprocess.check_output(command, cwd=ROOT, text=True)
 
 
 @pytest.mark.parametrize("instruction", ["fma.rn.f32", "div.approx.f32", "add.f32", "sqrt.rn.ftz.f32"])

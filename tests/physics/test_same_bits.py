@@ -73,6 +73,11 @@ def test_the_kernel_that_cuda_runs_gives_the_same_bits_on_a_cpu(inputs, results,
     assert_same(reference.simulate(inputs, "cpu"), results)
 
 
+def test_the_other_width_that_cpus_use_gives_the_same_bits(inputs, results, monkeypatch):
+    monkeypatch.setattr(compiler, "CPU_WIDTH", {8: 16, 16: 8}[compiler.CPU_WIDTH])
+    assert_same(reference.simulate(inputs, "cpu"), results)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_scenes_stay_finite_and_keep_their_bits(tmp_path, seed, monkeypatch):
     random = np.random.default_rng(seed)

@@ -20,7 +20,7 @@ TIMES = ("seconds", "steps_per_second", "collection_seconds", "learning_seconds"
 SMALL = {"train.rollout_steps": 3, "train.epochs": 1, "train.minibatches": 2, "env.episode_length": 7}
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_gpu)])
+@pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_gpu, id="cuda")])
 def device(request, monkeypatch):
     if request.param == "cpu":
         monkeypatch.setattr(reads, "FREE_DEVICES", set())
@@ -53,6 +53,8 @@ def with_hooks(**hooks):
 
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_every_built_in_task_and_its_update_replay_with_the_same_bits(task, device):
+    if task in ("Ant", "Humanoid"):
+        pytest.importorskip("mujoco")
     smaller = {"task.terrain": {"boxes": 1}} if task == "QuadrupedRough" else {}
     training = assert_graphs_change_nothing(task, device, **smaller)
     assert training.collect.is_replayed
@@ -161,7 +163,9 @@ def test_an_iteration_waits_for_the_gpu_once():
 
 
 @needs_gpu
-@pytest.mark.parametrize(("sim_device", "rl_device"), [("cuda:0", "cpu")])
+@pytest.mark.parametrize(("sim_device", "rl_device"), [("cuda:0", "cpu"), ("cpu", "cuda:0")])
 def test_the_learner_may_be_on_another_device(cli, sim_device, rl_device):
+    if sim_device == "cpu" and not cpu.is_available():
+        pytest.skip("this Warp has no CPU compiler")
     cli("train", "--task", "Cartpole", "--sim_device", sim_device, "--rl_device", rl_device)
     assert cli("play", "runs", "--json", "--sim_device", sim_device).json()["mean_return"] > 450

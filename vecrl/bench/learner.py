@@ -51,7 +51,9 @@ def measure(request: Request) -> Iterator[Figure]:
             yield (figure := Figure(f"{name}, {precision}", "steps/s", speeds, num_envs))
             best[name] = max(best.get(name, figure), figure, key=lambda each: each.median)
         if "rsl_rl" in best:
-            yield ratio("vecrl over rsl_rl, each at its best precision", best[OURS].samples, best["rsl_rl"].samples)
+            yield ratio(
+                "vecrl over rsl_rl, each at its best precision", best[OURS].samples, best["rsl_rl"].samples, num_envs
+            )
 
 
 def _timer(iterate: Callable[[], object], samples: int, device: torch.device) -> Callable[[], float]:

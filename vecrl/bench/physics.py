@@ -45,5 +45,5 @@ def _contest(request: Request, path: Path, num_envs: int, with_mujoco_warp: bool
         if not difference < SAME_PLACE:
             raise RunError(f"vecrl and {name} ended {difference:.1e} apart, so a ratio would mean nothing.")
         yield Figure(name, "physics steps/s", speeds[name], other.num_envs)
-        yield ratio(f"vecrl over {name}", speeds[OURS], speeds[name])
+        yield ratio(f"vecrl over {name}", speeds[OURS], speeds[name], num_envs)
         yield Figure(f"Median distance from {name} at the end", "m or rad", [difference])

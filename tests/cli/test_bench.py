@@ -1,0 +1,120 @@
+"""The benchmarks run, and refuse a workload that would mean nothing. No time is judged here."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import QUADRUPED
+from vecrl.bench import standing, walk
+from vecrl.bench.figures import in_turn
+from vecrl.errors import RunError
+
+QUICK = ("--sim_device", "cpu", "--repeats", 1)
+
+
+def saved(part):
+    figures = json.loads(Path("out/bench.json").read_text())["parts"][part]
+    return {(figure["name"], figure["num_envs"]): figure["median"] for figure in figures}
+
+
+def test_the_learner_and_scaling_give_json_and_a_plot(cli):
+    pytest.importorskip("rsl_rl")
+    imageio = pytest.importorskip("imageio.v3")
+    cli("bench", "learner", "scaling", *QUICK, "--num_envs", 8, 16, "--output", "out")
+    learner = saved("learner")
+    ours, theirs = (
+        max(v for (name, n), v in learner.items() if name.startswith(f"{who},") and n == 16)
+        for who in ("vecrl", "rsl_rl")
+    )
+    assert learner["vecrl over rsl_rl, each at its best precision", 16] == pytest.approx(ours / theirs)
+    assert set(saved("scaling")) == {(kind, n) for kind in ("Physics", "Environment step", "Training") for n in (8, 16)}
+    assert imageio.imread("out/bench.png").std() > 10
+
+
+def test_a_robot_with_no_drives_is_timed_beside_mujoco_while_it_is_up(cli, monkeypatch):
+    twins = pytest.importorskip("vecrl.bench.mjcf_twin")
+    monkeypatch.setitem(sys.modules, "mujoco_warp", None)
+    cli("bench", "physics", *QUICK, "--num_envs", 8, "--robot", twins.gymnasium_model("humanoid"), "--output", "out")
+    assert saved("physics")["Median distance from MuJoCo at the end", None] < 1e-4
+
+
+def test_a_missing_peer_is_named_with_its_remedy(cli, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "vecrl.bench.mujoco_peers", None)
+    assert "vecrl, 8 environments" in cli("bench", "physics", *QUICK, "--num_envs", 8).out
+    assert 'MuJoCo is not installed, so it is not compared. Run: pip install "mujoco' in caplog.text
+
+
+def test_engines_that_end_apart_give_no_ratio(cli, monkeypatch):
+    peers = pytest.importorskip("vecrl.bench.mujoco_peers")
+    model_of = peers.Twin.mujoco_model
+
+    def heavier(twin):
+        model = model_of(twin)
+        model.opt.gravity[2] *= 1.2
+        return model
+
+    monkeypatch.setattr(peers.Twin, "mujoco_model", heavier)
+    monkeypatch.setitem(sys.modules, "mujoco_warp", None)
+    assert "a ratio would mean nothing" in cli("bench", "physics", *QUICK, "--num_envs", 8, status=1).err
+
+
+@pytest.mark.parametrize("spoil", ["limp", "flying", "still"])
+def test_robots_that_are_not_moving_on_their_feet_are_not_timed(spoil):
+    sim = standing.standing_sim(QUADRUPED, 4, "cpu")
+    robot, targets = sim.actor("robot"), standing.random_targets(sim)
+    if spoil == "limp":
+        robot.set_drive(stiffness=0.0)
+    elif spoil == "flying":
+        robot.set_root_state(pos=(0, 0, 100))
+    else:
+        targets = robot.dof_pos.expand(500, -1, -1).clone()
+    with pytest.raises(RunError, match="on their feet and moving"):
+        standing.steps_per_second(sim, targets)
+
+
+def test_timers_take_turns_and_their_first_round_does_not_count():
+    clock = iter(range(100))
+    assert in_turn({"a": lambda: next(clock), "b": lambda: next(clock)}, 2) == {"a": [2, 4], "b": [3, 5]}
+
+
+def test_a_short_run_is_timed_and_found_not_to_walk(cli, monkeypatch):
+    train, play = walk.Run.train, walk.Run.play
+    monkeypatch.setattr(walk.Run, "train", lambda *arguments: train(*arguments, "--max_iterations", "1"))
+    monkeypatch.setattr(walk.Run, "play", lambda run: play(run, "--num_envs", "8", "play.episode_length=100"))
+    cli("bench", "walk", *QUICK, "--num_envs", 8, "--output", "out")
+    figures = saved("walk")
+    assert figures["Quadruped, seeds that reach the mark", 8] == figures["Cartpole, seeds that reach the mark", 8] == 0
+    assert figures["Quadruped, training", 8] * figures["Quadruped, speed", 8] == pytest.approx(8 * 4)
+
+
+@pytest.mark.parametrize("name", ["lin_vel_error", "ang_vel_error", "fall_rate", "foot_slip", "min_air_share"])
+def test_each_condition_of_walking_counts(name):
+    good = dict.fromkeys(walk.WALKS | walk.STEPS_CLEANLY, 0.01) | {"min_air_share": 0.4}
+    assert walk.reaches_its_mark("Quadruped", {"metrics": good})
+    assert not any(walk.reaches_its_mark("Quadruped", {"metrics": good | {name: bad}}) for bad in (0.16, None))
+
+
+def test_warm_and_cold_starts_reach_their_first_iteration(cli):
+    cli("bench", "startup", *QUICK, "--num_envs", 8, "--output", "out")
+    assert [name for name, _ in saved("startup")] == [
+        "Importing torch and Warp",
+        "Cartpole, warm start beyond that",
+        "Quadruped, warm start beyond that",
+        "Quadruped, whole cold start, with no compiled kernel",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["phisics"], "Did you mean 'physics'"),
+        (["--robot", "none.urdf"], "none.urdf"),
+        (["learner", "--robot", QUADRUPED], "has no robot"),
+        (["--repeats", 0], "above zero"),
+        (["--output", QUADRUPED], "Choose another --output"),
+    ],
+)
+def test_wrong_arguments_are_refused(cli, arguments, message):
+    assert message in cli("bench", *arguments, status=2).err
