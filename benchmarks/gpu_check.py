@@ -1,7 +1,7 @@
 """Does everything that needs a GPU within 8 minutes, and writes a report of it.
 
 The checks run side by side, which also compiles the kernels side by side. Then the timings run one at a time.
-It needs no MuJoCo and no other robot files, and compiles no CPU kernel.
+It needs no MuJoCo, no other robot files and no CPU kernel: a step that would is left out.
 """
 
 import argparse
@@ -32,6 +32,7 @@ from vecrl.sim.devices import resolve_device
 CHECK_SECONDS, ALL_SECONDS = 250, 465
 TRAINING_ENVS = "4096"
 PASSED, FAILED, LEFT_OUT = "passed", "FAILED", "left out"
+ON_MJCF = ("Ant", "Humanoid")
 SHOWN_LINES = 40
 
 
@@ -53,6 +54,8 @@ class Outcome:
 def checks(device: str, scratch: Path) -> list[Step]:
     no_gpu = "it needs a GPU" * (device == "cpu")
     no_pytest = no_gpu or "pytest is not installed" * (not importlib.util.find_spec("pytest"))
+    no_mujoco = "MuJoCo is not installed" * (not importlib.util.find_spec("mujoco"))
+    no_cpu = "this Warp has no CPU compiler" * (not wp.is_cpu_available())
     tests = [sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider", "tests/runs/test_graphs.py"]
     each_task = "test_every_built_in_task_and_its_update_replay_with_the_same_bits"
     sanitizer = shutil.which("compute-sanitizer")
@@ -70,14 +73,19 @@ def checks(device: str, scratch: Path) -> list[Step]:
     ]
     return [
         Step("The CPU's recorded bits", [sys.executable, "-m", "benchmarks.reference", "--compare", device]),
-        Step("CUDA tests", [*tests, "-k", f"not {each_task}"], no_pytest),
+        Step("CUDA tests", [*tests, "-k", f"not {each_task} and not another_device"], no_pytest),
+        Step("Physics and learner on different devices", [*tests, "-k", "another_device"], no_pytest or no_cpu),
         *(
-            Step(f"{task} in graphs", [*tests[:-1], f"{tests[-1]}::{each_task}[cuda-{task}]"], no_pytest)
+            Step(
+                f"{task} in graphs",
+                [*tests[:-1], f"{tests[-1]}::{each_task}[cuda-{task}]"],
+                no_pytest or no_mujoco * (task in ON_MJCF),
+            )
             for task in built_in_tasks()
         ),
         Step(
             "compute-sanitizer",
-            [str(sanitizer), "--error-exitcode", "1", *train, "--max_iterations", "2"],
+            [str(sanitizer), "--error-exitcode", "1", *train, "--max_iterations", "5"],
             no_gpu or "compute-sanitizer is not installed; it comes with the CUDA toolkit" * (not sanitizer),
         ),
     ]

@@ -2,7 +2,7 @@ sim: {dt: 0.003, decimation: 5}
 env: {clip_actions: 0.4}
 rewards: {forward: 1.25, healthy: 5.0, control: -0.1}
 train:
-  max_iterations: 500
+  max_iterations: 900
   optimizer: muon
   epochs: 4
   gamma: 0.99

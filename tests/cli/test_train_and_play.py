@@ -33,7 +33,7 @@ def test_a_run_prints_and_saves_what_the_manual_says(cli):
     assert yaml.safe_load((run / "config.yaml").read_text())["train"]["gamma"] == 0.9
     assert (run / "source/cartpole.py").read_text() == (ROOT / "tasks/cartpole.py").read_text()
     log = log_of(run)
-    assert [(row["iteration"], row["env_steps"]) for row in log] == [(1, 256), (2, 512), (3, 768)]
+    assert [(row["iteration"], row["env_steps"]) for row in log] == [(1, 128), (2, 256), (3, 384)]
     assert set(log[-1]["rewards"]) == {"upright", "cart_speed", "pole_speed", "failure"}
     assert set(log[-1]["terminations"]) == {"out_of_bounds", "fell", "time_out"}
     board = EventAccumulator(str(run)).Reload()
@@ -118,7 +118,7 @@ def test_continuing_from_a_checkpoint_takes_new_settings_or_refuses_them(cli, ca
     cli(*again, "--num_envs", 4, "train.learning_rate=0.125", "rewards.upright=3")
     assert "start afresh" in caplog.text
     (row,) = log_of(only_run())
-    assert (row["iteration"], row["env_steps"]) == (2, 320)
+    assert (row["iteration"], row["env_steps"]) == (2, 160)
     assert (row["learning_rate"], row["reward_weights"]["upright"]) == (0.125, 3)
 
 

@@ -228,3 +228,21 @@ def test_wrong_actions_and_ids_are_refused():
         task.step(torch.zeros(4, 2))
     with pytest.raises(vecrl.VecrlError, match=r"reset_idx: env_ids holds 4.*0 to 3"):
         task.reset_idx([4])
+
+
+def test_torchs_default_type_does_not_matter():
+    torch.set_default_dtype(torch.float64)
+    try:
+        observations = vecrl.make(Drifter, device="cpu").step(torch.zeros(4, 3))[0]
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert observations["actor"].dtype == torch.float32
+
+
+def test_kernels_that_are_shared_among_threads_give_each_environment_its_own_numbers(monkeypatch):
+    def observed(threads):
+        monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+        overrides = {"observations.pos": {"noise": 0.1, "history": 2}, "randomize.mass.scale": [0.5, 2]}
+        return vecrl.make(Drifter, 7001, "cpu", overrides=overrides).step(torch.ones(7001, 3))[0]["actor"]
+
+    assert same_bits(observed(1), observed(3))

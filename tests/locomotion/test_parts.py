@@ -47,3 +47,24 @@ def test_a_gait_lifts_a_foot_for_half_of_its_period_and_measures_slip():
     assert slips == pytest.approx([0] * 5 + [5] * 3)
     assert gait.clock()[0].tolist() == pytest.approx([0, 1], abs=1e-6)
     assert gait.heights().item() == task.ball.root_pos[0, 2]
+
+
+def test_a_gaits_measures_follow_every_change_and_equal_their_definitions():
+    task = vecrl.make("Quadruped", 33, "cpu")
+    robot, gait = task.robot, task.gait
+    feet, force = robot.find_bodies(task.cfg.feet), robot.contact_sensor(task.cfg.feet)
+    others = [index for index in range(len(robot.body_names)) if index not in feet]
+    changes = (
+        lambda: [task.step(3 * torch.randn(33, 12)) for _ in range(20)],
+        lambda: robot.set_root_state(pos=(1, 2, 0.1), lin_vel=(1, 0, 0)),
+        task.sim.step,
+        task.sim.reset,
+    )
+    for change in changes:
+        change()
+        touching = force.norm(dim=2) > 1
+        assert torch.equal(gait.touching().view(-1), touching.flatten())
+        assert torch.equal(gait.positions(), robot.body_pos[:, feet])
+        assert torch.equal(gait.collisions(), (robot.contact_force[:, others].norm(dim=2) > 1).sum(1))
+        torch.testing.assert_close(gait.slip(), robot.body_lin_vel[:, feet, :2].norm(dim=2) * touching)
+        gait.slip().add_(1)  # a copy

@@ -7,7 +7,7 @@ import vecrl
 from tests.env.drifter import Drifter
 from vecrl.errors import RunError
 from vecrl.runs.evaluation import evaluate
-from vecrl.runs.statistics import RecentEpisodes, Summary
+from vecrl.runs.statistics import RecentEpisodes, Statistics, Summary
 
 
 class Conveyor(Drifter):
@@ -41,3 +41,11 @@ def test_the_mean_return_is_over_at_least_the_last_hundred_episodes():
 
     assert math.isnan(add(0, math.nan))
     assert [add(100, 1), add(0, math.nan), add(25, 6), add(75, 2)] == [1, 1, 2, 3]
+
+
+def test_metrics_may_have_a_mask_on_some_steps_only():
+    statistics, values, none = Statistics(2, torch.device("cpu")), torch.tensor([1.0, 5.0]), torch.zeros(2).bool()
+    masked = values, torch.tensor([True, False])
+    for metrics in ({"a": values, "b": masked}, {"a": masked, "b": values}, {"a": values, "b": masked}):
+        statistics.add(values, none, none, {"terminations": {}, "rewards": {}, "metrics": metrics})
+    assert statistics.summarize().metrics == {"a": 13 / 5, "b": 8 / 4}

@@ -62,17 +62,19 @@ def _timer(iterate: Callable[[], object], samples: int, device: torch.device) ->
 
 def _ours(env: FreeEnv, precision: Precision) -> Callable[[], object]:
     learner = PPO(env.observations, ACTIONS, replace(SETTINGS, precision=precision), seed=0)
-    recorder, owners = recorder_for(env.reward.device), (learner,)
+    device, owners = env.reward.device, (learner,)
     collect = Replayed(
-        "rollout", lambda: learner.collect(env), recorder, learner.noise, owners, [learner.rollout.actions]
+        "rollout", lambda: learner.collect(env), recorder_for(device), learner.noise, owners, [learner.rollout.actions]
     )
-    update = Replayed("update", learner.update, recorder, learner.shuffling, owners, [learner.optimizer.parameters])
+    update = Replayed(
+        "update", learner.update, recorder_for(device), learner.shuffling, owners, [learner.optimizer.parameters]
+    )
 
     def iterate() -> object:
         collect()
         return update()
 
-    for _ in range(WARM_UPS + 2 if recorder else 0):
+    for _ in range(WARM_UPS + 2 if update.may_replay else 0):
         iterate()
     return iterate
 

@@ -54,7 +54,7 @@ class Observations:
 
         keys, num_envs = random._keys, len(random._keys)
         # Environments last, as in the simulator, whose rows are then copied whole.
-        self._terms = torch.zeros(sum(self._sizes.values()), row_stride(num_envs), device=keys.device)[:, :num_envs]
+        self._terms = keys.new_zeros(sum(self._sizes.values()), row_stride(num_envs), dtype=torch.float32)[:, :num_envs]
         self._rows = [rows.T for rows in self._terms.split(list(self._sizes.values()))]
         self._forgotten = torch.zeros_like(keys, dtype=torch.bool)
         self._groups: Terms = {}
@@ -86,7 +86,7 @@ class Observations:
 
     def _prepare(self, group: str, keys: torch.Tensor) -> None:
         slots, device = self.layout[group], keys.device
-        tensor = self._groups[group] = torch.zeros(len(keys), sum(slot.width for slot in slots), device=device)
+        tensor = self._groups[group] = self._terms.new_zeros(len(keys), sum(slot.width for slot in slots))
         for slot, columns in zip(slots, tensor.split([slot.width for slot in slots], dim=1), strict=True):
             if slot.history > 1:
                 self.frames[group, slot.name] = columns.unflatten(1, (slot.history, slot.size))

@@ -43,7 +43,7 @@ class Gait:
         # Environments are last in memory, as in the simulator, which is the faster way for sums over the feet.
         self._positions = force.new_zeros(len(self._feet), 3, task.num_envs).movedim(-1, 0)
         self._slip = force.new_zeros(len(self._feet), task.num_envs).T
-        self._touching = torch.zeros_like(self._slip, dtype=torch.bool)
+        self._touching = self._slip.new_zeros(self._slip.shape, dtype=torch.bool)
         self._collisions = self._feet.new_zeros(task.num_envs)
         motion = robot.body_pos, robot.body_quat, robot.body_lin_vel, robot.body_ang_vel
         ends = force.new_tensor(tips.reshape(-1, 1)) if has_shanks else force.new_zeros(0, 1)
@@ -66,11 +66,11 @@ class Gait:
     def clock(self) -> torch.Tensor:
         """(envs, 2): the sine and cosine of the phase, for the policy to observe."""
         phase = self._phase()
-        return torch.stack([phase.sin(), phase.cos()]).T
+        return torch.stack([phase.sin(), phase.cos()], dim=1)
 
     def lift(self) -> torch.Tensor:
         """(envs, feet): how high each foot should be, from 0 throughout its stance to 1 in the middle of its swing."""
-        return (self._phase() - self._offsets[:, None]).sin_().clamp_min_(0).T
+        return (self._phase() - self._offsets[:, None]).sin_().clamp_min_(0).T.contiguous()
 
     def touching(self) -> torch.Tensor:
         """(envs, feet) bool."""

@@ -1,6 +1,7 @@
 """Replays a piece of work as one CUDA graph, once a replay has been seen to do what the work itself does."""
 
 import contextlib
+import gc
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
@@ -30,6 +31,8 @@ class Recorder(Protocol):
 
 
 class CudaRecorder:
+    """For one graph at a time. Freeing a graph frees cuBLAS's memory for its stream, which another might still use."""
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device)
@@ -49,6 +52,8 @@ class CudaRecorder:
         graph = torch.cuda.CUDAGraph()
         spares = {each: each.clone_state() for each in (generator, *self.generators())}
         self.wait()
+        gc.collect()  # an earlier run's graph, freed in the middle of a capture, would spoil it
+        torch.cuda.empty_cache()
         try:
             with self.rehearsing():
                 graph.register_generator_state(generator)
@@ -137,14 +142,14 @@ class Replayed(Generic[Result]):
         recorder.wait()
         start = _SavedState(self._owners, [self._generator, *recorder.generators()])
         self._work()
-        expected = [tensor.clone() for tensor in self._outputs]
+        expected = [tensor.to("cpu", copy=True) for tensor in self._outputs]
         try:
             recorder.wait()
             replay, result = recorder.record(self._work, self._generator)
             start.restore()
             replay()
             pairs = zip(self._outputs, expected, strict=True)
-            if all(torch.allclose(a.float(), b.float(), TOLERANCE, TOLERANCE, equal_nan=True) for a, b in pairs):
+            if all(torch.allclose(a.cpu().float(), b.float(), TOLERANCE, TOLERANCE, equal_nan=True) for a, b in pairs):
                 self._recording = replay, result
                 logger.info("The %s is replayed as a CUDA graph.", self._name)
                 return result
@@ -161,12 +166,12 @@ class Replayed(Generic[Result]):
 
 
 class _SavedState:
-    """Works on whole storages, so that no tensor's version shows a write."""
+    """Works on whole storages, so that no tensor's version shows a write. The host keeps them: a GPU may be full."""
 
     def __init__(self, owners: Sequence[object], generators: Sequence[torch.Generator]) -> None:
         storages = {(t.device, t.untyped_storage().data_ptr()): t for t in _tensors_under(owners, set())}
         memory = [t.new_empty(0, dtype=torch.uint8).set_(t.untyped_storage()) for t in storages.values()]
-        self._copies = [(piece, piece.clone()) for piece in memory]
+        self._copies = [(piece, piece.to("cpu", copy=True)) for piece in memory]
         self._generators = [(generator, generator.get_state()) for generator in generators]
 
     def restore(self) -> None:

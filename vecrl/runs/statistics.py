@@ -27,6 +27,7 @@ class Statistics:
         self.returns = torch.zeros(num_envs, device=device)  # of the episodes under way
         self.lengths = torch.zeros(num_envs, device=device)
         self._keys: list[tuple[str, str]] = []
+        self._mask_rows: dict[int, torch.Tensor] = {}
         self._totals = torch.zeros(0)  # the sums, then the counts
 
     def add(
@@ -54,12 +55,13 @@ class Statistics:
             self._totals = reward.new_zeros(2, len(samples), dtype=torch.float64)
             self._values, self._weights = reward.new_ones(2, len(samples), len(reward))
             self._rows = list(self._values)
-            self._mask_rows = [
-                self._weights[i] for i, sample in enumerate(samples.values()) if isinstance(sample, tuple)
-            ]
         pairs = [sample if isinstance(sample, tuple) else (sample,) for sample in samples.values()]
+        masks = {row: pair[1] for row, pair in enumerate(pairs) if pair[1:]}
+        if masks.keys() != self._mask_rows.keys():  # a metric may have a mask on some steps only
+            self._weights.fill_(1)
+            self._mask_rows = {row: self._weights[row] for row in masks}
         torch._foreach_copy_(self._rows, [pair[0] for pair in pairs])
-        torch._foreach_copy_(self._mask_rows, [pair[1] for pair in pairs if pair[1:]])
+        torch._foreach_copy_(list(self._mask_rows.values()), list(masks.values()))
         self._totals += self._sums(info.get("faults"), counted)
         self.restart(ended)
 

@@ -64,18 +64,18 @@ class Training:
             torch.Tensor
         ] = []  # packed, and on the host, so that it outlives the GPU's failure
 
-        recorder = recorder_for(device) if settings.train.cuda_graphs and not debug else None
+        wants_graphs = settings.train.cuda_graphs and not debug
         self.collect = Replayed(
             "rollout",
             self._collect,
-            recorder if task.device == device else None,
+            recorder_for(device) if wants_graphs and task.device == device else None,
             learner.noise,
             owners=(self._env, learner),
             outputs=list(vars(learner.rollout).values()),
             watch=self._watched,
         )
         # One rank's failed capture would leave the others waiting in a collective call.
-        recorder = recorder if peers.count == 1 else None
+        recorder = recorder_for(device) if wants_graphs and peers.count == 1 else None
         outputs = [learner.optimizer.parameters]
         self.update = Replayed("update", lambda: learner.update(), recorder, learner.shuffling, (learner,), outputs)
         self._reads_weights = False  # whether a step uses a reward's weight as a Python number

@@ -39,7 +39,7 @@ class DeviceChecks:
         self._verdicts: dict[tuple[type[VecrlError], str], tuple[torch.Tensor, torch.Tensor]] = {}
 
     def forbid(self, wrong: torch.Tensor, message: str, error: type[VecrlError] = VecrlError) -> None:
-        if reads_are_free(wrong.device):
+        if wrong.is_cpu and reads_are_free(wrong.device):
             if read_on_cpu(wrong.any()):
                 raise error(message)
             return

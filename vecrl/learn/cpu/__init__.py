@@ -55,6 +55,7 @@ class CpuObjective:
     """The networks' parameters and their gradients must stay where they are."""
 
     def __init__(self, networks: ActorCritic, settings: TrainSettings, most_rows: int) -> None:
+        assert networks.log_std.dtype == torch.float32
         self._networks, self._settings = networks, settings
         self._threads, self._shards = torch.get_num_threads(), min(-(-most_rows // SHARD_ROWS), MOST_SHARDS)
         self._memory: list[torch.Tensor] = []
@@ -127,7 +128,9 @@ class CpuObjective:
 
     def _matrix(self, rows: int, columns: int) -> Any:
         """Each row is an odd number of cache lines, since rows a power of two apart would evict each other."""
-        self._memory.append(torch.zeros(rows, -(-columns // WIDE) * WIDE + LINE_FLOATS)[:, :columns])
+        self._memory.append(
+            torch.zeros(rows, -(-columns // WIDE) * WIDE + LINE_FLOATS, dtype=torch.float32)[:, :columns]
+        )
         return _Matrix(self._memory[-1].data_ptr(), self._memory[-1].stride(0))
 
 

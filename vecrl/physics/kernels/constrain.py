@@ -100,14 +100,13 @@ def with_friction_and_limit(terms: JointTerms, acceleration: Real, force: Real, 
         force = force + friction
         slope = slope + if_less(magnitude(friction), terms.friction_limit, terms.friction_slope, zero)
     if terms.any_limit:
-        limit_force, limit_slope = limit_derivatives(terms, acceleration)
-        force = force + limit_force
-        slope = slope + limit_slope
+        weight = acting_limit_weight(terms, acceleration)
+        force = force + weight * (acceleration - terms.limit_reference)
+        slope = slope + weight
     return force, slope
 
 
 @wp.func
-def limit_derivatives(terms: JointTerms, acceleration: Real) -> tuple[Real, Real]:
+def acting_limit_weight(terms: JointTerms, acceleration: Real) -> Real:
     overshoot = acceleration - terms.limit_reference
-    weight = if_less(overshoot * terms.limit_side, real(0.0), terms.limit_weight, real(0.0))
-    return weight * overshoot, weight
+    return if_less(overshoot * terms.limit_side, real(0.0), terms.limit_weight, real(0.0))

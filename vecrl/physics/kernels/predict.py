@@ -10,8 +10,9 @@ import warp as wp
 from .algebra import add, inner, mul, sub
 from .articulated import accelerate, add_to_body, spread
 from .cone import cone_model
-from .constrain import drive_derivatives, limit_derivatives
+from .constrain import acting_limit_weight, drive_force, drive_headroom
 from .contact_cost import relative_motion
+from .coupling import coupled_lanes
 from .data import Span, Table, Workspace
 from .lanes import Real, any_positive, clip, if_less, if_positive, magnitude, real
 from .pyramid import pyramid_hessian
@@ -19,6 +20,7 @@ from .spatial import force_from, inertia_from
 from .tables import Model, Tree
 
 MAX_PASSES = 10
+SETTLED = 2e-3  # m/s^2 or rad/s^2 that a change of guess would cause; so a light link counts as much as a heavy one
 # A guess is made at a blend of the last force and the one that the last acceleration implies; this is the latter's
 # share. It should be near a constraint's softness over its inverse weight. Larger, and guesses go round in circles.
 FRICTION_TRUST = 0.1
@@ -31,8 +33,8 @@ STIFFEST = 1000.0
 
 
 @wp.func
-def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real, bound: Real) -> Real:
-    """Takes the last step's `acceleration` and replaces it, in the given lanes. Returns those that are solved."""
+def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> Real:
+    """Takes the last step's `acceleration` and replaces it, in the given lanes. Returns those that settled."""
     zero = real(0.0)
     fade = wp.max(1.0 - FADING_RATE * model.dt, 0.0)
     for dof in range(tree.first_dof, tree.end_dof):
@@ -43,7 +45,7 @@ def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: S
         change = guess_joints(model, tree, table, work, passes == 0)
         change = change + guess_contacts(model, table, work, contacts, passes == 0)
         if passes > 0:
-            live = if_less(bound, change, live, zero)
+            live = if_less(real(SETTLED * SETTLED), change, live, zero)
             if not any_positive(live):
                 break
         for slot in range(contacts.first, contacts.end):
@@ -54,11 +56,17 @@ def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: S
         accelerate(model, tree, work)
         for dof in range(tree.first_dof, tree.end_dof):
             work.acceleration[dof] = if_positive(live, work.direction[dof], work.acceleration[dof])
-    solved = lanes - live
+    return lanes - live
+
+
+@wp.func
+def predictable_lanes(model: Model, table: Table, work: Workspace, contacts: Span) -> Real:
+    """Those with no contact that is very stiff, or that joins two moving bodies."""
+    lanes = 1.0 - coupled_lanes(work, contacts)
     for slot in range(contacts.first, contacts.end):
         stiffness = work.contacts[slot].weight * wp.where(model.pyramidal != 0, 4.0, model.impedance_ratio)
-        solved = if_less(real(STIFFEST), stiffness * inverse_weight(model, table, work, slot), zero, solved)
-    return solved
+        lanes = if_less(real(STIFFEST), stiffness * inverse_weight(model, table, work, slot), real(0.0), lanes)
+    return lanes
 
 
 @wp.func
@@ -68,7 +76,7 @@ def inverse_weight(model: Model, table: Table, work: Workspace, slot: int) -> Re
 
 @wp.func
 def guess_joints(model: Model, tree: Tree, table: Table, work: Workspace, first: bool) -> Real:
-    """Models each joint's resistance as gradient + curvature a. Returns how far that moved, at the present a."""
+    """Models each joint's resistance as gradient + curvature a. Returns the squared effect of the change."""
     zero = real(0.0)
     change = real(0.0)
     for dof in range(tree.first_dof, tree.end_dof):
@@ -77,13 +85,14 @@ def guess_joints(model: Model, tree: Tree, table: Table, work: Workspace, first:
         if model.dofs[dof].resists != 0:
             terms = work.terms[dof]
             acceleration = work.direction[dof]
-            force, slope = drive_derivatives(terms, acceleration)
+            drive = drive_force(terms, acceleration)
+            headroom = drive_headroom(terms, drive)
+            force = terms.passive_force - if_positive(headroom, terms.drive_force, drive)
+            slope = terms.inertia + if_positive(headroom, terms.drive_slope, zero)
             if terms.any_limit:
-                limit_force, limit_slope = limit_derivatives(terms, acceleration)
-                force = force + limit_force
-                slope = slope + limit_slope
-            force = force - slope * acceleration + terms.passive_force
-            slope = slope + terms.inertia
+                weight = acting_limit_weight(terms, acceleration)
+                force = force - weight * terms.limit_reference
+                slope = slope + weight
             if terms.any_friction:
                 limit = terms.friction_limit
                 trial = terms.friction_force + terms.friction_slope * acceleration
@@ -95,7 +104,8 @@ def guess_joints(model: Model, tree: Tree, table: Table, work: Workspace, first:
                 force = force + if_less(magnitude(trial), limit, terms.friction_force, clip(trial, limit))
                 slope = slope + if_less(magnitude(trial), limit, terms.friction_slope, zero)
             moved = (force - work.gradient[dof]) + (slope - work.curvature[dof]) * acceleration
-            change = change + moved * moved * table[model.row.dof_inverse_weight + dof]
+            moved = moved * table[model.row.dof_inverse_weight + dof]
+            change = change + moved * moved
         work.gradient[dof] = force
         work.curvature[dof] = slope
     return change
@@ -116,6 +126,6 @@ def guess_contacts(model: Model, table: Table, work: Workspace, contacts: Span, 
             else:
                 hessian = cone_model(contact, model.impedance_ratio, error, pull, trust)
             work.contacts[slot].hessian = hessian
-            moved = hessian * error - pull
-            change = change + inner(moved, moved) * inverse_weight(model, table, work, slot)
+            moved = (hessian * error - pull) * inverse_weight(model, table, work, slot)
+            change = change + inner(moved, moved)
     return change

@@ -11,7 +11,7 @@ from .data import Span, Table, Workspace
 from .joints import along_dof
 from .lanes import Real, any_positive, if_less, real
 from .line_search import line_search
-from .predict import predict
+from .predict import predict, predictable_lanes
 from .spatial import force_from, inertia_from, momentum
 from .tables import Model, Tree
 
@@ -30,11 +30,10 @@ def solve(model: Model, table: Table, work: Workspace, between_trees: Span) -> N
         work.acceleration[dof] = table[model.row.warm_start + dof]
     for index in range(model.trees.shape[0]):
         tree = model.trees[index]
-        lanes = (1.0 - joined) * (1.0 - coupled_lanes(work, work.spans[index]))
+        lanes = (1.0 - joined) * predictable_lanes(model, table, work, work.spans[index])
         work.unsolved[index] = 1.0 - joined
         if tree.end_dof > tree.first_dof and any_positive(lanes):
-            bound = mass_of(tree, work) * (GRAVITY_SQUARED * TOLERANCE)
-            solved = predict(model, tree, table, work, work.spans[index], lanes, bound)
+            solved = predict(model, tree, table, work, work.spans[index], lanes)
             work.unsolved[index] = work.unsolved[index] - solved
     bring_errors_up_to_date(model, work, everything)
     needs_forces = bool(True)
@@ -51,14 +50,6 @@ def solve(model: Model, table: Table, work: Workspace, between_trees: Span) -> N
                 bring_forces_up_to_date(model, work)
                 needs_forces = False
             minimise(model, tree, table, work, contacts, lanes)
-
-
-@wp.func
-def mass_of(tree: Tree, work: Workspace) -> Real:
-    mass = real(0.0)
-    for body in range(tree.first_body, tree.end_body):
-        mass = mass + work.inertia[body].mass
-    return mass
 
 
 @wp.func
