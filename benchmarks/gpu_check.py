@@ -122,9 +122,10 @@ def run(step: Step, deadline: float) -> Outcome:
 
 def _end(process: subprocess.Popen[bytes]) -> None:
     if process.poll() is None:
-        for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+        for child in psutil.Process(process.pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                each.kill()
+                child.kill()
+        process.kill()
         process.wait()
 
 
