@@ -1,12 +1,13 @@
 """The physics workload: quadrupeds on their feet, under new random joint targets at every control step."""
 
-import time
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
 import vecrl
+from vecrl.bench.figures import seconds_of
 from vecrl.env.loader import BUILT_IN_FOLDER
 from vecrl.errors import RunError
 from vecrl.locomotion import standing_height
@@ -15,7 +16,7 @@ BUILT_IN_ROBOT = BUILT_IN_FOLDER / "assets/quadruped.urdf"
 POSE = {".*thigh.*": 0.8, ".*calf.*": -1.5}
 DT, DECIMATION, CONTROL_STEPS = 0.005, 4, 50
 STIFFNESS, DAMPING, ARMATURE = 25.0, 0.5, 0.01
-SETTLING_STEPS = 15
+SETTLING_STEPS, STRETCH_STEPS = 15, 8
 TARGET_NOISE = 0.1  # rad
 
 
@@ -44,15 +45,16 @@ def random_targets(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> torch.
 
 
 def timer_of(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> Callable[[], float]:
-    """Each call goes on with new targets, from robots that have settled. So any length times the same motion."""
-    pose, generator = sim.actor("robot").dof_pos.clone(), torch.Generator(sim.device).manual_seed(0)
+    """Repeats a short stretch from a settled state. Robots sag over time, so a longer one would be other work."""
+    targets = random_targets(sim, SETTLING_STEPS + STRETCH_STEPS)
+    steps_per_second(sim, targets[:SETTLING_STEPS])
+    settled, targets = sim.state_dict(), targets[SETTLING_STEPS:].clone()
 
-    def timer(steps: int = control_steps) -> float:
-        noise = torch.randn(steps, *pose.shape, generator=generator, device=sim.device)
-        return steps_per_second(sim, pose + TARGET_NOISE * noise)
+    def stretch() -> float:
+        sim.load_state_dict(settled)
+        return steps_per_second(sim, targets)
 
-    timer(SETTLING_STEPS)
-    return timer
+    return lambda: statistics.harmonic_mean([stretch() for _ in range(max(control_steps // STRETCH_STEPS, 1))])
 
 
 def steps_per_second(
@@ -66,13 +68,14 @@ def steps_per_second(
     robot = robot or sim.actor(sim.actor_names[0])
     apply = apply or robot.set_dof_targets
     start_height = float(_height(sim, robot).mean())
-    start = time.perf_counter()
-    for step in controls:
-        apply(step)
-        sim.step(DECIMATION)
-    upright = _height(sim, robot) > 0.6 * start_height
-    standing = float(upright.float().mean())  # this waits for a GPU
-    seconds = time.perf_counter() - start
+
+    def run() -> None:
+        for step in controls:
+            apply(step)
+            sim.step(DECIMATION)
+
+    seconds = seconds_of(run, sim.device)
+    standing = float((_height(sim, robot) > 0.6 * start_height).float().mean())
     touching = float((robot.contact_force[:, :, 2].sum(1) > 0).float().mean())
     if standing < least_standing or touching < 0.5 or not robot.dof_vel.abs().mean() > 0.01:
         raise RunError(
