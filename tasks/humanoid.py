@@ -16,8 +16,8 @@ class Humanoid(Ant):
 
     @dataclass
     class Config:
-        healthy_height: tuple[float, float] = (1.0, 2.0)
-        start_noise: float = 0.01
+        healthy_height: tuple[float, float] = (1.0, 2.0)  # m
+        start_noise: float = 0.01  # uniform, on every position and velocity
 
     def distance(self) -> torch.Tensor:
         """Of the centre of mass."""

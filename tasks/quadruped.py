@@ -20,31 +20,38 @@ FALLEN_HEIGHT = 0.3  # of the standing height, for a trunk with no shape to touc
 class Quadruped(vecrl.VecTask):
     @dataclass
     class Config(RobotConfig):  # the YAML turns on what is off here
-        ground: Literal["plane", "mesh"] = "plane"  # both are flat
+        ground: Literal["plane", "mesh"] = "plane"  # or mesh, a flat one of 120 m square
         action_scale: float = 0.25  # radians from the default pose, per unit of action
-        corner_speed: float = 1.0  # the share of a joint's speed limit from which its torque falls
-        delay: float = 0.0  # s until targets act, on average
+        corner_speed: float = (
+            1.0  # the share of a joint's speed limit from which its torque falls, to zero at the limit
+        )
+        delay: float = 0.0  # s until targets act, on average; rounded to physics steps
         delay_spread: float = 0.0  # the share by which an episode's delay may differ
-        push_speed: float = 0.0  # m/s
-        push_interval: float = 5.0  # s, on average
+        push_speed: float = 0.0  # m/s, added along x and y to the trunk's velocity at random times
+        push_interval: float = 5.0  # s between pushes, on average
         start_noise: float = 0.1  # radians about the default pose
         command_forward: tuple[float, float] = (-1.0, 1.0)  # m/s
         command_sideways: tuple[float, float] = (-1.0, 1.0)  # m/s
         command_turning: tuple[float, float] = (-1.0, 1.0)  # rad/s
-        command_period: float = 5.0  # s
+        command_period: float = 5.0  # s between commands
         command_standing: float = 0.0  # the share of commands that are to stand still
-        command_spinning: float = 0.0  # and to turn on the spot
-        tracking_width: float = 0.5  # the error at which a tracking reward falls to 1/e
+        command_spinning: float = 0.0  # the share that are to turn on the spot
+        tracking_width: float = (
+            0.5  # the error at which a tracking reward falls to 1/e; too small, and robots stand still
+        )
         gait_slowdown: float = 1.0  # a factor on the robot's gait period
         step_height: float = 0.15  # as a share of the standing height
 
     def create_scene(self, scene: vecrl.Scene) -> None:
-        asset = load_robot(self, BUILT_IN_ROBOT)
+        asset = self.load_robot_asset()
         self.height, reach = self.cfg.height, standing_height(asset, self.cfg.default_pose)
         self.start_height, self.drop = 1.05 * reach, 0.05 * reach
         self.trunk_is_solid = any(link.shapes for link in asset.links if link.body == 0)
         self.create_ground(scene)
         scene.add_actor("robot", asset, pos=(0, 0, self.start_height), self_collision=False)
+
+    def load_robot_asset(self) -> vecrl.Asset:
+        return load_robot(self, BUILT_IN_ROBOT)
 
     def create_ground(self, scene: vecrl.Scene) -> None:
         if self.cfg.ground == "plane":
@@ -58,11 +65,10 @@ class Quadruped(vecrl.VecTask):
         if min(cfg.tracking_width, cfg.step_height) <= 0 or cfg.start_noise < 0:
             raise vecrl.VecrlError("Keep task.tracking_width and step_height above zero, and start_noise not below it.")
         robot = self.robot = self.sim.actor("robot")
-        self.num_actions = len(robot.dof_names)
         self.motors = Motors(self, robot, cfg.action_scale, cfg.corner_speed, cfg.delay, cfg.delay_spread)
-        self.default_pose = self.motors.default_pose
+        self.num_actions, self.default_pose = self.motors.num_actions, self.motors.default_pose
         self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0])) if self.trunk_is_solid else None
-        self.gait = Gait(self, robot, cfg.feet, period=self.clock_period())
+        self.gait = self.create_gait()
         self.stance_height = self.gait.heights()[0] - self.drop  # of each foot, when it stands
         self.command = VelocityCommand(
             self,
@@ -75,11 +81,14 @@ class Quadruped(vecrl.VecTask):
             spinning=cfg.command_spinning,
         )
 
+    def create_gait(self) -> Gait:
+        return Gait(self, self.robot, self.cfg.feet, period=self.clock_period())
+
     def clock_period(self) -> float:
         return self.cfg.gait_period * self.cfg.gait_slowdown
 
     def reset_envs(self, envs: torch.Tensor) -> None:
-        noise = self.random.uniform(-self.cfg.start_noise, self.cfg.start_noise, self.num_actions)
+        noise = self.random.uniform(-self.cfg.start_noise, self.cfg.start_noise, len(self.default_pose))
         self.robot.set_dof_state(pos=self.default_pose + noise, envs=envs)
         self.command.draw(envs)
         self.motors.reset(envs)
@@ -107,11 +116,11 @@ class Quadruped(vecrl.VecTask):
             down = self.trunk_force[:, 0].square().sum(1) > 0
         return {"trunk_contact": down, "tilted": self.robot.gravity_local[:, 2] > -math.cos(FALLEN_TILT)}
 
-    def compute_rewards(self) -> dict[str, torch.Tensor]:
+    def reward_terms(self) -> dict[str, torch.Tensor]:
         robot, gait, cfg = self.robot, self.gait, self.cfg
         lin_vel_error, ang_vel_error = self.command.errors()
         lift = gait.lift() * self.command.moving()[:, None]
-        terms = {
+        return {
             "track_lin_vel": torch.exp(-(lin_vel_error / cfg.tracking_width).square()),
             "track_ang_vel": torch.exp(-(ang_vel_error / cfg.tracking_width).square()),
             "bounce": robot.root_lin_vel_local[:, 2].square(),
@@ -127,9 +136,12 @@ class Quadruped(vecrl.VecTask):
             "collision": gait.collisions(),
             "fall": self.terminated,
         }
-        if unknown := cfg.reward_scales.keys() - terms.keys():
+
+    def compute_rewards(self) -> dict[str, torch.Tensor]:
+        terms, scales = self.reward_terms(), self.cfg.reward_scales
+        if unknown := scales.keys() - terms.keys():
             raise vecrl.VecrlError(f"task.reward_scales has '{min(unknown)}'. Valid names: {', '.join(terms)}.")
-        return terms | {name: terms[name] * scale for name, scale in cfg.reward_scales.items()}
+        return terms | {name: terms[name] * scale for name, scale in scales.items()}
 
     def total_reward(self, terms: Mapping[str, torch.Tensor]) -> torch.Tensor:
         # While penalties outweigh the rest, falling would be the best move. So only a fall may cost more than all.

@@ -18,8 +18,8 @@ LOOK_AHEAD = 0.12  # m; a swinging foot should clear the ground this far in fron
 class QuadrupedRough(Quadruped):
     @dataclass
     class Config:
-        terrain: dict[str, float] = field(default_factory=lambda: {"stairs_up": 1.0})  # each kind's share
-        curriculum: bool = True
+        terrain: dict[str, float] = field(default_factory=lambda: {"stairs_up": 1.0})  # each kind's share of robots
+        curriculum: bool = True  # without it, robots are spread over the levels
         crossing_share: float = 0.8  # of episodes, told to walk straight off the tile; the rest get any commands
         crossing_speed: tuple[float, float] = (0.4, 1.0)  # m/s
         crossing_angle: float = 0.5  # rad either way from head-on

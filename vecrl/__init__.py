@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from vecrl.adaptors.registry import register_built_in_tasks as _register_built_in_tasks
 from vecrl.errors import VecrlError
 
 if TYPE_CHECKING:
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from vecrl.assets.primitives import box, capsule, cylinder, sphere
     from vecrl.env.loader import load_task, make
     from vecrl.env.task import VecTask
+    from vecrl.rays.sensor import RaySensor
     from vecrl.sim.actor import Actor
     from vecrl.sim.scene import Scene
     from vecrl.sim.sim import Sim
@@ -19,6 +21,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Actor",
     "Asset",
+    "RaySensor",
     "Scene",
     "Sim",
     "VecTask",
@@ -39,6 +42,7 @@ _HOMES = {
     "assets.primitives": ("box", "capsule", "cylinder", "sphere"),
     "env.loader": ("load_task", "make"),
     "env.task": ("VecTask",),
+    "rays.sensor": ("RaySensor",),
     "sim.actor": ("Actor",),
     "sim.scene": ("Scene",),
     "sim.sim": ("Sim",),
@@ -56,3 +60,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+_register_built_in_tasks()

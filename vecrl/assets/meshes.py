@@ -3,16 +3,24 @@
 import io
 import os
 from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
+from numpy.typing import NDArray
 
+from vecrl.assets.description import Vector, as_vector
 from vecrl.errors import VecrlError
 from vecrl.files import read_bytes
 from vecrl.rotations import Array
 
 STL_HEADER_BYTES, STL_TRIANGLE_BYTES = 84, 50
 FORMATS = (".stl", ".obj", ".dae", ".ply")
+
+
+class Mesh(NamedTuple):
+    vertices: Array
+    faces: NDArray[Any]  # (count, 3) indices, anticlockwise from outside
 
 
 def places_to_look(reference: str, robot_file: Path) -> list[Path]:
@@ -33,7 +41,12 @@ def places_to_look(reference: str, robot_file: Path) -> list[Path]:
 
 
 def read_triangles(path: Path) -> Array:
-    """Returns (triangles, 3 corners, 3). A DAE's unit and node transforms apply; its up axis does not, as in ROS."""
+    """Returns (triangles, 3 corners, 3)."""
+    return np.concatenate([mesh.vertices[mesh.faces] for mesh, _ in read_meshes(path)])
+
+
+def read_meshes(path: Path, with_colours: bool = False) -> list[tuple[Mesh, Vector | None]]:
+    """Each part, with its material's colour. A DAE's unit and node transforms apply, but not its up axis, as in ROS."""
     if path.suffix.lower() not in FORMATS:
         raise VecrlError(f"{path} is not a mesh format that vecrl reads. Convert it to one of {', '.join(FORMATS)}.")
     content = io.BytesIO(_tidied(read_bytes(path), path.suffix.lower()))
@@ -41,19 +54,31 @@ def read_triangles(path: Path) -> Array:
 
     parts = []
     try:
-        scene = trimesh.load_scene(content, path.suffix.lower()[1:], process=False, skip_materials=True)
+        beside = trimesh.resolvers.FilePathResolver(str(path)) if with_colours else None
+        scene = trimesh.load_scene(content, path.suffix.lower()[1:], beside, process=False, skip_materials=not beside)
         for node in scene.graph.nodes_geometry:
             transform, name = scene.graph[node]
             mesh = scene.geometry[name]
-            if isinstance(mesh, trimesh.Trimesh):
+            if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
                 unit = trimesh.units.unit_conversion(mesh.units, "meters") if path.suffix.lower() == ".dae" else 1
-                parts.append(unit * trimesh.transform_points(mesh.vertices, transform)[mesh.faces])
+                vertices = unit * trimesh.transform_points(mesh.vertices, transform)
+                is_sound = np.isfinite(vertices[mesh.faces]).all()
+                colour = _colour_of(mesh) if with_colours else None
+                parts.append((Mesh(vertices, np.array(mesh.faces)), colour, is_sound))
     except Exception as error:  # each format's reader fails in its own ways
         raise VecrlError(f"{path} cannot be read as a mesh ({error}). Export it again.") from None
-    triangles = np.concatenate([np.empty((0, 3, 3)), *parts])
-    if not len(triangles) or not np.isfinite(triangles).all():
+    if not parts or not all(is_sound for _, _, is_sound in parts):
         raise VecrlError(f"{path} holds no triangles, or some that are not finite. Export it again.")
-    return triangles
+    return [(mesh, colour) for mesh, colour, _ in parts]
+
+
+def _colour_of(mesh: Any) -> Vector | None:
+    """Textures are not drawn, and a material that has one has no telling colour of its own."""
+    material = getattr(mesh.visual, "material", None)
+    rgba = getattr(material, "baseColorFactor", None)
+    if rgba is None and getattr(material, "image", True) is None:
+        rgba = material.diffuse if material else None
+    return None if rgba is None else as_vector(np.divide(rgba[:3], 255))
 
 
 def _tidied(data: bytes, suffix: str) -> bytes:

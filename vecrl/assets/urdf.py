@@ -65,7 +65,7 @@ def _connect(robot: Element, parts: dict[str, Part], joints: list[Element]) -> P
         parent, child = part_named(joint.required("parent")), part_named(joint.required("child"))
         if joint_above.setdefault(child, joint) is not joint:
             raise joint.error(f"link '{child.name}' has two parents, which closes a loop. Remove a joint to open it.")
-        child.pose, child.joint = _pose(joint), _joint(joint)
+        child.pose, child.joint = pose_of(joint), _joint(joint)
         child.dont_collapse = joint.attributes.get("dont_collapse", "").strip().lower() == "true"
         parent.children.append(child)
 
@@ -89,7 +89,7 @@ def _connect(robot: Element, parts: dict[str, Part], joints: list[Element]) -> P
     return root
 
 
-def _pose(element: Element) -> Pose:
+def pose_of(element: Element) -> Pose:
     origin, zeros = element.optional("origin"), [0.0, 0.0, 0.0]
     return Pose.of(origin.numbers("xyz", 3, zeros), quat_from_rpy(*origin.numbers("rpy", 3, zeros)))
 
@@ -97,28 +97,40 @@ def _pose(element: Element) -> Pose:
 def _part(link: Element, path: Path) -> Part:
     shapes = []
     for collision in link.all("collision"):
-        geometry = collision.required("geometry")
-        if len(geometry.children) != 1:
-            raise geometry.error(f"<geometry> must hold exactly one of: {', '.join(GEOMETRIES)}.")
-        form = geometry.children[0]
+        form = form_of(collision)
         if form.tag == "mesh":
-            shapes.append(_hull(form, _pose(collision), path))
+            shapes.append(_hull(form, pose_of(collision), path))
         else:
-            shapes.append(_shape(form, _pose(collision)))
+            shapes.append(primitive(form, pose_of(collision)))
     return Part(link.text("name"), link.where, _inertial(link, shapes), tuple(shapes))
 
 
-def _hull(mesh: Element, pose: Pose, path: Path) -> Shape:
-    name = mesh.text("filename")
-    places = places_to_look(name, path)
-    found = next((place for place in places if is_file(place)), None)
-    if found is None:
-        tried = "".join(f"\n  {place}" for place in places)
-        raise mesh.error(f"the collision mesh {name} is missing. Put it at one of these paths:{tried}")
+def form_of(element: Element) -> Element:
+    """What is in the <geometry> of a <collision> or a <visual>."""
+    geometry = element.required("geometry")
+    if len(geometry.children) != 1:
+        raise geometry.error(f"<geometry> must hold exactly one of: {', '.join(GEOMETRIES)}.")
+    return geometry.children[0]
+
+
+def mesh_file(mesh: Element, path: Path) -> Path | None:
+    return next((place for place in places_to_look(mesh.text("filename"), path) if is_file(place)), None)
+
+
+def mesh_scale(mesh: Element) -> list[float]:
     one_number = len(mesh.attributes.get("scale", "").split()) == 1
     scale = mesh.numbers("scale", 1 if one_number else 3, [1.0] * 3)
     if not all(scale):
         raise mesh.error("its mesh has a scale of zero. Use a positive number, or a negative one to mirror it.")
+    return scale
+
+
+def _hull(mesh: Element, pose: Pose, path: Path) -> Shape:
+    name, found = mesh.text("filename"), mesh_file(mesh, path)
+    if found is None:
+        tried = "".join(f"\n  {place}" for place in places_to_look(name, path))
+        raise mesh.error(f"the collision mesh {name} is missing. Put it at one of these paths:{tried}")
+    scale = mesh_scale(mesh)
     try:
         return convex_hull(read_triangles(found).reshape(-1, 3) * scale, pose)
     except VecrlError as error:
@@ -134,7 +146,7 @@ def _report_missing_visuals(robot: Element, path: Path) -> None:
         logger.warning("%s: visual meshes are missing, which changes no motion: %s.", path, abridged(missing))
 
 
-def _shape(form: Element, pose: Pose) -> Shape:
+def primitive(form: Element, pose: Pose) -> Shape:
     if form.tag == "box":
         shape = Shape("box", as_vector(np.divide(form.numbers("size", 3), 2)), pose)
     elif form.tag == "sphere":
@@ -153,7 +165,7 @@ def _inertial(link: Element, shapes: list[Shape]) -> Inertial:
     element = link.optional("inertial")
     if not element.children:
         return Inertial()
-    mass, pose = element.required("mass").non_negative("value"), _pose(element)
+    mass, pose = element.required("mass").non_negative("value"), pose_of(element)
     tensor = element.optional("inertia")
     xx, yy, zz = (tensor.number(name, None if tensor.attributes else 0.0) for name in ("ixx", "iyy", "izz"))
     xy, xz, yz = (tensor.number(name, 0.0) for name in ("ixy", "ixz", "iyz"))

@@ -25,19 +25,26 @@ class Run:
     """One training in a folder of its own, and its evaluations. `flags` go to both."""
 
     def __init__(self, logdir: Path, device: str, flags: Sequence[str] = ()) -> None:
-        self.logdir = logdir
+        self.logdir, self.device = logdir, device
         self._flags = ["--sim_device", device, *flags]
 
     def train(self, task: str, seed: int, *flags: str) -> dict[str, Any]:
         """Returns the log's last line."""
         self._call("train", "--task", task, "--seed", str(seed), "--logdir", str(self.logdir), *flags)
-        return json.loads(max(self.logdir.rglob("metrics.jsonl")).read_text().splitlines()[-1])
+        return self._last_line()
+
+    def distill(self, teacher: Path, *flags: str) -> dict[str, Any]:
+        self._call("distill", str(teacher), "--logdir", str(self.logdir), *flags)
+        return self._last_line()
 
     def play(self, *flags: str) -> dict[str, Any]:
         return json.loads(self._call("play", str(self.logdir), "--json", *flags))
 
     def metrics(self, *flags: str) -> dict[str, float]:
         return {name: math.nan if value is None else value for name, value in self.play(*flags)["metrics"].items()}
+
+    def _last_line(self) -> dict[str, Any]:
+        return json.loads(max(self.logdir.rglob("metrics.jsonl")).read_bytes().splitlines()[-1])
 
     def _call(self, command: str, *arguments: str) -> str:
         words = [*VECRL, command, *self._flags, *arguments]

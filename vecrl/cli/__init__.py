@@ -30,7 +30,8 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     logging.getLogger("vecrl").setLevel(logging.INFO)
     try:
         arguments = parse_arguments(argv, command)
-        status: int = importlib.import_module(f"vecrl.cli.{arguments.command}").run(arguments)
+        module = "train" if arguments.command == "distill" else arguments.command
+        status: int = importlib.import_module(f"vecrl.cli.{module}").run(arguments)
         return status
     except KeyboardInterrupt:
         return 130

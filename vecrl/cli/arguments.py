@@ -1,25 +1,35 @@
 """The flags of every command."""
 
 import argparse
-import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import vecrl
+from vecrl.cli import isaac
+from vecrl.cli.values import as_iteration, picture_size, positive, up_to
 from vecrl.config.text import parse_overrides
 from vecrl.errors import VecrlError, suggest
 
 COMMANDS = {
     "train": "Train a task with PPO.",
     "play": "Evaluate a trained policy, for one episode per environment.",
+    "distill": "Train a student, which may see less, to act as a trained teacher does.",
+    "compare": "Make a table and a plot of runs, with their spread over seeds.",
     "inspect": "Show what vecrl makes of a robot file, and whether the robot stands.",
     "new": "Write a task file and its YAML, to start your own task from.",
     "bench": "Time physics, the learner and training, beside MuJoCo, MuJoCo Warp and rsl_rl if they are installed.",
     "doctor": "Check the driver, the cards, torch and Warp, and print it all for a bug report.",
 }
 BENCH_PARTS = ("physics", "learner", "scaling", "walk", "startup")
+RUNNING = ("train", "distill", "play")  # the commands that run a task
+_DEPENDENTS = {
+    "view_host": ("view",),
+    "view_port": ("view",),
+    "video_size": ("video",),
+    "follow": ("view", "video", "report"),
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,19 +48,47 @@ def parse_arguments(argv: Sequence[str], command: str | None) -> argparse.Namesp
         if command not in COMMANDS:
             raise VecrlError(f"There is no command '{command}'. {suggest(command, COMMANDS)}")
         program = f"vecrl {command}"
-    parser = build_parser(command, program)
-    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    parser, arguments, unknown = _parse(command, program, argv)
+    if command == "train" and arguments.test:
+        command = "play"
+        parser, arguments, unknown = _parse(command, program, argv)
     if unknown:
         flag = unknown[0].split("=")[0]
         if not flag.startswith("-"):
             parser.error(f"'{unknown[0]}' is one argument too many")
         raise VecrlError(f"There is no flag {flag}. {suggest(flag, flags_of(parser))}")
     words = arguments.words
-    if command == "play":
+    if command in ("play", "distill"):
         is_run = bool(words) and ("=" not in words[0] or os.path.exists(words[0]))  # noqa: PTH110 (it may be too long for Path)
         arguments.run = Path(words.pop(0)) if is_run else None
+    if command in RUNNING:
+        arguments.notes += isaac.notes_on(arguments, command)
+        _check_dependents(arguments)
     arguments.command, arguments.overrides = command, parse_overrides(words)
     return arguments
+
+
+def _parse(command: str, program: str, argv: Sequence[str]) -> tuple[Any, argparse.Namespace, list[str]]:
+    parser = build_parser(command, program)
+    arguments, unknown = parser.parse_known_intermixed_args(argv)
+    if command in RUNNING:
+        for name in ("resume", "wandb"):  # each has a value or none, so it may have taken the next word
+            value = getattr(arguments, name, None)
+            if value and ("=" in value or (name == "resume" and as_iteration(value) is None)):
+                arguments.words.insert(0, value)
+                setattr(arguments, name, parser._option_string_actions[f"--{name}"].const)
+        isaac.respell(parser, arguments)
+        if arguments.resume is not None and as_iteration(arguments.resume) is None:
+            parser.error(f"resume must be True, False or an iteration, not '{arguments.resume}'")
+    return parser, arguments, unknown
+
+
+def _check_dependents(arguments: argparse.Namespace) -> None:
+    given = {name for name, value in vars(arguments).items() if value is not None and value is not False}
+    for name, needs in _DEPENDENTS.items():
+        if name in given and not given & set(needs):
+            wanted = " or ".join(f"--{need}" for need in needs if hasattr(arguments, need))
+            raise VecrlError(f"--{name} acts only with {wanted}. Add that, or leave it out.")
 
 
 def flags_of(parser: argparse.ArgumentParser) -> list[str]:
@@ -70,50 +108,62 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         add("parts", nargs="*", metavar="PART", help=f"{', '.join(BENCH_PARTS)} or all (default: the first two)")
         add("--robot", type=Path, metavar="FILE", help="a quadruped's URDF; for physics, any MJCF robot on a floor too")
         add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
-        add("--num_envs", type=_positive(int), nargs="+", help="the sizes to time (default: each part's own)")
-        add("--num_threads", type=_positive(int), help="CPU threads (default: all cores)")
-        add("--repeats", type=_positive(int), default=5, help="of each timing, and the seeds of walk (default: 5)")
+        add("--num_envs", type=positive(int), nargs="+", help="the sizes to time (default: each part's own)")
+        add("--num_threads", type=positive(int), help="CPU threads (default: all cores)")
+        add("--repeats", type=positive(int), default=5, help="of each timing, and the seeds of walk (default: 5)")
         add("--output", type=Path, metavar="DIR", help="also write bench.json and bench.png there")
-    if command in ("new", "bench", "doctor"):
+    if command == "compare":
+        add("runs", type=Path, nargs="+", metavar="RUN", help="a run, or a folder with runs below it")
+        add("--metric", action="append", metavar="NAME", help="another column and plot, such as fall_rate; repeatable")
+        add("--output", type=Path, default=Path("compare.png"), metavar="FILE", help="the plot (default: compare.png)")
+    if command not in RUNNING:
         parser.set_defaults(words=[])
         return parser
-    if command == "train":
-        add("words", nargs="*", metavar="key=value", help="settings, such as train.learning_rate=3e-4")
-        add("--task", help="a built-in task (such as Cartpole or Quadruped), or your own file.py or file.py:Class")
-        add("--max_iterations", type=_positive(int), help="the run's total; sets train.max_iterations")
-        add("--max_seconds", type=_positive(float), help="stop before this invocation has trained for longer")
-        add("--run_name", help="added to the name of the run's folder")
-        add("--resume", action="store_true", help="continue the task's latest run under --logdir, in its folder")
-        add("--checkpoint", type=Path, help="continue from this checkpoint or run, in a new folder")
-        add("--init_from", type=Path, metavar="RUN", help="start from the networks of this run or checkpoint")
-        add("--debug", action="store_true", help="check every index and term, and name what would stall a GPU")
-    else:
-        add("words", nargs="*", metavar="RUN key=value", help="a run folder or checkpoint, then any settings")
-        add("--task", help="your own task's file; with no RUN, the latest run of this task is played")
-        add("--checkpoint", type=Path, help="the same as RUN")
-        add("--json", action="store_true", help="print the result as one JSON object")
-        add("--export", type=Path, metavar="DIR", help="also write policy.onnx, its manifest and a runner there")
-        add("--engine", choices=("vecrl", "mujoco"), default="vecrl", help="mujoco plays the export in MuJoCo")
-        add("--sweep", action="store_true", help="also evaluate at other frictions, payloads, delays and pushes")
+    (_add_playing if command == "play" else _add_training)(add, command)
     add("--robot", metavar="FILE", help="a URDF, an MJCF file or a robot's YAML; sets task.robot")
     add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
     add("--rl_device", help="where the networks run (default: the simulator's device)")
-    add("--num_envs", type=_positive(int), help="the number of environments")
-    add("--num_threads", type=_positive(int), help="CPU threads (default: all cores)")
+    add("--num_envs", type=positive(int), help="the number of environments")
+    add("--num_threads", type=positive(int), help="CPU threads (default: all cores)")
     add("--seed", type=int, help="the seed of every random number")
     add("--logdir", type=Path, default=Path("runs"), help="the folder that holds runs (default: runs)")
     add("--headless", action="store_true", help="open no window, which is always so")
+    add("--view", action="store_true", help="watch and steer in a browser")
+    add("--view_host", metavar="HOST", help="where the viewer listens (default: 127.0.0.1, this machine alone)")
+    add("--view_port", type=up_to(65535), metavar="PORT", help="default: the first free one from 8080")
+    add("--follow", type=up_to(2**31), metavar="ENV", help="the environment to show (default: 0)")
+    isaac.add_flags(parser, command)
     return parser
 
 
-def _positive(kind: type) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
-        try:
-            value = kind(text)
-        except ValueError:
-            value = 0
-        if not 0 < value < math.inf:
-            raise argparse.ArgumentTypeError(f"must be a {'whole ' * (kind is int)}number above zero, not '{text}'")
-        return value
+def _add_training(add: Callable[..., Any], command: str) -> None:
+    if command == "distill":
+        add("words", nargs="*", metavar="TEACHER_RUN key=value", help="a run or checkpoint, then any settings")
+        add("--task", help="your own task's file")
+        add("--group", help="the observations that the student sees (default: student if there is one, else actor)")
+    else:
+        add("words", nargs="*", metavar="key=value", help="settings, such as train.learning_rate=3e-4")
+        add("--task", help="a built-in task (such as Cartpole or Quadruped), or your own file.py or file.py:Class")
+    add("--max_iterations", type=positive(int), help="the run's total; sets train.max_iterations")
+    add("--max_seconds", type=positive(float), help="stop before this invocation has trained for longer")
+    add("--run_name", help="added to the name of the run's folder")
+    add("--resume", nargs="?", const="-1", metavar="ITERATION", help="continue the task's latest run under --logdir")
+    add("--checkpoint", type=Path, help="continue from this checkpoint, run or iteration, in a new folder")
+    add("--init_from", type=Path, metavar="RUN", help="start from the networks of this run or checkpoint")
+    add("--wandb", nargs="?", const="vecrl", metavar="PROJECT", help="also log to Weights & Biases")
+    add("--debug", action="store_true", help="check every index and term, and name what would stall a GPU")
 
-    return parse
+
+def _add_playing(add: Callable[..., Any], _: str) -> None:
+    add("words", nargs="*", metavar="RUN key=value", help="a run folder or checkpoint, then any settings")
+    add("--task", help="your own task's file; with no RUN, the latest run of this task is played")
+    add("--checkpoint", type=Path, help="the same as RUN; or an iteration of the run")
+    add("--resume", nargs="?", const="-1", metavar="ITERATION", help="an iteration of the run, too")
+    add("--run_name", help="play the latest run that was given this name")
+    add("--json", action="store_true", help="print the result as one JSON object")
+    add("--export", type=Path, metavar="DIR", help="also write policy.onnx, its manifest and a runner there")
+    add("--engine", choices=("vecrl", "mujoco"), default="vecrl", help="mujoco plays the export in MuJoCo")
+    add("--sweep", action="store_true", help="also evaluate at other frictions, payloads, delays and pushes")
+    add("--video", type=Path, metavar="FILE", help="also film one environment, as .mp4 or .gif")
+    add("--video_size", type=picture_size, metavar="WxH", help="default: 640x360")
+    add("--report", type=Path, metavar="DIR", help="also write a page of plots there")

@@ -1,20 +1,40 @@
 """What `train` and `play` do with the flags that they share."""
 
 import argparse
+import contextlib
 import dataclasses
+import logging
+import os
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
+from vecrl.config.text import read_overrides
 from vecrl.env.loader import config_class
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, printable
+from vecrl.extras import import_extra
 from vecrl.locomotion.robot import RobotConfig, yaml_overrides
 from vecrl.pool import usable_cores
 from vecrl.runs.ranks import Place
 from vecrl.sim.devices import default_device, resolve_device
 
+logger = logging.getLogger(__name__)
+
 ALONE = Place()
+_PINNED_IN_PLAY = ("seed", "env.num_envs", "env.episode_length")
+
+
+def start(arguments: argparse.Namespace, place: Place = ALONE) -> tuple[torch.device, torch.device]:
+    """What every command that runs a task does first. Returns the devices."""
+    if arguments.torch_deterministic:
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS is not deterministic without it
+        torch.use_deterministic_algorithms(True)
+    devices = choose_devices(arguments, place)
+    for note in arguments.notes if place.rank == 0 else ():
+        logger.warning(note)
+    return devices
 
 
 def choose_devices(arguments: argparse.Namespace, place: Place = ALONE) -> tuple[torch.device, torch.device]:
@@ -52,11 +72,36 @@ def all_overrides(arguments: argparse.Namespace, task_class: type[VecTask], keys
         raise VecrlError(f"{task_class.__name__} has no 'robot' setting, so it cannot take --robot. Leave it out.")
     overrides = dict(arguments.overrides)
     for flag, key in (keys | {"robot": "task.robot"}).items():
-        if (value := getattr(arguments, flag)) is not None:
+        if (value := getattr(arguments, flag)) is not None and value is not False:
             if key in overrides:
                 raise VecrlError(f"--{flag} and {key}= set the same thing. Keep one of them.")
             overrides[key] = value
-    return overrides
+    is_play, from_files = arguments.command == "play", dict[str, Any]()
+    for file in filter(None, (arguments.cfg_env, None if is_play else arguments.cfg_train)):
+        from_files |= read_overrides(file)
+    if is_play:  # the file that trained a run may play it, under the `play` section as ever
+        from_files = {k: v for k, v in from_files.items() if k not in _PINNED_IN_PLAY and not k.startswith("train.")}
+    return {key: value for key, value in from_files.items() if key not in overrides} | overrides
+
+
+def followed_env(arguments: argparse.Namespace, task: VecTask) -> int:
+    if (env := arguments.follow or 0) >= task.num_envs:
+        raise VecrlError(f"--follow is {env}, but there are {task.num_envs} environments. Choose one below that.")
+    return env
+
+
+def check_viewer(arguments: argparse.Namespace) -> None:
+    if arguments.view:
+        import_extra("vecrl.view.server", "--view", "viser").check_address(arguments.view_host, arguments.view_port)
+
+
+@contextlib.contextmanager
+def open_viewer(arguments: argparse.Namespace, task: VecTask, steps: int, rate: float) -> Iterator[Any]:
+    where = arguments.view_host, arguments.view_port
+    viewer = import_extra("vecrl.view.viewer", "--view", "viser").Viewer
+    with contextlib.closing(viewer(task, followed_env(arguments, task), steps, rate, *where)) as opened:
+        print(opened.directions, flush=True)
+        yield opened
 
 
 def with_robot_file(overrides: dict[str, Any], task_class: type[VecTask]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, get_args, get_origin
 
 from vecrl.config.convert import convert, field_types, plain
+from vecrl.config.isaac import refuse_isaac_keys
 from vecrl.config.settings import Settings
 from vecrl.config.text import Entry, expand_dotted, located
 from vecrl.errors import VecrlError
@@ -21,10 +22,9 @@ def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Ma
     schema = _schema(task_config)
     data = _defaults(schema) | {"task": _defaults(task_config)}
     for layer in files:
-        data = _merge(schema, data, layer, "")
+        data = _laid_over(schema, data, [layer])
     from_files = data["env"]["episode_length"] if any("episode_length" in (f.get("env") or {}) for f in files) else None
-    for layer in expand_dotted(overrides):
-        data = _merge(schema, data, layer, "")
+    data = _laid_over(schema, data, expand_dotted(overrides))
     # Evaluation keeps the files' episode length, out of the reach of training's overrides.
     data["play"]["episode_length"] = data["play"]["episode_length"] or from_files or data["env"]["episode_length"]
     settings: Settings = convert(schema, data, "")
@@ -37,9 +37,8 @@ def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings
     # The command that started a run may resume it, and what that command removed is gone already.
     present = {f"{table}.{name}" for table in _TABLES for name in data[table]}
     gone = [key for key, value in overrides.items() if value is None and key.rpartition(".")[0] in _TABLES]
-    for layer in expand_dotted({key: value for key, value in overrides.items() if key in present or key not in gone}):
-        data = _merge(schema, data, layer, "")
-    result: Settings = convert(schema, data, "")
+    layers = expand_dotted({key: value for key, value in overrides.items() if key in present or key not in gone})
+    result: Settings = convert(schema, _laid_over(schema, data, layers), "")
     return result
 
 
@@ -74,6 +73,13 @@ def _defaults(kind: type) -> dict[str, Any]:
     return defaults
 
 
+def _laid_over(schema: type, data: Any, layers: Sequence[Mapping[str, Any]]) -> Any:
+    refuse_isaac_keys(schema, layers)
+    for layer in layers:
+        data = _merge(schema, data, layer, "")
+    return data
+
+
 def _merge(kind: Any, base: Any, update: Any, path: str) -> Any:
     is_section = isinstance(kind, type) and dataclasses.is_dataclass(kind)
     if update is None and (is_section or path in _GATHERING):
@@ -87,12 +93,6 @@ def _merge(kind: Any, base: Any, update: Any, path: str) -> Any:
     merged = dict(base) if isinstance(base, Mapping) else {}
     for key, value in update.items():
         name = f"{path}.{key}" if path else str(key)
-        if name == "sim.substeps":
-            raise located(
-                key,
-                "sim.substeps divides the step in Isaac Gym. Here sim.dt is the physics step itself: for Isaac Gym's "
-                "dt and substeps, set sim.dt to dt / substeps and multiply sim.decimation by substeps.",
-            )
         if name == "randomize" and (value == {} or (value is None and isinstance(update, Entry))):
             merged[key] = {}
         elif is_section:

@@ -54,6 +54,15 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
     return overrides
 
 
+def read_overrides(path: Path) -> dict[str, Any]:
+    """A YAML file of settings, as the overrides that say the same."""
+    overrides: dict[str, Any] = {}
+    for name, section in read_yaml(path).items():
+        has_keys = isinstance(section, dict) and section
+        overrides |= {_written_like(k, f"{name}.{k}"): v for k, v in section.items()} if has_keys else {name: section}
+    return {key: value for key, value in overrides.items() if value is not None or "." in key}
+
+
 def expand_dotted(overrides: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Returns a nested mapping for each override."""
     layers = []
@@ -61,9 +70,15 @@ def expand_dotted(overrides: Mapping[str, Any]) -> list[dict[str, Any]]:
         if str(key).count(".") > MAX_DEPTH:
             raise VecrlError(f"The key {key[:40]}... nests too deeply (over {MAX_DEPTH} levels). Check it.")
         for part in reversed(str(key).split(".")):
-            value = Entry({part: value})
+            value = Entry({_written_like(key, part): value})
         layers.append(value)
     return layers
+
+
+def _written_like(original: object, content: str) -> Text:
+    text = Text(content)
+    text.where = getattr(original, "where", "")
+    return text
 
 
 def _parse(text: str, source: str, numbered: bool) -> Any:

@@ -13,11 +13,13 @@ import torch
 from vecrl.deploy import runner
 from vecrl.deploy.manifest import describe
 from vecrl.deploy.network import to_onnx
-from vecrl.deploy.recording import Recording, parts_of, record
+from vecrl.deploy.recording import Recording, record
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.networks import ActorCritic
 from vecrl.locomotion import VelocityCommand
+from vecrl.locomotion.lookup import parts_of
+from vecrl.runs.policy import Policy
 
 FILES = ("policy.onnx", "manifest.json", "reference.npz", "runner.py")
 REFERENCE_ENVS = 4
@@ -36,8 +38,8 @@ def check_destination(folder: Path) -> None:
 def export(task: VecTask, networks: ActorCritic, folder: Path) -> tuple[dict[str, Any], float]:
     """`task` has no noise or randomisation, and is used up. Returns the manifest and the runner's largest error."""
     shaken = record(task, _shaker(task))
-    played = record(task, networks.to(task.device).act)
-    manifest = describe(task, played, shaken)
+    played = record(task, Policy(task, networks, task.device))
+    manifest = describe(task, played, shaken, networks.memory_size)
     with tempfile.TemporaryDirectory() as name:
         draft = Path(name)
         (draft / "policy.onnx").write_bytes(to_onnx(networks, task.settings.env.clip_actions))

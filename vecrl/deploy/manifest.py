@@ -7,10 +7,11 @@ import numpy as np
 
 import vecrl
 from vecrl.config.settings import ObservationSettings
-from vecrl.deploy.recording import STEPS, Recording, parts_of, robot_of
+from vecrl.deploy.recording import STEPS, Recording
 from vecrl.deploy.runner import FORMAT_VERSION, SOURCES
 from vecrl.env.task import VecTask
 from vecrl.locomotion import Gait
+from vecrl.locomotion.lookup import parts_of, robot_of
 
 FIT = 2e-5  # relative to one, or to the largest value
 CONVENTIONS = {
@@ -25,13 +26,14 @@ CONVENTIONS = {
     "actions": "The policy's last output, and zero after a reset.",
     "clock": "The sine and cosine of 2 pi (seconds since the reset) / (the term's period).",
     "history": "Each term's frames lie together, newest first, times its scale. Those before a reset are zero.",
+    "memory": "If memory_size is not zero, policy.onnx takes its last next_memory as memory, and zeros after a reset.",
     "outputs": "Each action times its scale is its joint's force, or its target's offset from the default pose.",
     "drive": "clip(stiffness (target - position) - damping speed + force, +-effort_limit). In the direction of motion "
     "the limit falls linearly from corner_speed to zero at speed_limit. A limit of null is none.",
 }
 
 
-def describe(task: VecTask, played: Recording, shaken: Recording) -> dict[str, Any]:
+def describe(task: VecTask, played: Recording, shaken: Recording, memory_size: int) -> dict[str, Any]:
     """`played` is a run of the policy, and `shaken` is one with random actions."""
     robot = robot_of(task)
     actions, default_pose = _actions(task, [shaken, played], robot.dof_names)
@@ -58,7 +60,7 @@ def describe(task: VecTask, played: Recording, shaken: Recording) -> dict[str, A
     }
     joints = {"names": robot.dof_names, "default_pose": _listed(default_pose)}
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if memory_size else 1,  # which earlier runners read too
         "vecrl_version": vecrl.__version__,
         "task": type(task).__name__,
         "robot": {"name": robot._asset.name, "root": robot.body_names[0]},
@@ -67,6 +69,7 @@ def describe(task: VecTask, played: Recording, shaken: Recording) -> dict[str, A
         "joints": joints | {name: _listed(values[0].tolist()) for name, values in per_joint.items()},
         "observations": terms,
         "actions": {"size": task.num_actions, "clip": task.settings.env.clip_actions, **actions},
+        "memory_size": memory_size,
         "user_defined": unknown,
         "conventions": CONVENTIONS,
     }

@@ -14,9 +14,10 @@ import torch
 from mujoco import rollout
 
 from vecrl.deploy.mujoco_model import Member, build_model, refusal
-from vecrl.deploy.recording import as_array, robot_of, sensed
+from vecrl.deploy.recording import as_array, sensed
 from vecrl.deploy.runner import Controller, to_local
 from vecrl.env.task import VecTask
+from vecrl.locomotion.lookup import robot_of
 from vecrl.physics.layout import PARAMETERS
 
 DRIVE_PASSES = 5

@@ -3,19 +3,16 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 
-from vecrl.env.randomizer import main_actor
 from vecrl.env.task import VecTask
-from vecrl.locomotion import Motors, VelocityCommand
-from vecrl.sim.actor import Actor
+from vecrl.locomotion import VelocityCommand
+from vecrl.locomotion.lookup import parts_of, robot_of
 
 STEPS = 60
-
-Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -32,15 +29,6 @@ class Recording:
     # (control steps, physics steps in each, envs, dofs): what the drives were told.
     targets: Any
     forces: Any
-
-
-def parts_of(task: VecTask, kind: type[Part]) -> list[Part]:
-    return [value for value in vars(task).values() if isinstance(value, kind)]
-
-
-def robot_of(task: VecTask) -> Actor:
-    """The actor that has motors, or else the one with the most joints."""
-    return next((motors._robot for motors in parts_of(task, Motors)), main_actor(task.sim))
 
 
 def sensed(task: VecTask) -> dict[str, Any]:
@@ -72,8 +60,8 @@ def record(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor]) -> Rec
     task.sim._advance = advance_singly
     observations = task.reset()["actor"]
     for _ in range(STEPS):
-        bound = task.settings.env.clip_actions
-        actions = policy(observations) if bound is None else policy(observations).clamp(-bound, bound)
+        actions, bound = policy(observations), task.settings.env.clip_actions
+        actions = actions if bound is None else actions.clamp(-bound, bound)
         now = {"reset": task.progress_buf == 0, "seconds": task.progress_buf[:, None].double() * task.dt}
         now |= {"observations": observations, "last_actions": task.actions, "actions": actions}
         now |= {f"terms/{name}": value for name, value in task._observation_terms().items()}

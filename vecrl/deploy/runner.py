@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TOLERANCE = 1e-4
 
 
@@ -69,10 +69,11 @@ class Controller:
         self._frames = [np.zeros((count, term["history"], term["size"]), np.float32) for term in self._terms]
         self._steps = np.zeros((count, 1))
         self.actions = np.zeros((count, self.manifest["actions"]["size"]), np.float32)
+        self.memory = np.zeros((count, self.manifest.get("memory_size", 0)), np.float32)
 
     def reset(self, robots: Any = slice(None)) -> None:
-        """Clears the history, the last actions and the clock, for all robots or for those of a mask."""
-        for memory in (*self._frames, self._steps, self.actions):
+        """Clears the history, the last actions, the clock and the memory, for all robots or for those of a mask."""
+        for memory in (*self._frames, self._steps, self.actions, self.memory):
             memory[robots] = 0
 
     def step(self, terms: Mapping[str, Any] | None = None, **inputs: Any) -> Any:
@@ -90,7 +91,10 @@ class Controller:
         for frames, value in zip(self._frames, values, strict=True):
             frames[:] = np.concatenate([value[:, None], frames[:, :-1]], axis=1)  # newest first
         self.observations = np.hstack([frames.reshape(len(frames), -1) for frames in self._frames])
-        self.actions = self._session.run(None, {"obs": self.observations})[0]
+        if self.memory.size:
+            self.actions, self.memory = self._session.run(None, {"obs": self.observations, "memory": self.memory})
+        else:
+            (self.actions,) = self._session.run(None, {"obs": self.observations})
         self._steps += 1
         batched = any(np.ndim(value) > 1 for value in given.values()) or len(self._steps) > 1
         return self._output() if batched else self._output()[0]

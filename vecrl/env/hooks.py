@@ -14,6 +14,7 @@ OPTIONAL = (
     "compute_metrics",
     "reset_envs",
     "update_curriculum",
+    "create_learner_network",
 )
 HOOKS = REQUIRED + OPTIONAL
 ISAAC_GYM_NAMES = {"reset_idx": "reset_envs", "create_sim": "create_scene", "check_termination": "compute_terminations"}

@@ -18,6 +18,7 @@ import torch
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import AssetRecord
 from vecrl.assets.world import World
+from vecrl.built_in import BUILT_IN_FOLDER, CFG_FOLDER, built_in_tasks
 from vecrl.config.convert import field_types
 from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
@@ -26,16 +27,6 @@ from vecrl.env.hooks import check_hooks
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
 from vecrl.files import missing_file
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# An installed wheel has tasks/ and cfg/ inside the package, and a checkout has them beside it.
-_HOME = _PACKAGE if (_PACKAGE / "tasks").is_dir() else _PACKAGE.parent
-BUILT_IN_FOLDER = _HOME / "tasks"
-CFG_FOLDER = _HOME / "cfg"
-
-
-def built_in_tasks() -> dict[str, Path]:
-    return {path.stem.title().replace("_", ""): path for path in sorted(BUILT_IN_FOLDER.glob("[!_]*.py"))}
 
 
 def load_task(name_or_path: str | os.PathLike[str]) -> Any:

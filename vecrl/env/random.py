@@ -28,8 +28,7 @@ class Random:
 
     def __init__(self, seed: int, num_envs: int, device: torch.device) -> None:
         self._device = device
-        seed_key = _mix(_mix(torch.tensor(_int32(seed), dtype=torch.int32)) ^ _int32(seed >> 32) ^ 0x5BD1E995)
-        self._env_keys = _mix(_mix(torch.arange(num_envs, dtype=torch.int32)) + seed_key).to(device)
+        self._env_keys = _env_keys(seed, num_envs).to(device)
         self._counters = torch.zeros_like(self._env_keys)
         self._keys = torch.zeros_like(self._env_keys)
         self._find_keys = Launch(kernels.find_keys, num_envs, self._env_keys, self._counters, self._keys)
@@ -54,6 +53,10 @@ class Random:
         if span > 2**31:
             raise VecrlError(f"random.integers: high - low is {span}. It must be at most 2**31.")
         return low + ((self._bits(_row_shape(shape), 31).long() * span) >> 31)
+
+    def _reseed(self, seed: int) -> None:
+        self._env_keys.copy_(_env_keys(seed, len(self._keys)))
+        self._advance(0)
 
     def _advance(self, amount: int | torch.Tensor) -> None:
         self._counters += amount
@@ -102,6 +105,11 @@ class Random:
             if len(given) > len(whole) or any(a not in (1, b) for a, b in zip(given[::-1], whole[::-1], strict=False)):
                 raise VecrlError(f"{what}: a bound of shape {given} does not broadcast to the result's, {whole}.")
         return values[0], values[1], row
+
+
+def _env_keys(seed: int, num_envs: int) -> torch.Tensor:
+    seed_key = _mix(_mix(torch.tensor(_int32(seed), dtype=torch.int32)) ^ _int32(seed >> 32) ^ 0x5BD1E995)
+    return _mix(_mix(torch.arange(num_envs, dtype=torch.int32)) + seed_key)
 
 
 def _row_shape(shape: Shape) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """`VecTask`, the base class of every task, and the order in which a step calls its hooks."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -96,6 +96,15 @@ class VecTask:
     def update_curriculum(self, iteration: int, metrics: Mapping[str, float]) -> None:
         """Runs between training iterations, where any Python is allowed. A metric with no samples is NaN."""
 
+    def create_learner_network(
+        self, role: str, inputs: int, outputs: int, columns: Mapping[str, slice]
+    ) -> torch.nn.Module | None:
+        """Returns your own "actor" or "critic", from (samples, inputs) to (samples, outputs); or None for the MLP.
+
+        `columns` says where each term is in the normalised inputs. A GRU's state comes after the last.
+        """
+        return None
+
     # What a task has.
 
     def __init__(
@@ -127,6 +136,8 @@ class VecTask:
         self.add_state("rew_buf", (), reset=None)
         self.__cut_short = torch.zeros_like(self.reset_buf)
         self.__hook = ""  # the one that is running
+        self.__listeners: list[Callable[[dict[str, Any]], None]] = []
+        self.__steering: list[Callable[[], object]] = []
         self.__set_up()
         self.sim.check()
 
@@ -188,6 +199,8 @@ class VecTask:
         info["faults"] = self._faults.settle()
         self.terminated |= info["faults"]
         self.reset_buf |= info["faults"]
+        for listener in self.__listeners:
+            listener(info)
         reward, terminated = self.rew_buf.clone(), self.terminated.clone()
         self.__restart(self.reset_buf.clone())
         return self._observe_again(), reward, terminated, truncated, info
@@ -233,11 +246,18 @@ class VecTask:
     def _loaded_assets(self) -> dict[str, Any]:
         return self.__assets.assets
 
+    @property
+    def _observations(self) -> Terms:
+        """The latest, by group."""
+        return self.__latest
+
     def _file_of(self, loaded: Any) -> Path | None:
         return self.__assets.file_of(loaded)
 
     def _observation_terms(self) -> Terms:
         """Before scale, noise and history."""
+        for steer in self.__steering:
+            steer()
         return self.__check.observations(self.__run("compute_observations"))
 
     def _observe_again(self) -> Terms:
@@ -253,6 +273,27 @@ class VecTask:
         self.__latest = {group: tensor.clone() for group, tensor in self.__latest.items()}
         self.__keeps_latest_in_place = True
         self._faults.announces_early = False
+
+    def _listen(self, listener: Callable[[dict[str, Any]], None]) -> Callable[[], None]:
+        """It gets each step's info, while finished environments still are as they ended. Returns what stops it."""
+        self.__listeners.append(listener)
+        return lambda: self.__listeners.remove(listener)
+
+    def _steer(self, steer: Callable[[], object]) -> None:
+        """It runs before each observation, and so has the last word on a command."""
+        self.__steering.append(steer)
+
+    @contextlib.contextmanager
+    def _holding_still(self, ids: torch.Tensor) -> Iterator[None]:
+        """Afterwards those environments are as they were before, in the latest observations too."""
+        memory, before = self.sim._table.memory, {name: rows[ids] for name, rows in self.__own_tensors().items()}
+        columns = memory[:, ids]
+        yield
+        memory[:, ids] = columns
+        for name, rows in self.__own_tensors().items():
+            rows[ids] = before[name]
+        self.sim._update_sensors()
+        self.random._advance(0)
 
     def _defines(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not getattr(VecTask, hook)

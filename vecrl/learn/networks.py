@@ -3,15 +3,17 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import nn
 
 from vecrl.config.settings import TrainSettings
+from vecrl.errors import VecrlError
 from vecrl.learn.normalizer import Normalizer
 
 # The settings without which saved networks cannot be read.
-SHAPING = ("actor_layers", "critic_layers", "activation", "normalize_observations", "normalize_values")
+SHAPING = ("actor_layers", "critic_layers", "activation", "gru_size", "normalize_observations", "normalize_values")
 
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "elu": lambda: nn.ELU(inplace=True),
@@ -20,34 +22,60 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "tanh": nn.Tanh,
 }
 
+Create = Callable[[str, int, int], nn.Module | None]  # (role, inputs, outputs); None asks for the usual one
+
 
 class ActorCritic(nn.Module):
     """A Gaussian policy whose spread does not depend on the state, and a separate value function.
 
-    `actor` and `critic` take normalised observations, and `critic` gives a normalised value.
+    `actor` and `critic` take normalised observations, and `critic` gives a normalised value. With a GRU, the actor
+    also takes its state after this observation. The critic takes the state before, as one more input.
     """
 
-    def __init__(self, actor_size: int, critic_size: int, num_actions: int, settings: TrainSettings, seed: int) -> None:
+    def __init__(
+        self,
+        actor_size: int,
+        critic_size: int,
+        num_actions: int,
+        settings: TrainSettings,
+        seed: int,
+        create: Create = lambda *_: None,
+    ) -> None:
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
-        activation = settings.activation
+        self.memory_size = memory = settings.gru_size or 0
+        self.own_roles: list[str] = []  # those whose network is a task's own
+
+        def network(role: str, inputs: int, layers: Sequence[int], outputs: int, last_gain: float) -> Any:
+            if (own := _own_network(create, role, inputs, outputs, seed)) is None:
+                return _mlp((inputs, *layers, outputs), settings.activation, last_gain, generator)
+            self.own_roles.append(role)
+            return own
+
         # A small last layer starts every action near zero.
-        self.actor = _mlp((actor_size, *settings.actor_layers, num_actions), activation, 0.01, generator)
-        self.critic = _mlp((critic_size, *settings.critic_layers, 1), activation, 1.0, generator)
+        self.actor = network("actor", actor_size + memory, settings.actor_layers, num_actions, 0.01)
+        self.critic = network("critic", critic_size + memory, settings.critic_layers, 1, 1.0)
+        self.gru = _gru(actor_size, memory, generator) if memory else None
         self.log_std = nn.Parameter(torch.full((num_actions,), math.log(settings.initial_noise)))
         self.actor_normalizer = Normalizer(actor_size, settings.normalize_observations)
         self.critic_normalizer = Normalizer(critic_size, settings.normalize_observations)
         self.value_normalizer = Normalizer(1, settings.normalize_values)
 
     def act(self, observations: torch.Tensor) -> torch.Tensor:
-        """The deterministic policy: (envs, actor_size) to (envs, num_actions)."""
+        """The deterministic policy, if it has no GRU: (envs, actor_size) to (envs, num_actions)."""
         actions: torch.Tensor = self.actor(self.actor_normalizer(observations))
         return actions
 
+    def remember(self, normalized: torch.Tensor, memory: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """A step of the GRU. Returns the actor's inputs, and the new state."""
+        assert self.gru is not None
+        memory = self.gru(normalized, memory)
+        return torch.cat([normalized, memory], dim=1), memory
+
     def hidden_weights(self) -> list[list[str]]:
-        """The names of all weights but the last layers', by depth."""
+        """The names of all weights but the last layers', by depth. A task's own networks have none."""
         actor, critic = (
-            [f"{name}.{index}.weight" for index in range(0, len(network) - 1, 2)]
+            [f"{name}.{index}.weight" for index in range(0, 0 if name in self.own_roles else len(network) - 1, 2)]
             for name, network in (("actor", self.actor), ("critic", self.critic))
         )
         return [actor[depth : depth + 1] + critic[depth : depth + 1] for depth in range(max(len(actor), len(critic)))]
@@ -61,3 +89,41 @@ def _mlp(sizes: Sequence[int], activation: str, last_gain: float, generator: tor
         nn.init.zeros_(linear.bias)
         layers += [linear, _ACTIVATIONS[activation]()]
     return nn.Sequential(*layers[:-1])
+
+
+def _gru(inputs: int, size: int, generator: torch.Generator) -> nn.GRUCell:
+    gru = nn.GRUCell(inputs, size)
+    for weight in (*gru.weight_ih.split(size), *gru.weight_hh.split(size)):
+        nn.init.orthogonal_(weight.detach(), generator=generator)
+    nn.init.zeros_(gru.bias_ih)
+    nn.init.zeros_(gru.bias_hh)
+    return gru
+
+
+def _own_network(create: Create, role: str, inputs: int, outputs: int, seed: int) -> nn.Module | None:
+    """It stays in evaluation mode, since PPO compares its outputs on the same samples at two times."""
+    what = f"create_learner_network('{role}', ...)"
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed ^ (role == "critic"))
+        network = create(role, inputs, outputs)
+        if network is None:
+            return None
+        if not isinstance(network, nn.Module):
+            raise VecrlError(f"{what} returned {network!r}. Return a torch.nn.Module, or None for the usual network.")
+        for name, tensor in network.cpu().eval().state_dict().items():
+            if not nn.parameter.is_lazy(tensor) and not _can_be_saved(tensor):
+                raise VecrlError(
+                    f"{what}: checkpoints hold finite float32 and int64 tensors, and '{name}' is neither. "
+                    "Convert it, or register it as a buffer with persistent=False."
+                )
+        result = network(torch.zeros(2, inputs))  # which also gives lazy layers their sizes
+    if not torch.is_tensor(result) or result.shape != (2, outputs) or not result.requires_grad:
+        raise VecrlError(
+            f"{what}: the module must turn (samples, {inputs}) into one tensor of (samples, {outputs}), "
+            "through parameters that can learn."
+        )
+    return network
+
+
+def _can_be_saved(tensor: Any) -> bool:
+    return torch.is_tensor(tensor) and tensor.dtype in (torch.float32, torch.int64) and bool(tensor.isfinite().all())

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 
 from vecrl.config.settings import TrainSettings
+from vecrl.learn.autograd import Autograd, Unrolled
 from vecrl.learn.backprop import Backprop
 from vecrl.learn.networks import ActorCritic
 
@@ -24,10 +25,11 @@ class Batch(NamedTuple):
 class Objective:
     """For minibatches of at most `most_rows` samples. Observations and values are normalised."""
 
+    LOSS_NAMES = ("surrogate_loss", "value_loss", "kl")
+
     def __init__(self, networks: ActorCritic, settings: TrainSettings, most_rows: int) -> None:
         self._log_std, self._settings = networks.log_std, settings
-        dtype = getattr(torch, settings.precision)
-        self._actor, self._critic = (Backprop(each, most_rows, dtype) for each in (networks.actor, networks.critic))
+        self._actor, self._critic = (_passes(networks, role, settings, most_rows) for role in ("actor", "critic"))
 
     def means(self, observations: torch.Tensor) -> torch.Tensor:
         return self._actor.evaluate(observations)
@@ -37,27 +39,53 @@ class Objective:
 
     def add_gradients(self, batch: Batch, chosen: torch.Tensor, old_log_std: torch.Tensor) -> torch.Tensor:
         """Of the `chosen` samples' mean. Returns both losses, and the KL divergence from the policy that acted."""
-        settings, log_std, inverse_std = self._settings, self._log_std, (-self._log_std).exp()
         samples = Batch(*(part.index_select(0, chosen) for part in batch))
-
         means = self._actor.forward(samples.actor_observations)
+        kl = kl_divergence(old_log_std, self._log_std, (means - samples.means).square_().mean(0))
+        actor_loss, gradient = self._judge(means, samples)
+        self._actor.backward(gradient)
+
+        errors = self._critic.forward(samples.critic_observations).sub_(samples.returns)
+        value_loss = errors.square().mean()
+        self._critic.backward(errors.mul_(2 * self._settings.value_weight / len(chosen)))
+        return torch.stack([actor_loss, value_loss, kl])
+
+    def _judge(self, means: torch.Tensor, samples: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns the actor's loss, and its gradient by the means. It adds that by the noise itself."""
+        settings, log_std, inverse_std = self._settings, self._log_std, (-self._log_std).exp()
         deviations = (samples.actions - means).mul_(inverse_std)
         squares = deviations.square()
         ratio = (log_probability(squares, log_std) - samples.log_probabilities).exp_()
         unclipped = ratio * samples.advantages
         clipped = ratio.clamp_(1 - settings.clip_ratio, 1 + settings.clip_ratio).mul_(samples.advantages)
         surrogate_loss = -torch.minimum(unclipped, clipped).mean()
-        kl = kl_divergence(old_log_std, log_std, (means - samples.means).square_().mean(0))
         # The loss's slope by a sample's log probability, which is zero where the clip holds.
-        slope = unclipped.masked_fill_(clipped < unclipped, 0).div_(-len(chosen))
+        slope = unclipped.masked_fill_(clipped < unclipped, 0).div_(-len(means))
         assert log_std.grad is not None
         log_std.grad += slope @ squares.sub_(1) - settings.entropy_weight
-        self._actor.backward(deviations.mul_(torch.outer(slope, inverse_std)))
+        return surrogate_loss, deviations.mul_(torch.outer(slope, inverse_std))
 
-        errors = self._critic.forward(samples.critic_observations).sub_(samples.returns)
-        value_loss = errors.square().mean()
-        self._critic.backward(errors.mul_(2 * settings.value_weight / len(chosen)))
-        return torch.stack([surrogate_loss, value_loss, kl])
+
+class Imitation(Objective):
+    """The mean squared difference from a teacher's actions, which the batch holds in place of those that were taken.
+
+    The critic learns as ever, so that PPO can take over later.
+    """
+
+    LOSS_NAMES = ("imitation_loss", "value_loss", "kl")
+
+    def _judge(self, means: torch.Tensor, samples: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        errors = means - samples.actions
+        return errors.square().mean(), errors * (2 / errors.numel())
+
+
+def _passes(networks: ActorCritic, role: str, settings: TrainSettings, most_rows: int) -> Backprop | Autograd:
+    network, dtype = getattr(networks, role), getattr(torch, settings.precision)
+    if role == "actor" and networks.gru:
+        return Unrolled(network, dtype, networks.gru, settings.rollout_steps)
+    if role in networks.own_roles:
+        return Autograd(network, dtype)
+    return Backprop(network.requires_grad_(False), most_rows, dtype)
 
 
 def log_probability(squares: torch.Tensor, log_std: torch.Tensor) -> torch.Tensor:

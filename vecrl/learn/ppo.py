@@ -5,7 +5,7 @@
 
 import hashlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -13,8 +13,9 @@ from vecrl.config.settings import TrainSettings
 from vecrl.errors import VecrlError
 from vecrl.learn import cpu
 from vecrl.learn.backprop import has_fast_bfloat16
-from vecrl.learn.networks import ActorCritic
-from vecrl.learn.objective import Batch, Objective, log_probability
+from vecrl.learn.memory import Memory
+from vecrl.learn.networks import ActorCritic, Create
+from vecrl.learn.objective import Batch, Imitation, Objective, log_probability
 from vecrl.learn.optimizer import Optimizer
 from vecrl.learn.peers import ALONE, Peers
 from vecrl.learn.rollout import Env, Observations, Rollout, advantages
@@ -24,33 +25,33 @@ logger = logging.getLogger(__name__)
 
 MAX_RATE_CHANGE = 1.5
 LEARNING_RATE_RANGE = (1e-5, 1e-2)
-LOSS_NAMES = ("surrogate_loss", "value_loss", "kl")
 
 
 class PPO:
     """Learns on the device of `observations`, which are the environment's current ones."""
 
     def __init__(
-        self, observations: Observations, num_actions: int, settings: TrainSettings, seed: int, peers: Peers = ALONE
+        self,
+        observations: Observations,
+        num_actions: int,
+        settings: TrainSettings,
+        seed: int,
+        peers: Peers = ALONE,
+        create: Create = lambda *_: None,
     ) -> None:
         (num_envs, actor_size), critic_size = observations["actor"].shape, observations["critic"].shape[1]
-        samples = num_envs * settings.rollout_steps
-        if settings.minibatches > samples:
-            raise VecrlError(
-                f"train.minibatches is {settings.minibatches}, but an iteration has only "
-                f"{samples} samples. Lower it, or raise num_envs or train.rollout_steps."
-            )
-        device = observations["actor"].device
+        _check_minibatches(settings, num_envs)
+        device, steps = observations["actor"].device, settings.rollout_steps
         self.settings = settings
-        self.networks = ActorCritic(actor_size, critic_size, num_actions, settings, seed).to(device)
-        self.networks.requires_grad_(False)
-        muon = self.networks.hidden_weights() if settings.optimizer == "muon" else []
-        self.optimizer = Optimizer(self.networks, settings.learning_rate, muon)
-        self.rollout = Rollout(settings.rollout_steps, observations, num_actions)
+        self.networks = networks = ActorCritic(actor_size, critic_size, num_actions, settings, seed, create).to(device)
+        networks.log_std.requires_grad_(False)
+        muon = networks.hidden_weights() if settings.optimizer == "muon" else []
+        self.optimizer = Optimizer(networks, settings.learning_rate, muon)
+        self.rollout = Rollout(steps, observations, num_actions)
+        self.memory = Memory(networks, steps, num_envs) if networks.gru else None
+        self.teacher_actions = torch.zeros_like(self.rollout.actions) if settings.algorithm == "distill" else None
         self.noise, self.shuffling = torch.Generator(device), torch.Generator(device)
-        has_kernel = device.type == "cpu" and settings.precision == "float32" and cpu.is_available()
-        most_rows = max(-(-samples // settings.minibatches), num_envs)
-        self.objective = (cpu.CpuObjective if has_kernel else Objective)(self.networks, settings, most_rows)
+        self.objective = _objective(networks, settings, num_envs)
         if settings.precision == "bfloat16" and not has_fast_bfloat16(device):
             logger.warning("train.precision is bfloat16, which %s only emulates. float32 is faster here.", device)
         self._seed, self._peers = seed, peers
@@ -63,40 +64,49 @@ class PPO:
 
     @torch.no_grad()
     def collect(self, env: Env) -> None:
-        rollout, networks = self.rollout, self.networks
+        rollout, networks, memory = self.rollout, self.networks, self.memory
         rollout.actions.normal_(generator=self.noise).mul_(networks.log_std.exp())
         rollout.observe(rollout.latest, step=0)
         for step in range(self.settings.rollout_steps):
-            rollout.means[step] = self.objective.means(networks.actor_normalizer(rollout.actor_observations[step]))
+            seen = networks.actor_normalizer(rollout.actor_observations[step])
+            rollout.means[step] = self.objective.means(memory.advance(seen, step) if memory else seen)
             rollout.actions[step] += rollout.means[step]
             observations, reward, terminated, truncated, info = env.step(rollout.actions[step].clone())
             rollout.rewards[step], rollout.terminated[step], rollout.truncated[step] = reward, terminated, truncated
             rollout.final_critic_observations[step] = info["final_observations"]["critic"]
             rollout.observe(observations, step + 1)
+            if memory:
+                memory.carry_over(terminated | truncated, step)
+            if self.teacher_actions is not None:
+                self.teacher_actions[step] = info["teacher_actions"]
 
+    @torch.no_grad()
     def update(self) -> dict[str, torch.Tensor]:
         """Learns from the last rollout. Returns the mean losses, the action noise and the learning rate."""
         settings, networks, optimizer = self.settings, self.networks, self.optimizer
         batch = self.prepare_batch()
         old_log_std = networks.log_std.clone()
-        totals = old_log_std.new_zeros(len(LOSS_NAMES))
+        totals = old_log_std.new_zeros(len(self.objective.LOSS_NAMES))
         for _ in range(settings.epochs):
-            order = torch.randperm(len(batch.actions), generator=self.shuffling, device=totals.device)
-            for minibatch in order.tensor_split(settings.minibatches):
+            for minibatch in self._minibatches():
                 totals += self.objective.add_gradients(batch, minibatch, old_log_std)
                 self._peers.average(optimizer.gradient)
                 optimizer.step(settings.max_grad_norm)
         # Only now, so that the update saw observations exactly as the policy did when it acted.
         networks.actor_normalizer.update(self.rollout.actor_observations[:-1].flatten(0, 1), self._peers)
         totals = self._peers.average(totals) / (settings.epochs * settings.minibatches)
-        means = dict(zip(LOSS_NAMES, totals, strict=True))
+        means = dict(zip(self.objective.LOSS_NAMES, totals, strict=True))
         self._adapt_learning_rate(means["kl"])
         return means | {"action_noise": networks.log_std.exp().mean(), "learning_rate": optimizer.learning_rate}
 
     def prepare_batch(self) -> Batch:
         rollout, networks, settings = self.rollout, self.networks, self.settings
         networks.critic_normalizer.update(rollout.critic_observations[:-1].flatten(0, 1), self._peers)
+        actor_observations = networks.actor_normalizer(rollout.actor_observations[:-1])
         critic_observations = networks.critic_normalizer(rollout.critic_observations)
+        if self.memory:
+            actor_observations = self.memory.for_training(actor_observations)
+            critic_observations = torch.cat([critic_observations, self.memory.before], dim=2)
         values = self._values(critic_observations)
         next_values = self._with_time_outs(values[1:])
         ends = rollout.terminated, rollout.truncated
@@ -107,9 +117,9 @@ class PPO:
         gains /= self._peers.average(gains.square().mean()).sqrt() + 1e-8
         squares = ((rollout.actions - rollout.means) / networks.log_std.exp()).square_().flatten(0, 1)
         return Batch(
-            networks.actor_normalizer(rollout.actor_observations[:-1]).flatten(0, 1),
+            actor_observations.flatten(0, 1),
             critic_observations[:-1].flatten(0, 1),
-            rollout.actions.flatten(0, 1),
+            (rollout.actions if self.teacher_actions is None else self.teacher_actions).flatten(0, 1),
             rollout.means.flatten(0, 1),
             log_probability(squares, networks.log_std),
             gains.flatten(),
@@ -127,6 +137,12 @@ class PPO:
         self.optimizer.load_state_dict(section(state, "adam"))
         self.optimizer.learning_rate.copy_(state["learning_rate"])
 
+    def _minibatches(self) -> Sequence[torch.Tensor]:
+        if self.memory:
+            return self.memory.minibatches(self.settings.minibatches, self.shuffling)
+        order = torch.randperm(self.rollout.rewards.numel(), generator=self.shuffling, device=self.shuffling.device)
+        return order.tensor_split(self.settings.minibatches)
+
     def _values(self, normalized: torch.Tensor) -> torch.Tensor:
         """(..., critic_size) to (...), in the units of the reward."""
         values = self.objective.values(normalized.flatten(0, -2))
@@ -134,19 +150,44 @@ class PPO:
 
     def _with_time_outs(self, next_values: torch.Tensor) -> torch.Tensor:
         """What follows a time-out is the value of the episode's last observation, not of the next one's first."""
-        truncated, final = self.rollout.truncated, self.rollout.final_critic_observations
-        if reads_are_free(final.device):
-            values = self._values(self.networks.critic_normalizer(final[truncated]))
+        truncated = self.rollout.truncated
+        chosen = truncated if reads_are_free(truncated.device) else slice(None)
+        final = self.networks.critic_normalizer(self.rollout.final_critic_observations[chosen])
+        values = self._values(torch.cat([final, self.memory.after[chosen]], dim=-1) if self.memory else final)
+        if chosen is truncated:
             return next_values.masked_scatter(truncated, values)
-        return torch.where(truncated, self._values(self.networks.critic_normalizer(final)), next_values)
+        return torch.where(truncated, values, next_values)
 
     def _adapt_learning_rate(self, kl: torch.Tensor) -> None:
         """Once per update. KL grows within one, so adapting per minibatch would stall all the later minibatches."""
-        if self.settings.target_kl is not None:
+        if self.settings.target_kl is not None and self.settings.algorithm == "ppo":
             factor = (self.settings.target_kl / kl.clamp_min(1e-20)).sqrt()  # KL goes with the square of the step
             rate, first = self.optimizer.learning_rate, self.settings.learning_rate
             rate.mul_(factor.clamp(1 / MAX_RATE_CHANGE, MAX_RATE_CHANGE))
             rate.clamp_(min(first, LEARNING_RATE_RANGE[0]), max(first, LEARNING_RATE_RANGE[1]))
+
+
+def _check_minibatches(settings: TrainSettings, num_envs: int) -> None:
+    if settings.minibatches > (samples := num_envs * settings.rollout_steps):
+        raise VecrlError(
+            f"train.minibatches is {settings.minibatches}, but an iteration has only "
+            f"{samples} samples. Lower it, or raise num_envs or train.rollout_steps."
+        )
+    if settings.gru_size and settings.minibatches > num_envs:
+        raise VecrlError(
+            f"train.minibatches is {settings.minibatches}, but with a GRU each holds whole environments, "
+            f"and there are {num_envs}. Lower it, or raise num_envs."
+        )
+
+
+def _objective(networks: ActorCritic, settings: TrainSettings, num_envs: int) -> Objective | cpu.CpuObjective:
+    steps, count = settings.rollout_steps, settings.minibatches
+    most_rows = max(-(-num_envs // count) * steps if networks.gru else -(-num_envs * steps // count), num_envs)
+    if settings.algorithm == "distill":
+        return Imitation(networks, settings, most_rows)
+    is_plain = not networks.gru and not networks.own_roles and settings.precision == "float32"
+    has_kernel = is_plain and networks.log_std.device.type == "cpu" and cpu.is_available()
+    return (cpu.CpuObjective if has_kernel else Objective)(networks, settings, most_rows)
 
 
 def section(state: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:

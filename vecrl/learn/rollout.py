@@ -15,7 +15,8 @@ class Env(Protocol):
         """Returns (observations, reward, terminated, truncated, info), with the environment first.
 
         Observations have the groups "actor" and "critic". A finished environment is already reset, and
-        `info["final_observations"]` holds what it saw last. The learner copies what it needs before the next call.
+        `info["final_observations"]` holds what it saw last. For distillation, `info["teacher_actions"]` is what the
+        teacher would have done in place of `actions`. The learner copies what it needs before the next call.
         """
 
 

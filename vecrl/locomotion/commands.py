@@ -46,6 +46,7 @@ class VelocityCommand:
             )
         self._task = task
         self._robot = robot
+        self._ranges = ranges
         self._low, self._high = torch.tensor(ranges, device=task.device).T
         self._period_steps = max(round(checks.number("The command period", period, above=0) / task.dt), 1)
         self.value = task.add_state("velocity_command", 3)

@@ -9,6 +9,7 @@ import torch
 from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
+from vecrl.errors import VecrlError
 from vecrl.locomotion.kernels import measure_feet
 from vecrl.locomotion.legs import find_legs
 from vecrl.sim.actor import Actor
@@ -18,20 +19,30 @@ LONGEST_FOOT = 0.06  # m from a link's origin to its far end; a longer link is a
 
 
 class Gait:
-    """Each foot swings for half of every `period` seconds, starting at its entry of `offsets`, in periods.
+    """Each foot swings for the share `swing` of every `period` seconds, starting at its entry of `offsets`, in periods.
 
     `feet` is a pattern of link names. The clock starts with the episode. With no offsets, diagonal feet swing
     together, judged by where they are now.
     """
 
     def __init__(
-        self, task: VecTask, robot: Actor, feet: str, *, offsets: Sequence[float] | None = None, period: float
+        self,
+        task: VecTask,
+        robot: Actor,
+        feet: str,
+        *,
+        offsets: Sequence[float] | None = None,
+        period: float,
+        swing: float = 0.5,
     ) -> None:
         self._task = task
         self._feet = robot.find_bodies(feet)
         force = robot.contact_sensor(feet)
         self._radians_per_step = math.tau * task.dt / checks.number("The gait's period", period, above=0)
         self.period = period
+        self._swing = checks.number("The gait's share of swing", swing, above=0)
+        if swing >= 1:
+            raise VecrlError(f"The gait's share of swing is {swing:g}, so no foot would stand. Keep it below 1.")
 
         links, own = robot._asset.links, self._feet.tolist()
         legs = find_legs(robot._asset, own) if all(links[foot].body for foot in own) else []
@@ -70,7 +81,10 @@ class Gait:
 
     def lift(self) -> torch.Tensor:
         """(envs, feet): how high each foot should be, from 0 throughout its stance to 1 in the middle of its swing."""
-        return (self._phase() - self._offsets[:, None]).sin_().clamp_min_(0).T.contiguous()
+        phases = self._phase() - self._offsets[:, None]
+        if self._swing != 0.5:
+            phases = phases.remainder_(math.tau).div_(2 * self._swing).clamp_max_(1.5 * math.pi)
+        return phases.sin_().clamp_min_(0).T.contiguous()
 
     def touching(self) -> torch.Tensor:
         """(envs, feet) bool."""

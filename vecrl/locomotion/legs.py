@@ -24,22 +24,30 @@ class Leg:
     radius: float  # of that end
 
 
-def find_legs(asset: Asset, feet: list[int] | None = None) -> list[Leg]:
-    """The legs that end in the links `feet`; or else the four limbs whose ends hang lowest."""
+def find_legs(asset: Asset, feet: list[int] | None = None, count: int = 4) -> list[Leg]:
+    """The legs that end in the links `feet`; or else the `count` limbs whose ends hang lowest."""
     if feet is not None:
         return [_leg(asset, [foot]) for foot in feet]
     solid = {link.body for link in asset.links if link.shapes}
     inner = {above for body in solid for above in _chain(asset, body)[:-1]}
     ends = [body for body in sorted(solid - inner) if len(_chain(asset, body)) >= 2]
     legs = [_leg(asset, [i for i, link in enumerate(asset.links) if link.body == end]) for end in ends]
-    if len(legs) < 4:
+    if len(legs) < count:
+        needs = "a quadruped needs four" if count == 4 else "a biped needs two"
+        needs += " (for two legs, pass --task Biped)" * (len(legs) > 1)
         raise VecrlError(
-            f"'{asset.name}' has {len(legs)} limbs with at least two joints and a collision shape, and a quadruped "
-            "needs four. Check it with `vecrl inspect`, or name its feet with task.feet=PATTERN."
+            f"'{asset.name}' has {len(legs)} limbs with at least two joints and a collision shape, and {needs}. "
+            "Check it with `vecrl inspect`, or name its feet with task.feet=PATTERN."
         )
     start = np.array([dof.start for dof in asset.dofs])
-    lowest = sorted(legs, key=lambda leg: _place(asset, leg, start)[0][:, 2].mean())[:4]
-    return sorted(lowest, key=lambda leg: leg.foot)
+    legs.sort(key=lambda leg: place(asset, leg, start)[0][:, 2].mean())
+    tips = [place(asset, leg, start)[0][-1, 2] for leg in legs]
+    if count == 2 and sum(abs(tip - tips[0]) < 0.1 * abs(tips[0]) for tip in tips) > 3:
+        raise VecrlError(
+            f"'{asset.name}' has four limbs that reach the ground. Pass --task Quadruped, or to walk on two of them, "
+            "name those feet with task.feet=PATTERN."
+        )
+    return sorted(legs[:count], key=lambda leg: leg.foot)
 
 
 def leg_length(asset: Asset, legs: list[Leg]) -> float:
@@ -47,7 +55,7 @@ def leg_length(asset: Asset, legs: list[Leg]) -> float:
     start = np.array([dof.start for dof in asset.dofs])
     lengths = []
     for leg in legs:
-        points, axes = _place(asset, leg, start)
+        points, axes = place(asset, leg, start)
         hip = _hip(axes)
         spans = np.diff(points[hip:], axis=0)
         lengths.append(np.linalg.norm(spans - np.outer(spans @ axes[hip], axes[hip]), axis=1).sum() + leg.radius)
@@ -55,14 +63,11 @@ def leg_length(asset: Asset, legs: list[Leg]) -> float:
 
 
 def standing_pose(asset: Asset, legs: list[Leg]) -> list[float]:
-    """A position for each dof: a keyframe's, or one with bent knees, level soles, and the weight between them."""
-    for name, positions in asset.keyframes:
-        if name.lower() in ("home", "stand", "standing"):
-            return list(positions)
+    """A position for each dof, with bent knees, level soles, and the weight between them."""
     start, length = np.array([dof.start for dof in asset.dofs]), leg_length(asset, legs)
     for leg in legs:
         _level_hip(asset, leg, start)
-    placed = [_place(asset, leg, start) for leg in legs]
+    placed = [place(asset, leg, start) for leg in legs]
     hips = np.array([points[_hip(axes)] for points, axes in placed])
     for depth in STANCE_DEPTH + np.array([0, 0.07, -0.07, 0.14, -0.14]):
         pose, shift = start.copy(), 0.0
@@ -72,7 +77,7 @@ def standing_pose(asset: Asset, legs: list[Leg]) -> list[float]:
                 goal = np.array([hip[0] + shift, points[-1, 1], hips[:, 2].mean() - depth * length + leg.radius])
                 inwards = np.sign(hips[:, 0].mean() - hip[0])
                 reached.append(_bend(asset, leg, start, pose, goal, inwards, length))
-            shift = float(np.clip(_centre_of_mass(asset, pose)[0] - hips[:, 0].mean(), -0.1 * length, 0.1 * length))
+            shift = float(np.clip(centre_of_mass(asset, pose)[0] - hips[:, 0].mean(), -0.1 * length, 0.1 * length))
         if all(reached) and all(abs(axes[-1, 1]) > PITCHING for _, axes in placed):
             return pose.tolist()
     raise VecrlError(
@@ -88,10 +93,11 @@ def _chain(asset: Asset, body: int) -> tuple[int, ...]:
 def _leg(asset: Asset, candidates: list[int]) -> Leg:
     """The foot is the candidate link that reaches farthest from the last joint."""
     first = asset.links[candidates[0]]
-    ends = []
+    ends, owners = [], {index: index for index in candidates}
     for index, link in enumerate(asset.links):
-        owner = index if index in candidates else link.sensed_by  # a foot's shape may be on a link fixed to it
-        ends += [(owner, *_far_end(shape, link.pose @ shape.pose)) for shape in link.shapes if owner in candidates]
+        if link.sensed_by in owners:  # a foot's shape may be on a link fixed to it
+            owners.setdefault(index, owners[link.sensed_by])
+        ends += [(owners[index], *_far_end(shape, link.pose @ shape.pose)) for shape in link.shapes if index in owners]
     chain = _chain(asset, first.body)
     if not ends or not chain:
         raise VecrlError(
@@ -111,16 +117,21 @@ def _far_end(shape: Shape, pose: Pose) -> tuple[Array, float]:
     return np.array(pose.pos) + outwards * min((point - pose.pos) @ outwards, reach(shape)), 0.0
 
 
-def _dof(asset: Asset, body: int) -> int:
+def dof_of(asset: Asset, body: int) -> int:
     return sum(len(joint.dofs) for joint in asset.joints[: body - 1])
 
 
-def _place(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array]:
+def place(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array]:
     """Each joint's position and then the tip's, and each joint's axis, in the upright trunk's frame."""
+    return trace(asset, leg, pose)[:2]
+
+
+def trace(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array, Array]:
+    """The same, and the last body's rotation."""
     rotation, position = asset.pose.rotation, np.zeros(3)
     points, axes = [], []
     for index in leg.bodies:
-        body, joint, value = asset.bodies[index], asset.joints[index - 1], pose[_dof(asset, index)]
+        body, joint, value = asset.bodies[index], asset.joints[index - 1], pose[dof_of(asset, index)]
         position, rotation = position + rotation @ body.pose.pos, rotation @ body.pose.rotation
         points.append(position)
         axes.append(rotation @ joint.axis)
@@ -128,7 +139,7 @@ def _place(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array]:
             position = position + axes[-1] * value
         else:
             rotation = rotation @ matrix_from_quat(quat_from_axis_angle(joint.axis, value))
-    return np.array([*points, position + rotation @ leg.tip]), np.array(axes)
+    return np.array([*points, position + rotation @ leg.tip]), np.array(axes), rotation
 
 
 def _hip(axes: Array) -> int:
@@ -139,19 +150,19 @@ def _hip(axes: Array) -> int:
 
 def _level_hip(asset: Asset, leg: Leg, pose: Array) -> None:
     """Rolls a leg that is splayed at its start, so that it swings in a vertical plane."""
-    axes = _place(asset, leg, pose)[1]
+    axes = place(asset, leg, pose)[1]
     hip = _hip(axes)
     if hip and abs(axes[hip - 1, 0]) > PITCHING and abs(axes[hip, 1]) > PITCHING:
-        dof = _dof(asset, leg.bodies[hip - 1])
+        dof = dof_of(asset, leg.bodies[hip - 1])
         roll = np.arctan(axes[hip, 2] / axes[hip, 1]) * np.sign(axes[hip - 1, 0])
         pose[dof] = np.clip(pose[dof] - roll, *asset.dofs[dof].range)
 
 
 def _bend(asset: Asset, leg: Leg, start: Array, pose: Array, goal: Array, inwards: float, length: float) -> bool:
     """Writes into `pose` the angles that put the tip at `goal`. Knees go the way that the limits allow, or inwards."""
-    hip = _hip(_place(asset, leg, start)[1])
+    hip = _hip(place(asset, leg, start)[1])
     moved = slice(max(hip - 1, 0), None)
-    dofs = [_dof(asset, body) for body in leg.bodies[moved]]
+    dofs = [dof_of(asset, body) for body in leg.bodies[moved]]
     lower, upper = (np.array([asset.dofs[dof].range for dof in dofs]) + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])).T
     found = []
     for swing, knee in itertools.product((0.8, -0.8), (1.5, -1.5)):
@@ -159,7 +170,7 @@ def _bend(asset: Asset, leg: Leg, start: Array, pose: Array, goal: Array, inward
         trial[dofs[-2:]] += (swing, knee)[-len(dofs) :]
         for _ in range(40):
             trial[dofs] = np.clip(trial[dofs], lower, upper)
-            points, axes = _place(asset, leg, trial)
+            points, axes = place(asset, leg, trial)
             error = (goal - points[-1]) / length
             if np.linalg.norm(error) < 0.05 * REACHED:
                 break
@@ -174,7 +185,7 @@ def _bend(asset: Asset, leg: Leg, start: Array, pose: Array, goal: Array, inward
     return bool(found)
 
 
-def _centre_of_mass(asset: Asset, pose: Array) -> Array:
+def centre_of_mass(asset: Asset, pose: Array) -> Array:
     poses, bodies = link_poses(asset, pose), [body for body in asset.bodies if body.link >= 0]
     centres = [asset.pose.rotation @ poses[body.link].apply(body.inertial.com) for body in bodies]
     return np.average(centres, axis=0, weights=[body.inertial.mass for body in bodies])

@@ -15,6 +15,7 @@ SATURATED = 0.95  # of the torque that a drive can give at its speed
 class Motors:
     """Sets the gains, limits and pose of `task.cfg`, a completed `RobotConfig`. An action is an offset from that pose.
 
+    There are `num_actions`: one for each joint but those of `cfg.held_joints`.
     Torque falls from `corner_speed`, a share of each joint's speed limit. Each episode's targets arrive after
     `delay` seconds, give or take up to the share `delay_spread` of that.
     """
@@ -43,12 +44,18 @@ class Motors:
         robot.set_parameters(joint_friction=robot.joint_friction.maximum(from_file))
         robot.set_dof_state(pos=cfg.default_pose)
         self.default_pose = robot.dof_pos[0].clone()
+        names, pattern = robot.dof_names, getattr(cfg, "held_joints", None)
+        held = checks.matching("task.held_joints", pattern, names) if pattern else []
+        self._driven = torch.tensor([dof for dof in range(len(names)) if dof not in held], device=task.device)
+        self.num_actions = len(self._driven)
+        if held and not self.num_actions:
+            raise VecrlError("task.held_joints matches every joint, which leaves nothing to learn. Narrow it.")
 
         # The simulator holds targets back for up to a control step. Whole steps beyond that wait here.
         self._decimation = task.settings.sim.decimation
         longest = round((delay + self._spread) / task.sim.dt)
         self._queued_steps = max(math.ceil(longest / self._decimation) - 1, 0)
-        self._queue = task.add_state("queued_actions", (self._queued_steps, len(robot.dof_names)))
+        self._queue = task.add_state("queued_actions", (self._queued_steps, self.num_actions))
         self._delay_steps = task.add_state("delay_steps")
 
     def reset(self, envs: torch.Tensor) -> None:
@@ -67,6 +74,8 @@ class Motors:
             whole = ((steps / self._decimation).ceil() - 1).clamp(0, self._queued_steps)
             actions = recent.take_along_dim(whole.long()[:, None, None], dim=1)[:, 0]
             steps = steps - whole * self._decimation
+        if self.num_actions < len(self.default_pose):
+            actions = actions.new_zeros(len(actions), len(self.default_pose)).index_copy_(1, self._driven, actions)
         delay = steps * self._task.sim.dt if self.delay else None
         self._robot.set_dof_targets(self.default_pose + self.action_scale * actions, delay=delay)
 

@@ -47,13 +47,15 @@ class Header:
     reward_weights: dict[str, Finite]
     curriculum: dict[str, Any]  # the task's plain Python values that training has changed
     recent_episodes: list[tuple[float, float, float]]
+    teacher: dict[str, Any] | None = None  # of a student: its `train` settings
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     header: Header
-    tensors: dict[str, torch.Tensor]  # under learner/, task/ and statistics/; the last two again under rank_N/
+    # Under learner/, teacher/, task/ and statistics/; the last two again under rank_N/.
+    tensors: dict[str, torch.Tensor]
 
 
 def write_checkpoint(checkpoint: Checkpoint) -> None:
@@ -105,7 +107,7 @@ def _check(header: Header, tensors: dict[str, torch.Tensor]) -> None:
         for asset in loaded.assets if isinstance(loaded, World) else [loaded]:
             check_asset(asset)
     for name, tensor in tensors.items():
-        if name.startswith(("learner/", "task/observations/")) and not (
+        if name.startswith(("learner/", "teacher/", "statistics/memory", "task/observations/")) and not (
             tensor.dtype in (torch.float32, torch.int64) and tensor.isfinite().all()
         ):
             raise VecrlError(f"{name} does not hold finite numbers")

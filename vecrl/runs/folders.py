@@ -15,28 +15,35 @@ import yaml
 from vecrl.config.convert import plain
 from vecrl.env.loader import source_files
 from vecrl.env.task import VecTask
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, suggest
 from vecrl.files import missing_file
 
 EVIDENCE_FILE = "first_fault.safetensors"
+TIME_FORMAT = "%Y-%m-%d_%H-%M-%S"
 IN_A_RUN = "*/checkpoints/iteration_*.safetensors"  # from a task's folder
 
 
-def create_run_folder(logdir: Path, task_name: str, run_name: str | None) -> Path:
-    if run_name is not None and not re.fullmatch(r"[\w.+=, -]{1,100}", run_name):
-        raise VecrlError(f"--run_name {run_name!r} cannot be part of a folder's name. Use letters, digits, - and _.")
-    name = time.strftime("%Y-%m-%d_%H-%M-%S") + (f"_{run_name}" if run_name else "")
+def checked_name(flag: str, name: str) -> str:
+    """Windows drops a dot or a space at the end of a folder's name."""
+    if not re.fullmatch(r"[\w.+=, -]{1,100}", name) or (flag != "--run_name" and name[-1] in ". "):
+        raise VecrlError(f"{flag} {name!r} cannot be part of a folder's name. Use letters, digits, - and _.")
+    return name
+
+
+def create_run_folder(runs: Path, run_name: str | None) -> Path:
+    ending = "" if run_name is None else f"_{checked_name('--run_name', run_name)}"
+    name = time.strftime(TIME_FORMAT) + ending
     try:
-        (logdir / task_name).mkdir(parents=True, exist_ok=True)
+        runs.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
-            folder = logdir / task_name / (name if attempt == 1 else f"{name}_{attempt}")
+            folder = runs / (name if attempt == 1 else f"{name}_{attempt}")
             try:
                 folder.mkdir()  # atomic, so two runs that start together get different folders
             except FileExistsError:
                 continue
             break
     except OSError as error:
-        raise VecrlError(f"Cannot create a run in {logdir}: {error.strerror}. Choose another --logdir.") from None
+        raise VecrlError(f"Cannot create a run in {runs.parent}: {error.strerror}. Choose another --logdir.") from None
     return folder
 
 
@@ -99,6 +106,28 @@ def _remove(path: Path) -> None:
 
 def run_folder_of(checkpoint: Path) -> Path:
     return checkpoint.parents[1]
+
+
+def name_of_run(folder: Path) -> str:
+    """What --run_name gave it."""
+    return re.sub(r"^[\d-]{10}_[\d-]{8}_?", "", folder.name)
+
+
+def find_run(runs: Path, name: str) -> Path:
+    """The latest with that folder's name, or with that --run_name."""
+    saved = sorted({run_folder_of(path) for path in runs.glob(IN_A_RUN)})
+    if found := [run for run in saved if name in (run.name, name_of_run(run))]:
+        return found[-1]
+    raise VecrlError(f"{runs} has no run '{name}' with a checkpoint. {suggest(name, (run.name for run in saved))}")
+
+
+def at_iteration(checkpoints: Path, iteration: int) -> Path:
+    if not (path := checkpoints / checkpoint_path(Path(), iteration).name).is_file():
+        saved = [
+            path.stem.partition("_")[2].lstrip("0") for path in sorted(checkpoints.glob("iteration_*.safetensors"))
+        ]
+        raise VecrlError(f"{checkpoints} has no iteration {iteration}. It has: {', '.join(saved) or 'none'}.")
+    return path
 
 
 def find_checkpoint(place: Path, pattern: str = "**/*.safetensors") -> Path:

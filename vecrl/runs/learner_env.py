@@ -13,6 +13,7 @@ from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError
 from vecrl.runs.fault_watch import REMEDY, FaultWatch
 from vecrl.runs.statistics import Statistics
+from vecrl.runs.teacher import Teacher
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +23,10 @@ WATCHED_STEPS = range(2, 10)  # under --debug; the first two fill caches
 class LearnerEnv:
     """A task as the learner sees it: on the learner's device, and counted."""
 
-    def __init__(self, task: VecTask, device: torch.device, fault_watch: FaultWatch, debug: bool) -> None:
+    def __init__(
+        self, task: VecTask, device: torch.device, fault_watch: FaultWatch, debug: bool, teacher: Teacher | None
+    ) -> None:
+        self._teacher = teacher
         self._fault_watch = fault_watch
         self.statistics = Statistics(task.num_envs, task.device)
         self._task = task
@@ -36,6 +40,7 @@ class LearnerEnv:
     def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
         watcher = self._watcher if self._steps in WATCHED_STEPS else None
         actions = actions.to(self._task.device)
+        taught = {"teacher_actions": self._teacher.actions().to(self._device)} if self._teacher else {}
         with watcher.watching() if watcher else contextlib.nullcontext():
             observations, reward, terminated, truncated, info = self._task.step(actions)
         if watcher and self._steps == WATCHED_STEPS[-1]:
@@ -49,7 +54,7 @@ class LearnerEnv:
         self.statistics.add(reward, terminated, truncated, info)
         reward, terminated, truncated = (tensor.to(self._device) for tensor in (reward, terminated, truncated))
         final = {"final_observations": self.move(info["final_observations"])}
-        return self.move(observations), reward, terminated, truncated, final
+        return self.move(observations), reward, terminated, truncated, final | taught
 
     def _check_every_term(self, info: dict[str, Any]) -> None:
         if fault := self._task._faults.collect()[1]:

@@ -1,5 +1,6 @@
-"""metrics.jsonl and TensorBoard."""
+"""metrics.jsonl, TensorBoard, and Weights & Biases."""
 
+import contextlib
 import json
 import logging
 import math
@@ -8,7 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from vecrl.errors import VecrlError
+from vecrl.extras import import_extra
+
 logger = logging.getLogger(__name__)
+
+LOG_FILE = "metrics.jsonl"
 
 
 def to_json(record: Mapping[str, Any]) -> str:
@@ -20,6 +26,53 @@ def to_json(record: Mapping[str, Any]) -> str:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     return json.dumps(clean(record))
+
+
+def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Under names such as train/mean_return and metrics/fall_rate."""
+    scalars = {f"train/{name}": value for name, value in record.items() if not isinstance(value, Mapping)}
+    for group, values in record.items():
+        if isinstance(values, Mapping):
+            scalars |= {f"{group}/{name}": value for name, value in values.items()}
+    return scalars
+
+
+def read_log(folder: Path) -> list[dict[str, Any]]:
+    """The lines of a run's metrics.jsonl, up to any that a crash cut off."""
+    lines = []
+    with contextlib.suppress(OSError, ValueError), (folder / LOG_FILE).open("rb") as file:
+        for line in map(json.loads, file):
+            if not (isinstance(line, dict) and all(type(line.get(key)) is int for key in ("iteration", "env_steps"))):
+                break
+            lines.append(line)
+    return lines
+
+
+class _WeightsAndBiases:
+    """A resumed run goes on under the same id. A plot against `iteration` may repeat those since its checkpoint."""
+
+    def __init__(self, folder: Path, project: str, settings: Mapping[str, Any]) -> None:
+        wandb, id_file = import_wandb(), folder / "wandb_id.txt"
+        known = id_file.read_text(encoding="utf-8").strip() if id_file.exists() else None
+        where = {"project": project, "group": folder.parent.name, "name": folder.name, "dir": folder}
+        options = wandb.Settings(console="off", quiet=True)
+        try:
+            self._run = wandb.init(**where, id=known, resume=known and "allow", config=settings, settings=options)
+        except wandb.Error as error:
+            remedy = "Run `wandb login`, set WANDB_MODE=offline, or leave --wandb out."
+            raise VecrlError(f"Weights & Biases cannot start: {error} {remedy}") from None
+        id_file.write_text(self._run.id, encoding="utf-8")
+        self._run.define_metric("*", step_metric="train/iteration")
+
+    def write(self, scalars: Mapping[str, float], _: int) -> None:
+        self._run.log(dict(scalars))
+
+    def close(self) -> None:
+        self._run.finish()
+
+
+def import_wandb() -> Any:
+    return import_extra("wandb", "--wandb", "wandb")
 
 
 class _Board:
@@ -37,8 +90,7 @@ class _Board:
     def write(self, scalars: Mapping[str, float], iteration: int) -> None:
         event = self._event(wall_time=time.time(), step=iteration)
         for tag, value in scalars.items():
-            if math.isfinite(value):
-                event.summary.value.add(tag=tag, simple_value=value)
+            event.summary.value.add(tag=tag, simple_value=value)
         self._writer.add_event(event)
 
     def close(self) -> None:
@@ -47,29 +99,29 @@ class _Board:
 
 class RunLog:
     def __init__(self, folder: Path, completed_iterations: int) -> None:
-        self._path = folder / "metrics.jsonl"
+        self._path = folder / LOG_FILE
         self.returns: dict[int, float] = {}  # the mean return of each iteration that has one
         self._drop_after(completed_iterations)
-        self._board = None
+        self._boards: list[_Board | _WeightsAndBiases] = []
         try:
-            self._board = _Board(folder, completed_iterations + 1)
+            self._boards.append(_Board(folder, completed_iterations + 1))
         except ImportError:
             logger.warning("Writing metrics.jsonl only. For TensorBoard events too: pip install tensorboard")
+
+    def add_wandb(self, project: str, settings: Mapping[str, Any]) -> None:
+        self._boards.append(_WeightsAndBiases(self._path.parent, project, settings))
 
     def write(self, record: Mapping[str, Any]) -> None:
         with self._path.open("a", encoding="utf-8") as file:
             file.write(to_json(record) + "\n")
         self._remember(record)
-        if self._board:
-            scalars = {f"train/{name}": value for name, value in record.items() if not isinstance(value, Mapping)}
-            for group, values in record.items():
-                if isinstance(values, Mapping):
-                    scalars |= {f"{group}/{name}": value for name, value in values.items()}
-            self._board.write(scalars, record["iteration"])
+        scalars = {name: value for name, value in flattened(record).items() if math.isfinite(value)}
+        for board in self._boards:
+            board.write(scalars, record["iteration"])
 
     def close(self) -> None:
-        if self._board:
-            self._board.close()
+        for board in self._boards:
+            board.close()
 
     def _remember(self, record: Mapping[str, Any]) -> None:
         if record["mean_return"] is not None and math.isfinite(record["mean_return"]):

@@ -23,9 +23,11 @@ from vecrl.runs.curriculum import python_values, restore_python_values
 from vecrl.runs.fault_watch import FaultWatch
 from vecrl.runs.graphs import Replayed, recorder_for
 from vecrl.runs.learner_env import LearnerEnv
+from vecrl.runs.policy import POLICY_STATE, own_networks, unfit_networks
 from vecrl.runs.readout import Moment, Packer, to_host
 from vecrl.runs.restore import check_layout, layout_of, saved_settings
 from vecrl.runs.statistics import RecentEpisodes
+from vecrl.runs.teacher import Teacher
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +45,15 @@ def _rank_prefix(rank: int) -> str:
 class Training:
     """With several peers, each has a task of its own, and rank 0 alone writes."""
 
-    def __init__(self, task: VecTask, device: torch.device, debug: bool = False, peers: Peers = ALONE) -> None:
-        self.task, self.peers = task, peers
+    def __init__(
+        self,
+        task: VecTask,
+        device: torch.device,
+        debug: bool = False,
+        peers: Peers = ALONE,
+        teacher: Teacher | None = None,
+    ) -> None:
+        self.task, self.peers, self._teacher = task, peers, teacher
         self.iteration = 0
         self.env_steps = 0
         self.seconds = 0.0
@@ -52,17 +61,18 @@ class Training:
         self._recent = RecentEpisodes()
         settings = task.settings
         self.fault_watch = FaultWatch(settings.train)
-        self._env = LearnerEnv(task, device, self.fault_watch, debug)
+        self._env = LearnerEnv(task, device, self.fault_watch, debug, teacher)
         # Taken now, since a curriculum may change both.
         self._settings, self._first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, settings.env.episode_length)
         observations = self._env.move(task._observe_again())
-        self.learner = learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers)
+        self.learner = learner = PPO(
+            observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task)
+        )
         self._packer = Packer(learner.state_dict())
-        self._last_sound_state: list[
-            torch.Tensor
-        ] = []  # packed, and on the host, so that it outlives the GPU's failure
+        # Packed, and on the host, so that it outlives the GPU's failure.
+        self._last_sound_state: list[torch.Tensor] = []
 
         wants_graphs = settings.train.cuda_graphs and not debug
         self.collect = Replayed(
@@ -152,15 +162,14 @@ class Training:
 
     def save(self, path: Path, with_environments: bool = True) -> None:
         """With the environments, every rank must call it."""
-        task, statistics = self.task, self._env.statistics
+        task = self.task
         parts = {
             "learner": self.learner.state_dict() if with_environments else self._packer.unpack(self._last_sound_state)
         }
+        if self._teacher:
+            parts["teacher"] = self._teacher.tensors
         if with_environments:
-            own = {
-                "task": task.state_dict(),
-                "statistics": {"returns": statistics.returns, "lengths": statistics.lengths},
-            }
+            own = {"task": task.state_dict(), "statistics": self._episodes_under_way()}
             on_host = {part: {name: tensor.cpu() for name, tensor in state.items()} for part, state in own.items()}
             for rank, theirs in enumerate(self.peers.gather(on_host)):
                 parts |= {_rank_prefix(rank) + part: state for part, state in theirs.items()}
@@ -179,6 +188,7 @@ class Training:
             reward_weights=dict(task.reward_weights),
             curriculum={k: v for k, v in python_values(task).items() if v != self._first_values.get(k)},
             recent_episodes=self._recent.batches,
+            teacher=self._teacher.settings if self._teacher else None,
         )
         tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
         write_checkpoint(Checkpoint(path, header, tensors))
@@ -194,7 +204,7 @@ class Training:
         try:
             self.learner.load_state_dict(section(checkpoint.tensors, "learner"))
         except (RuntimeError, KeyError):
-            raise VecrlError(f"{checkpoint.path} is damaged: its networks are not whole. Use another one.") from None
+            raise unfit_networks(checkpoint, task) from None
         if "train.learning_rate" in overridden or before.train.learning_rate != now.train.learning_rate:
             self.learner.optimizer.learning_rate.fill_(now.train.learning_rate)
         for name, weight in header.reward_weights.items():
@@ -218,12 +228,29 @@ class Training:
         if robots_changed or _conditions(plain(before), known) != _conditions(self._settings, known):
             logger.warning("The number of environments, their settings or a robot changed, so they start afresh.")
             return
-        self.learner.rollout.observe(task.load_state_dict(section(checkpoint.tensors, f"{prefix}task")))
-        for name in ("returns", "lengths"):
+        state = section(checkpoint.tensors, f"{prefix}task")
+        if not self._teacher:  # a student that is fine-tuned has none any more
+            state.pop(f"state/{POLICY_STATE}", None)
+        self.learner.rollout.observe(task.load_state_dict(state))
+        for name, tensor in self._episodes_under_way().items():
             saved = checkpoint.tensors.get(f"{prefix}statistics/{name}")
-            if saved is None or saved.shape != (task.num_envs,):
+            if saved is None or saved.shape != tensor.shape:
                 raise VecrlError(f"{checkpoint.path} is damaged: its statistics are not whole. Use another one.")
-            getattr(self._env.statistics, name).copy_(saved)
+            tensor.copy_(saved)
+
+    def look_again(self) -> None:
+        """Call after environments were reset, or what they observe was changed, between iterations."""
+        fresh = self.task.progress_buf == 0
+        self._env.statistics.restart(fresh)
+        self.learner.rollout.observe(self.task._observe_again())
+        if self.learner.memory:
+            self.learner.memory.latest.masked_fill_(fresh[:, None].to(self._device), 0)
+
+    def _episodes_under_way(self) -> dict[str, torch.Tensor]:
+        statistics, memory = self._env.statistics, self.learner.memory
+        return {"returns": statistics.returns, "lengths": statistics.lengths} | (
+            {"memory": memory.latest} if memory else {}
+        )
 
     def _collect(self) -> None:
         self.task.sim._outdate()  # so that a graph works out all that it reads
@@ -245,9 +272,7 @@ class Training:
         before = snapshot(self.task) if self.collect.may_replay else None
         with self.task.random._within("update_curriculum"):
             self.task.update_curriculum(self.iteration, metrics)
-        # The hook may have reset environments, or changed what they observe.
-        self._env.statistics.restart(self.task.progress_buf == 0)
-        self.learner.rollout.observe(self.task._observe_again())
+        self.look_again()
         if before is not None:
             changed = changes(before, snapshot(self.task))
             self._note_changes([name for name in changed if self._reads_weights or "reward_weights" not in name])

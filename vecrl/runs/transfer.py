@@ -15,6 +15,7 @@ from vecrl.errors import VecrlError, abridged
 from vecrl.learn.networks import SHAPING, ActorCritic
 from vecrl.learn.ppo import section
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
+from vecrl.runs.policy import unfit_networks
 from vecrl.runs.restore import layout_of
 
 # The critic's normalisers keep the weight of this many samples, so that they soon follow a new task. The actor's keeps
@@ -47,7 +48,7 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
             raise VecrlError(f"--init_from keeps the shape of its networks, in which {key} is {value}. Leave it out.")
     saved, state = section(donor.tensors, "learner/networks"), networks.state_dict()
     if saved.keys() != state.keys():
-        raise VecrlError(f"{donor.path} is damaged: its networks are not whole. Use another checkpoint.")
+        raise unfit_networks(donor, task)
     saved = {name: tensor.to(state[name].device) for name, tensor in saved.items()}
     before, after = donor.header.layout, layout_of(task)
     old_actions, new_actions = _actions(before, donor.header.assets), _actions(after, task._loaded_assets)
@@ -61,10 +62,14 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
             )
         ratios = [_scale(plain(task.settings), new[i][0]) / _scale(donor.header.settings, new[i][0]) for i in target]
         ratio, normalized = state["log_std"].new_tensor(ratios), task.settings.train.normalize_observations
-        weight = f"{group}.0.weight"
-        columns = saved[weight][:, source] / (ratio.sign() if normalized else ratio)
-        saved[weight] = columns.new_zeros(len(columns), len(new))
-        saved[weight][:, target] = columns
+        is_own = group in networks.own_roles
+        if is_own and (old != new or set(ratios) != {1} or (group == "actor" and old_actions != new_actions)):
+            raise VecrlError(f"The task's own {group} can start only from a run with the same inputs and outputs.")
+        first_layers = {f"{group}.0.weight": not is_own, "gru.weight_ih": group == "actor" and networks.gru}
+        for weight in filter(first_layers.get, first_layers):
+            columns = saved[weight].new_zeros(len(saved[weight]), len(new))
+            columns[:, target] = saved[weight][:, source] / (ratio.sign() if normalized else ratio)
+            saved[weight] = torch.cat([columns, saved[weight][:, len(old) :]], dim=1)  # a GRU's state comes last
         for name, power in ((f"{group}_normalizer.mean", 1), (f"{group}_normalizer.variance", 2)):
             state[name][target] = saved[name][source] * (ratio**power if normalized else 1)
             saved[name] = state[name]
@@ -74,14 +79,17 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
     source, target = _common(old_actions, new_actions)
     if not source:
         raise VecrlError(f"The actions of {donor.path} drive none of this task's joints. Leave --init_from out.")
-    last = f"actor.{len(networks.actor) - 1}"
-    for name in (f"{last}.weight", f"{last}.bias", "log_std"):
+    last = [] if "actor" in networks.own_roles else [f"actor.{len(networks.actor) - 1}"]
+    for name in (*(f"{layer}.{kind}" for layer in last for kind in ("weight", "bias")), "log_std"):
         rows = state[name].clone() if name == "log_std" else torch.zeros_like(state[name])
         rows[target] = saved[name][source]
         saved[name] = rows
     for name in ("critic_normalizer.count", "value_normalizer.count"):
         saved[name] = saved[name].clamp_max(INHERITED_SAMPLES)
-    networks.load_state_dict(saved)
+    try:
+        networks.load_state_dict(saved)
+    except RuntimeError:
+        raise unfit_networks(donor, task) from None
     if (normalizer := networks.actor_normalizer).enabled and (fresh := added["actor"]):
         variance, mean = torch.var_mean(sample()[:, fresh], dim=0, correction=0)
         normalizer.mean[fresh], normalizer.variance[fresh] = mean, variance.clamp_min(LEAST_VARIANCE)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import torch
 
 from vecrl import checks
-from vecrl.assets.description import Asset
+from vecrl.assets.description import Asset, Pose
 from vecrl.errors import VecrlError, abridged
 from vecrl.physics.layout import FIELDS
 from vecrl.physics.records import Record
@@ -169,11 +169,7 @@ class Actor:
     def imu(self, frame: str) -> Imu:
         """Returns live readings at a link or an MJCF site. A site wins over a link of the same name."""
         what = f"{self.name}.imu"
-        places = {name: index for index, name in enumerate([*self._body_names, *(s.name for s in self._asset.sites)])}
-        matches = [list(places)[index] for index in checks.matching(what, frame, list(places))]
-        if len(matches) > 1:
-            raise VecrlError(f"{what}: {frame!r} matches {', '.join(matches)}. Name one frame.")
-        index = places[matches[0]]
+        index = self._frame(what, frame)[0]
         if index not in self._imus:
             self._fields["tree_has_imu"].fill_(1)
             self._fields["frame_has_imu"][:, index] = 1
@@ -331,6 +327,16 @@ class Actor:
             raise VecrlError(f"{call.what}: dofs= narrows the joints' parameters. For links, use bodies=.")
         reweigh = any(value is not None for value in (mass, com, armature))
         self._sim._commit(call, "needs_weights" if reweigh else None)
+
+    def _frame(self, what: str, pattern: str) -> tuple[int, int, Pose]:
+        """Returns its index among the links and then the sites, its link, and its pose on that."""
+        frames = [(name, link, Pose()) for link, name in enumerate(self._body_names)]
+        frames += [(site.name, site.link, site.pose) for site in self._asset.sites]
+        places = {name: index for index, (name, _, _) in enumerate(frames)}
+        matches = [list(places)[index] for index in checks.matching(what, pattern, list(places))]
+        if len(matches) > 1:
+            raise VecrlError(f"{what}: {pattern!r} matches {', '.join(matches)}. Name one frame.")
+        return places[matches[0]], *frames[places[matches[0]]][1:]
 
     def _begin(self, setter: str, envs: Envs) -> Transaction:
         return self._sim._begin(f"{self.name}.{setter}", envs)

@@ -18,16 +18,16 @@ def current_stream(device: torch.device) -> int:
 
 
 class Launch:
-    """The kernel's first argument is the environment of its thread 0. The others are bound here, for good."""
+    """The kernel's first argument is the environment, or the ray, of its thread 0. The others are bound for good."""
 
-    def __init__(self, kernel: Any, num_envs: int, *arguments: torch.Tensor | int | float) -> None:
+    def __init__(self, kernel: Any, num_envs: int, *arguments: Any) -> None:
         start_warp()
         self._arguments = arguments  # so that their memory stays
         self._device = next(argument.device for argument in arguments if isinstance(argument, torch.Tensor))
         on_cpu = self._device.type == "cpu"
         self._threads = torch.get_num_threads()
         shares = max(min(self._threads, num_envs // ENVS_PER_THREAD), 1) if on_cpu else 1
-        inputs = [_as_array(value) if isinstance(value, torch.Tensor) else value for value in arguments]
+        inputs = [as_array(value) if isinstance(value, torch.Tensor) else value for value in arguments]
         record = functools.partial(
             wp.launch, kernel, device=str(self._device), block_dim=1 if on_cpu else CUDA_BLOCK_DIM, record_cmd=True
         )
@@ -43,6 +43,6 @@ class Launch:
             shared_pool(self._threads).run([share.launch for share in self._shares])
 
 
-def _as_array(tensor: torch.Tensor) -> Any:
+def as_array(tensor: torch.Tensor, dtype: Any = None) -> Any:
     assert tensor.ndim > 1 or tensor.is_contiguous(), "see `compiler.configure`"
-    return wp.from_torch(tensor.detach(), requires_grad=False)
+    return wp.from_torch(tensor.detach(), dtype, requires_grad=False)

@@ -96,7 +96,7 @@ class Scene:
         size = checks.number(f"{what}: cell_size", cell_size, above=0)
         no_steps = isinstance(max_slope, float) and max_slope == math.inf
         slope = max_slope if no_steps else checks.number(f"{what}: max_slope", max_slope, at_least=0)
-        ground = Ground("", _surface(what, friction), _pose(what, pos, Pose().quat))
+        ground = Ground("", _surface(what, friction), checked_pose(what, pos, Pose().quat))
         self._blueprint.terrain = terrain.from_heights(ground, samples, (size, size), slope)
 
     def add_ground_mesh(
@@ -111,7 +111,7 @@ class Scene:
         """Adds the solid ground under a triangle mesh of any shape: a file, or (vertices, faces)."""
         what = "add_ground_mesh"
         self._check_no_terrain(what)
-        pose, size = _pose(what, pos, quat), checks.number(f"{what}: scale", scale, above=0)
+        pose, size = checked_pose(what, pos, quat), checks.number(f"{what}: scale", scale, above=0)
         ground = Ground("", _surface(what, friction))
         if isinstance(mesh, str | os.PathLike):
             source, triangles = str(mesh), read_triangles(locate(what, mesh))
@@ -141,7 +141,7 @@ class Scene:
             raise VecrlError(f"{what}: the name must be text that no other actor has.")
         if not isinstance(asset, Asset):
             raise VecrlError(f"{what}: {asset!r} is not an asset. Pass vecrl.load_asset(path) or vecrl.box(...).")
-        pose = _pose(what, asset.pose.pos if pos is None else pos, asset.pose.quat if quat is None else quat)
+        pose = checked_pose(what, asset.pose.pos if pos is None else pos, asset.pose.quat if quat is None else quat)
         fixed = asset.anchored if fixed_base is None else checks.flag(f"{what}: fixed_base", fixed_base)
         if not fixed and asset.bodies[0].link < 0:
             raise VecrlError(f"{what}: joints hold '{asset.name}' to the world, so it cannot be free. Omit fixed_base.")
@@ -213,7 +213,7 @@ def _surface(what: str, friction: float) -> Surface:
     return Surface(friction=checks.number(f"{what}: friction", friction, at_least=0))
 
 
-def _pose(what: str, pos: Vector, quat: Quaternion) -> Pose:
+def checked_pose(what: str, pos: Vector, quat: Quaternion) -> Pose:
     rotation = checks.vector(f"{what}: quat", quat, 4)
     length = math.hypot(*rotation)
     if length == 0:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 
@@ -41,6 +42,7 @@ class Sim:
         self._guard = ViewGuard()
         self._device_checks = DeviceChecks()
         self._sensors: list[ContactSensor] = []
+        self._ray_sensors: list[Any] = []  # for the viewer to draw
         self._derived: list[Derived] = []
         threads = checks.integer("num_threads", threads, at_least=1)
         if threads > MAX_THREADS:

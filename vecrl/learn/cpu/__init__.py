@@ -16,7 +16,7 @@ from torch import nn
 
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.networks import ActorCritic
-from vecrl.learn.objective import Batch, kl_divergence
+from vecrl.learn.objective import Batch, Objective, kl_divergence
 from vecrl.pool import shared_pool
 from vecrl.warp_runtime import start_warp
 
@@ -53,6 +53,8 @@ _Plan = _struct(
 
 class CpuObjective:
     """The networks' parameters and their gradients must stay where they are."""
+
+    LOSS_NAMES = Objective.LOSS_NAMES
 
     def __init__(self, networks: ActorCritic, settings: TrainSettings, most_rows: int) -> None:
         assert networks.log_std.dtype == torch.float32

@@ -1,0 +1,73 @@
+"""What the adaptors share."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+
+from vecrl import checks
+from vecrl.env.kernels import LARGEST
+from vecrl.env.task import VecTask
+from vecrl.env.terms import Terms
+from vecrl.errors import VecrlError, suggest
+from vecrl.runs.policy import width_of
+from vecrl.view.camera import Camera
+
+logger = logging.getLogger(__name__)
+
+RENDER_MODES = ["rgb_array"]
+PICTURE_SIZE = (480, 270)
+
+
+def checked_task(adaptor: str, task: Any) -> VecTask:
+    if not isinstance(task, VecTask):
+        raise VecrlError(f"{adaptor} needs a task, such as vecrl.make('Cartpole'), not {task!r}.")
+    if task._defines("update_curriculum"):
+        logger.warning("Only vecrl's own training calls update_curriculum. Call it yourself between iterations.")
+    return task
+
+
+def observation_space(task: VecTask, group: str) -> spaces.Box:
+    """Its bounds are those beyond which a number is a fault."""
+    if not isinstance(group, str) or group not in task._layout:
+        raise VecrlError(f"There is no observation group {group!r}. {suggest(group, task._layout)}")
+    return spaces.Box(-LARGEST, LARGEST, (width_of(task, group),), np.float32)
+
+
+class Reseeder:
+    """Returns a task to where it started, curricula included, so that a seed alone decides what follows."""
+
+    def __init__(self, task: VecTask) -> None:
+        self._task, self._start = task, task.state_dict()
+
+    def reset(self, seed: int | None) -> Terms:
+        if seed is not None:
+            self._task.load_state_dict(self._start)
+            self._task.random._reseed(checks.integer("reset: seed", seed, at_least=0))
+        return self._task.reset()
+
+
+class Pictures:
+    """For `render`."""
+
+    def __init__(self, task: VecTask, mode: str | None) -> None:
+        if mode is not None and mode not in RENDER_MODES:
+            raise VecrlError(f"render_mode cannot be {mode!r}. Use 'rgb_array'; to watch live, use play.py --view.")
+        self._task, self.camera = task, Camera(task, PICTURE_SIZE) if mode else None
+
+    def of_all(self) -> list[Any]:
+        return [self._of(env) for env in range(self._task.num_envs)]
+
+    def _of(self, env: int) -> Any:
+        if self.camera:
+            self.camera.pose(env)
+        return self.camera.picture(self._task.dt) if self.camera else None
+
+
+def metric_samples(info: Mapping[str, Any]) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:
+    """Each metric's values, and a mask of those that count."""
+    everywhere = torch.ones_like(info["faults"])
+    return {name: each if isinstance(each, tuple) else (each, everywhere) for name, each in info["metrics"].items()}

@@ -1,0 +1,177 @@
+"""What `gymnasium.make` and `gymnasium.make_vec` return. An action of 1 is the task's `env.clip_actions`."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
+
+from vecrl.adaptors.common import RENDER_MODES, Pictures, Reseeder, checked_task, metric_samples, observation_space
+from vecrl.env.loader import make
+from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError, suggest
+from vecrl.sim.writes import as_floats
+
+ARRAYS = ("numpy", "torch")
+MODES = {"next_step": AutoresetMode.NEXT_STEP, "same_step": AutoresetMode.SAME_STEP}
+
+
+class _Adaptor:
+    metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012 (as Gymnasium declares it)
+    task: VecTask
+
+    def _start(self, task: VecTask, group: str, render_mode: str | None) -> tuple[Any, Any]:
+        """Returns one environment's observation space and action space."""
+        self.task, self.render_mode, self._group = checked_task("Gymnasium", task), render_mode, group
+        self.action_scale = task.settings.env.clip_actions or 1.0
+        self.metadata = self.metadata | {"render_fps": round(1 / task.dt)}
+        self._reseeder, self._pictures = Reseeder(task), Pictures(task, render_mode)
+        return observation_space(task, group), gymnasium.spaces.Box(-1, 1, (task.num_actions,), np.float32)
+
+    def _scaled(self, actions: Any, shape: tuple[int, ...]) -> torch.Tensor:
+        given = as_floats("step: actions", actions, self.task.device)
+        if given.shape != shape:
+            raise VecrlError(f"step: actions has shape {tuple(given.shape)}. It must be {tuple(shape)}.")
+        return self.action_scale * given.reshape(self.task.actions.shape)
+
+
+class SingleEnv(_Adaptor, gymnasium.Env):  # type: ignore[misc]
+    def __init__(
+        self,
+        task: Any,
+        *,
+        device: str = "cpu",
+        overrides: Mapping[str, Any] | None = None,
+        group: str = "actor",
+        render_mode: str | None = None,
+    ) -> None:
+        made = make(task, 1, device, overrides=overrides, num_threads=1)
+        self.observation_space, self.action_space = self._start(made, group, render_mode)
+        if camera := self._pictures.camera:
+            made._listen(lambda _: camera.pose(0))  # so that an episode's last picture is not of the next one
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        _refuse(options)
+        observations = self._reseeder.reset(_first_seed(self, seed))
+        if self._pictures.camera:
+            self._pictures.camera.pose(0)
+        return _as_numpy(observations[self._group])[0], {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        _, reward, terminated, truncated, info = self.task.step(self._scaled(action, self.action_space.shape))
+        facts = {
+            "rewards": {name: float(term) for name, term in info["rewards"].items()},
+            "terminations": {name: bool(cause) for name, cause in info["terminations"].items()},
+            "metrics": {name: float(value) for name, (value, counts) in metric_samples(info).items() if counts},
+            "fault": bool(info["faults"]),
+        }
+        observation = _as_numpy(info["final_observations"][self._group])[0]
+        return observation, float(reward), bool(terminated), bool(truncated), facts
+
+    def render(self) -> Any:
+        return self._pictures.camera.picture(self.task.dt) if self._pictures.camera else None
+
+
+class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
+    def __init__(
+        self,
+        task: Any,
+        num_envs: int = 1,
+        *,
+        device: str | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        num_threads: int | None = None,
+        group: str = "actor",
+        arrays: str = "numpy",
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        render_mode: str | None = None,
+    ) -> None:
+        if arrays not in ARRAYS:
+            raise VecrlError(f"arrays cannot be {arrays!r}. {suggest(arrays, ARRAYS)}")
+        mode = next((mode for name, mode in MODES.items() if autoreset_mode in (name, mode, mode.value)), None)
+        if mode is None:
+            raise VecrlError(f"autoreset_mode cannot be {autoreset_mode!r}. {suggest(autoreset_mode, MODES)}")
+        made = make(task, num_envs, device, overrides=overrides, num_threads=num_threads)
+        self.single_observation_space, self.single_action_space = self._start(made, group, render_mode)
+        self.num_envs, self.metadata["autoreset_mode"] = made.num_envs, mode
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._convert = _as_numpy if arrays == "numpy" else torch.clone
+        self._defers = mode == AutoresetMode.NEXT_STEP
+        self._waiting = torch.zeros_like(made.reset_buf)  # ended, and the caller has not seen the new episode yet
+        self._shown = made._observations[group]
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """`options={"reset_mask": mask}` resets only some."""
+        options = dict(options or {})
+        mask = options.pop("reset_mask", None)
+        _refuse(options)
+        if mask is None:
+            self._shown = self._reseeder.reset(_first_seed(self, seed))[self._group]
+            self._waiting.zero_()
+        elif seed is not None:
+            raise VecrlError("reset: one seed serves all environments, so it cannot go with a reset_mask.")
+        else:
+            mask = torch.as_tensor(mask, device=self.task.device)
+            if mask.dtype != torch.bool:
+                raise VecrlError(f"reset: reset_mask must be of bools, not {mask.dtype}.")
+            self._shown = torch.where(mask[:, None], self.task.reset(mask)[self._group], self._shown)
+            self._waiting &= ~mask
+        return self._convert(self._shown), {}
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """The task has reset an environment as soon as it ended. For next-step reset, that one now sits a step out."""
+        task, active, convert = self.task, ~self._waiting, self._convert
+        actions = self._scaled(actions, task.actions.shape).masked_fill_(self._waiting[:, None], 0)
+        waiting = self._waiting.nonzero()[:, 0] if self._defers else None
+        with task._holding_still(waiting) if waiting is not None and len(waiting) else contextlib.nullcontext():
+            observations, reward, terminated, truncated, info = task.step(actions)
+        terminated, truncated, final = terminated & active, truncated & active, info["final_observations"][self._group]
+        ended, self._shown = terminated | truncated, observations[self._group]
+        facts = self._facts(info, active)
+        if self._defers:
+            self._shown, self._waiting = torch.where(ended[:, None], final, self._shown), ended
+        else:
+            facts |= {"final_obs": convert(final), "_final_obs": convert(ended)}
+            facts |= {"final_info": self._facts(info, ended), "_final_info": convert(ended)}
+        return convert(self._shown), convert(reward * active), convert(terminated), convert(truncated), facts
+
+    def render(self) -> Any:
+        return tuple(self._pictures.of_all()) if self._pictures.camera else None
+
+    def _facts(self, info: Mapping[str, Any], valid: torch.Tensor) -> dict[str, Any]:
+        """In Gymnasium's form, where `_name` says for which environments `name` holds."""
+
+        def table(samples: Mapping[str, tuple[torch.Tensor, torch.Tensor]]) -> dict[str, Any]:
+            values = {name: self._convert(values) for name, (values, _) in samples.items()}
+            return values | {f"_{name}": self._convert(mask & valid) for name, (_, mask) in samples.items()}
+
+        tables = {kind: {name: (v, valid) for name, v in info[kind].items()} for kind in ("rewards", "terminations")}
+        facts = table({"fault": (info["faults"], valid)})
+        for kind, samples in (tables | {"metrics": metric_samples(info)}).items():
+            facts |= {kind: table(samples), f"_{kind}": self._convert(valid)}
+        return facts
+
+
+def _first_seed(env: Any, seed: int | None) -> int | None:
+    """Seeds Gymnasium's generator. Environments that are never given a seed must still differ from each other."""
+    if not isinstance(seed, int | np.integer | None) or (seed or 0) < 0:
+        raise VecrlError(f"reset: seed must be one whole number, of zero or more, not {seed!r}.")
+    if seed is not None:
+        env._np_random, env._np_random_seed = gymnasium.utils.seeding.np_random(int(seed))
+    elif env._np_random is None:
+        return int(env.np_random.integers(2**62))
+    return seed
+
+
+def _refuse(options: Mapping[str, Any] | None) -> None:
+    if options:
+        raise VecrlError(f"reset has no option {next(iter(options))!r}. Give settings as overrides= when you make it.")
+
+
+def _as_numpy(tensor: torch.Tensor) -> Any:
+    return tensor.to("cpu", copy=True).numpy()

@@ -1,0 +1,43 @@
+"""Which saved checkpoint the flags mean."""
+
+import argparse
+from pathlib import Path
+
+from vecrl.cli.values import as_iteration
+from vecrl.errors import VecrlError
+from vecrl.runs import folders
+
+
+def runs_folder(arguments: argparse.Namespace, task_name: str) -> Path:
+    name = arguments.experiment
+    return arguments.logdir / (task_name if name is None else folders.checked_name("--experiment", name))
+
+
+def asks_for_checkpoint(arguments: argparse.Namespace) -> bool:
+    return any(value is not None for value in (arguments.checkpoint, arguments.resume, arguments.load_run))
+
+
+def chosen_checkpoint(
+    arguments: argparse.Namespace, task_name: str | None, place: Path | None = None, run_name: str | None = None
+) -> Path:
+    """`place` is a run or a checkpoint that the command line has named already."""
+    named, iteration = arguments.checkpoint, as_iteration(arguments.resume)
+    if named and not named.exists() and as_iteration(named) is not None:
+        if iteration not in (None, -1, as_iteration(named)):
+            raise VecrlError(f"--resume {iteration} and --checkpoint {named} name two iterations. Keep one of them.")
+        named, iteration = None, as_iteration(named)
+    load_run = None if arguments.load_run == "-1" else arguments.load_run
+    is_file_of_run = bool(named and load_run and not named.exists() and len(named.parts) == 1)
+    if len(given := [str(each) for each in (place, None if is_file_of_run else named, load_run) if each]) > 1:
+        raise VecrlError(f"Both {given[0]} and {given[1]} are given. Keep one of them.")
+
+    if load_run and Path(load_run).is_dir():
+        place = Path(load_run)
+    elif not place and (not named or is_file_of_run):
+        if not task_name and arguments.experiment is None:
+            raise VecrlError("Say whose run to take: --task NAME, or the path of the run as --checkpoint.")
+        runs = runs_folder(arguments, task_name or "")
+        latest = None if load_run or run_name else folders.find_checkpoint(runs, folders.IN_A_RUN)
+        place = folders.run_folder_of(latest) if latest else folders.find_run(runs, load_run or run_name or "")
+    found = folders.find_checkpoint(place / "checkpoints" / named if place and named else place or named)
+    return found if iteration is None or iteration < 0 else folders.at_iteration(found.parent, iteration)

@@ -1,0 +1,53 @@
+"""The passes of `Backprop`, by autograd, for what is not a plain MLP: a task's own module, and a GRU."""
+
+import torch
+from torch import nn
+
+
+class Autograd:
+    def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
+        self._network, self._dtype = network, dtype
+        self._outputs: list[torch.Tensor] = []  # of the last forward pass
+
+    @torch.no_grad()
+    def evaluate(self, inputs: torch.Tensor) -> torch.Tensor:
+        if not len(inputs):  # as when no episode timed out; a user's reshape would fail on it
+            return self.evaluate(inputs.new_zeros(1, inputs.shape[1]))[:0]
+        with self._precision(inputs):
+            return self._network(inputs).float()
+
+    @torch.enable_grad()
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        """The result is the caller's to change."""
+        with self._precision(inputs):
+            self._outputs[:] = [self._network(self._prepare(inputs)).float()]
+        return self._outputs[0].detach().clone()
+
+    def backward(self, gradient: torch.Tensor) -> None:
+        self._outputs.pop().backward(gradient)
+
+    def _prepare(self, inputs: torch.Tensor) -> torch.Tensor:
+        return inputs
+
+    def _precision(self, inputs: torch.Tensor) -> torch.autocast:
+        is_low = self._dtype != torch.float32
+        return torch.autocast(inputs.device.type, torch.bfloat16, enabled=is_low, cache_enabled=False)
+
+
+class Unrolled(Autograd):
+    """`forward` goes through a GRU over whole rollouts, and then through the network.
+
+    It takes rows of `Memory.for_training`: those of the first step, then of the second, and so on.
+    """
+
+    def __init__(self, network: nn.Module, dtype: torch.dtype, gru: nn.GRUCell, steps: int) -> None:
+        super().__init__(network, dtype)
+        self._gru, self._steps = gru, steps
+
+    def _prepare(self, inputs: torch.Tensor) -> torch.Tensor:
+        gru, states = self._gru, []
+        observations, saved, kept = inputs.split([gru.input_size, gru.hidden_size, 1], dim=1)
+        state = saved.chunk(self._steps)[0]
+        for seen, keeps in zip(observations.chunk(self._steps), kept.chunk(self._steps), strict=True):
+            states.append(state := gru(seen, state * keeps))
+        return torch.cat([observations, torch.cat(states)], dim=1)

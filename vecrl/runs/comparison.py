@@ -1,0 +1,106 @@
+"""Sorts runs into groups that differ only in their seeds."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from vecrl.config.convert import plain
+from vecrl.config.settings import Settings
+from vecrl.config.text import MAX_BYTES
+from vecrl.errors import VecrlError, abridged
+from vecrl.files import read_text
+from vecrl.rotations import Array
+from vecrl.runs.logs import LOG_FILE, flattened, read_log
+
+FINAL_SHARE = 0.05  # of a run's iterations, over which its final figures are averaged
+# These change no number in the log.
+IGNORED = (
+    "seed",
+    "play.",
+    "train.save_interval",
+    "train.keep_checkpoints",
+    "train.max_iterations",
+    "train.cuda_graphs",
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    settings: dict[str, Any]  # by dotted key
+    columns: dict[str, Array]  # by the names that TensorBoard shows, with NaN for no value
+
+    def final(self, name: str) -> float:
+        values = self.columns.get(name, np.zeros(0))
+        known = values[np.isfinite(values)]
+        return float(known[-max(round(FINAL_SHARE * len(known)), 1) :].mean()) if len(known) else np.nan
+
+
+def read_runs(places: Sequence[Path]) -> list[Run]:
+    folders: dict[Path, None] = {}
+    for place in places:
+        if not (found := sorted(place.glob(f"**/{LOG_FILE}")) if place.is_dir() else []):
+            raise VecrlError(f"There is no run in {place}. Give a run's folder, or a folder with runs below it.")
+        folders |= dict.fromkeys(path.parent.resolve() for path in found)
+    return [_read_run(folder) for folder in folders]
+
+
+def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """Each label is the runs' parent folder, and then the settings that set the group apart from its siblings."""
+    groups: dict[tuple[str, str], list[Run]] = {}
+    for run in runs:
+        groups.setdefault((run.folder.parent.name, repr(sorted(run.settings.items()))), []).append(run)
+    labelled = {}
+    for (parent, _), members in groups.items():
+        own, siblings = members[0].settings, [run.settings for run in runs if run.folder.parent.name == parent]
+        keys = [
+            key
+            for key in dict.fromkeys(k for s in siblings for k in s)
+            if any(s.get(key) != own.get(key) for s in siblings)
+        ]
+        keys = ["task.robot"] if "task.robot" in keys else keys  # all that was found from the model differs with it
+        differences = abridged(f"{key.removeprefix('train.')}={_short(key, own.get(key))}" for key in keys)
+        label = f"{parent} {differences}".strip()
+        labelled[f"{label} ({members[0].folder.name})" if label in labelled else label] = members
+    return labelled
+
+
+def spread(runs: Sequence[Run], name: str, along: str) -> tuple[Array, Array]:
+    """Returns places along one column that all the runs reach, and (runs, places) of the other's values there."""
+    curves = [(run.columns[along], run.columns.get(name, np.nan * run.columns[along])) for run in runs]
+    curves = [(x[np.isfinite(y)], y[np.isfinite(y)]) for x, y in curves if np.isfinite(y).any()]
+    if not curves:
+        return np.zeros(0), np.zeros((1, 0))
+    first, last = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    places = curves[0][0][(curves[0][0] >= first) & (curves[0][0] <= last)]
+    return places, np.array([np.interp(places, *curve) for curve in curves])
+
+
+def _read_run(folder: Path) -> Run:
+    if not (lines := [flattened(line) for line in read_log(folder)]):
+        raise VecrlError(f"{folder} has not finished an iteration. Leave it out.")
+    try:
+        latest = max(folder.glob("resumed_at_*/config.yaml"), default=folder / "config.yaml")
+        settings = dict(_dotted(plain(Settings()))) | dict(_dotted(yaml.safe_load(read_text(latest, MAX_BYTES))))
+        columns = {name: np.array([line.get(name) for line in lines], float) for name in lines[0] | lines[-1]}
+    except (yaml.YAMLError, ValueError, TypeError, RecursionError):
+        raise VecrlError(f"The config.yaml or the {LOG_FILE} of {folder} is damaged. Leave that run out.") from None
+    return Run(folder, {key: value for key, value in settings.items() if not key.startswith(IGNORED)}, columns)
+
+
+def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, Mapping):
+        yield prefix[:-1], value
+        return
+    for key, item in value.items():
+        yield from _dotted(item, f"{prefix}{key}.")
+
+
+def _short(key: str, value: Any) -> str:
+    if key == "task.robot":
+        return Path(value).name if value else "built-in"
+    return "null" if value is None else str(value).replace(" ", "").replace("'", "")

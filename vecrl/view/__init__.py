@@ -1,0 +1,1 @@
+"""Ways to see a task: a viewer in the browser, video, and a page of plots."""

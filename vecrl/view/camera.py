@@ -1,0 +1,71 @@
+"""Pictures of one environment, ray-cast on the simulator's device. They need no display and no GL."""
+
+import numpy as np
+import torch
+import warp as wp
+from numpy.typing import NDArray
+
+from vecrl.env.task import VecTask
+from vecrl.rays.targets import Targets, link_rows
+from vecrl.rotations import Array
+from vecrl.sim.launch import Launch, as_array
+from vecrl.view import shading
+from vecrl.view.scenery import FIELD_OF_VIEW, Follower, Scenery
+
+HAZE = 14  # in distances from the eye to the subject
+CLEARANCE = 0.6  # of the eye above a terrain, in the subject's radii
+
+
+class Camera:
+    def __init__(self, task: VecTask, size: tuple[int, int]) -> None:
+        self._task, self._scenery = task, Scenery(task)
+        self._width, self._height = width, height = size
+        self._followers: dict[int, Follower] = {}
+        self._env = 0
+        self._live = link_rows(task.sim, "body_pos"), link_rows(task.sim, "body_quat")
+        self._pos, self._quat = (rows.new_zeros(len(rows), 1) for rows in self._live)
+        self._targets = Targets(task.sim, self._scenery.visuals, self._scenery.planes, self._pos, self._quat)
+        colours = [visual.colour for visuals in self._scenery.visuals.values() for visual in visuals]
+        self._colours = self._pos.new_tensor(colours or [(0, 0, 0)]).square()
+        self._frame, self._draft = self._pos.new_zeros(4, 3), self._pos.new_zeros(height, width, 3)
+        self._picture = self._draft.to(torch.uint8)
+        canvas = shading.Canvas()
+        canvas.targets, canvas.depth = self._targets.struct, HAZE * float(np.linalg.norm(self._scenery.eye))
+        canvas.colours, canvas.camera = as_array(self._colours, wp.vec3), as_array(self._frame, wp.vec3)
+        canvas.draft, canvas.picture = as_array(self._draft, wp.vec3), as_array(self._picture, wp.vec3ub)
+        # Each thread gets rows from all over the picture, since the sky is cheap.
+        rows = torch.randperm(height, generator=torch.Generator().manual_seed(0), dtype=torch.int32).to(task.device)
+        self._passes = [Launch(kernel, width * height, canvas, rows) for kernel in (shading.draft, shading.finish)]
+
+    def pose(self, env: int) -> None:
+        """Takes that environment as it is now, for the next picture."""
+        self._env = env
+        for own, live in zip((self._pos, self._quat), self._live, strict=True):
+            own.copy_(live[:, env : env + 1])
+
+    def picture(self, seconds: float) -> NDArray[np.uint8]:
+        """(height, width, 3), of the last `pose`. The camera has had `seconds` to follow since its last picture."""
+        scenery = self._scenery
+        follower = self._followers.setdefault(self._env, Follower(leash=1.5 * scenery.radius))
+        target = follower.follow(scenery.subject(self._pos.view(-1, 3).cpu().numpy()), seconds)
+        self._frame.copy_(torch.from_numpy(self._looking(self._above_ground(target + scenery.eye), target)))
+        self._targets.place()
+        for launch in self._passes:
+            launch()
+        return self._picture.to("cpu", copy=True).numpy()
+
+    def _above_ground(self, eye: Array) -> Array:
+        """High enough that no hill on the way to the subject hides it."""
+        if self._task.sim._model.terrain:
+            shares = np.linspace(0, 0.7, 24)
+            line = eye - shares[:, None] * self._scenery.eye
+            ground = self._task.sim._table.ground_height(self._pos.new_tensor(line)).cpu().numpy()
+            eye[2] += max(((ground - line[:, 2]) / (1 - shares)).max() + CLEARANCE * self._scenery.radius, 0)
+        return eye
+
+    def _looking(self, eye: Array, target: Array) -> Array:
+        forward = (target - eye) / np.linalg.norm(target - eye)
+        right = np.cross(forward, (0, 0, 1)) / np.hypot(*forward[:2])
+        pitch = 2 * np.tan(FIELD_OF_VIEW / 2) / min(self._width, self._height)
+        across, down = pitch * right, pitch * np.cross(forward, right)
+        return np.array([eye, forward - (self._width * across + self._height * down) / 2, across, down])

@@ -1,0 +1,83 @@
+"""Turns visuals into copies of a few meshes, so that moving them all takes a few messages."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import trimesh
+
+from vecrl.assets.description import Pose, Vector
+from vecrl.assets.meshes import Mesh
+from vecrl.assets.visuals import Visual
+from vecrl.rotations import Array, quat_multiply
+
+SIDES = 24
+BOX, BALL, CYLINDER = "box", "ball", "cylinder"
+
+
+class Copy(NamedTuple):
+    link: int  # among those of all actors
+    pose: Pose
+    scale: Vector
+    colour: Vector
+
+
+class Copies:
+    """Of one mesh."""
+
+    def __init__(self, mesh: Mesh, copies: list[Copy], is_smooth: bool) -> None:
+        self.mesh, self.is_smooth = mesh, is_smooth
+        self.scales, self.colours = np.array([c.scale for c in copies]), np.array([c.colour for c in copies])
+        self.links = np.array([copy.link for copy in copies])
+        self.offsets = np.array([copy.pose.pos for copy in copies])
+        # A link's quaternion times this matrix is the copy's.
+        self.turns = np.array([[quat_multiply(unit, copy.pose.quat) for unit in np.eye(4)] for copy in copies])
+
+
+def copies_of(visuals: list[tuple[int, Visual]]) -> list[Copies]:
+    """Takes each visual with the index of its link."""
+    plain: dict[str, list[Copy]] = defaultdict(list)
+    merged: dict[tuple[int, Vector], list[trimesh.Trimesh]] = defaultdict(list)
+    for link, visual in visuals:
+        assert visual.colour
+        if visual.mesh:
+            pose = visual.shape.pose
+            vertices = visual.mesh.vertices @ pose.rotation.T + pose.pos
+            merged[link, visual.colour].append(trimesh.Trimesh(vertices, visual.mesh.faces))
+        for unit, pose, scale in () if visual.mesh else _as_units(visual):
+            plain[unit].append(Copy(link, pose, scale, visual.colour))
+    units = {
+        BOX: trimesh.creation.box((2, 2, 2)),
+        BALL: trimesh.creation.icosphere(2),
+        CYLINDER: trimesh.graph.smooth_shade(trimesh.creation.cylinder(1, 2, sections=SIDES)),
+    }
+    return [Copies(_mesh(units[unit]), copies, unit != BOX) for unit, copies in plain.items()] + [
+        Copies(_mesh(trimesh.util.concatenate(parts)), [Copy(link, Pose(), (1, 1, 1), colour)], False)
+        for (link, colour), parts in merged.items()
+    ]
+
+
+def terrain_patches(triangles: Array, side: float) -> dict[tuple[int, int] | None, Array]:
+    """By the square in which their middles lie. Those too large for one are under None."""
+    is_large = np.ptp(triangles[..., :2], axis=1).max(1) > side
+    small = triangles[~is_large]
+    squares = np.floor(small[..., :2].mean(1) / side).astype(int)
+    order = np.lexsort(squares.T)
+    starts = np.flatnonzero(np.r_[True, np.diff(squares[order], axis=0).any(1)])[: len(small)]
+    patches = zip(squares[order][starts].tolist(), np.split(small[order], starts[1:]), strict=False)
+    large: dict[tuple[int, int] | None, Array] = {None: triangles[is_large]} if is_large.any() else {}
+    return large | {(x, y): patch for (x, y), patch in patches}
+
+
+def _as_units(visual: Visual) -> Iterator[tuple[str, Pose, Vector]]:
+    shape = visual.shape
+    radius, _, half_length = shape.size
+    if shape.kind != "sphere":
+        yield BOX if shape.kind == "box" else CYLINDER, shape.pose, shape.size
+    for end in {half_length, -half_length} if shape.kind in ("sphere", "capsule") else ():
+        yield BALL, shape.pose @ Pose((0, 0, end)), (radius, radius, radius)
+
+
+def _mesh(mesh: trimesh.Trimesh) -> Mesh:
+    return Mesh(np.asarray(mesh.vertices), np.asarray(mesh.faces))

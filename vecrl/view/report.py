@@ -1,0 +1,178 @@
+"""One page of plots about a policy: how it learned, and how it moves."""
+
+import base64
+import html
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+
+from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError
+from vecrl.locomotion import Gait, VelocityCommand
+from vecrl.locomotion.kernels import TOUCH_FORCE
+from vecrl.locomotion.lookup import parts_of, robot_of
+from vecrl.view.plots import ACHIEVED, COLOURS, GAIN, LOSS, over_steps, plain_text, smoothed, style
+
+FILES = ("report.png", "report.html")
+MOST_STEPS, MOST_ENVS, MOST_POINTS, MOST_LINES = 3000, 16, 4000, 6
+FOOTFALL_SECONDS = 4.0
+VELOCITIES = (("Forward speed", "m/s"), ("Sideways speed", "m/s"), ("Turning rate", "rad/s"))
+
+
+def check_destination(folder: Path) -> None:
+    """An earlier report may be replaced, and nothing else."""
+    page = folder / FILES[1]
+    if any((folder / name).exists() for name in FILES) and not (page.is_file() and b"vecrl" in page.read_bytes()[:200]):
+        raise VecrlError(
+            f"{folder} holds {' or '.join(FILES)}, which vecrl did not write. Give --report another folder."
+        )
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise VecrlError(f"Cannot create {folder}: {error.strerror}. Give --report another folder.") from None
+
+
+class Report:
+    """Notes the task's steps from now on. Traces are of `env`, and torques of a few environments."""
+
+    def __init__(self, task: VecTask, env: int) -> None:
+        self._task, self._env, self._robot = task, env, robot_of(task)
+        self._envs = (env + torch.arange(min(task.num_envs, MOST_ENVS), device=task.device)) % task.num_envs
+        self._commands, self._gaits = parts_of(task, VelocityCommand), parts_of(task, Gait)
+        self._steps: dict[str, list[torch.Tensor]] = defaultdict(list)
+        task._listen(self._note)
+
+    def save(
+        self, folder: Path, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any], text: str
+    ) -> Path:
+        """`log` is the lines of the run's metrics.jsonl, and `text` the result as it is printed. Returns the page."""
+        (picture, page), figure = (folder / name for name in FILES), self.figure(title, log, result)
+        figure.savefig(picture, dpi=110)
+        page.write_text(
+            f'<!doctype html><meta charset="utf-8"><meta name="generator" content="vecrl">'
+            f'<title>{html.escape(title)}</title><body style="max-width: 1500px; margin: auto">'
+            f'<img style="width: 100%" alt="Plots" src="data:image/png;base64,'
+            f'{base64.b64encode(picture.read_bytes()).decode()}"><pre>{html.escape(text)}</pre></body>\n',
+            encoding="utf-8",
+        )
+        return page
+
+    def figure(self, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any]) -> Figure:
+        steps = {name: torch.stack(rows).cpu().numpy() for name, rows in self._steps.items()}
+        seconds = self._task.dt * (1 + np.arange(len(steps["ended"])))
+        layout: list[Any] = [["return", "length", "terms"]] * bool(log) + [["0", "1", "2"]] * bool(self._commands)
+        layout += [["footfall" if steps["touching"].any() else "joints", "torque", "shares"]]
+        with plain_text():
+            figure = Figure(figsize=(15, 3.5 * len(layout) + 0.8), layout="constrained")
+            figure.suptitle(title, fontsize=13)
+            axes = figure.subplot_mosaic(layout)
+            if log:
+                _learning(axes, log)
+            for index, (name, unit) in enumerate(VELOCITIES if self._commands else ()):
+                _velocity(axes[str(index)], seconds, steps["command"][:, index], steps["velocity"][:, index])
+                style(axes[str(index)], f"{name} of environment {self._env}", "s", unit)
+            if "footfall" in axes:
+                self._footfall(axes["footfall"], steps)
+            else:
+                self._joints(axes["joints"], seconds, steps["dof_pos"])
+            self._torques(axes["torque"], steps["speed"], steps["torque"])
+            _shares(axes["shares"], result["reward_shares"])
+        return figure
+
+    def _note(self, _: Any) -> None:
+        robot, env = self._robot, self._env
+        if len(self._steps["ended"]) >= MOST_STEPS:
+            return
+        now = {"ended": self._task.reset_buf[env], "dof_pos": robot.dof_pos[env]}
+        now |= {"speed": robot.dof_vel[self._envs], "torque": robot.dof_force[self._envs]}
+        now["touching"] = (
+            self._gaits[0].touching()[env] if self._gaits else robot.contact_force[env].norm(dim=1) > TOUCH_FORCE
+        )
+        if self._commands:
+            now["command"] = self._commands[0]._followed[env]
+            now["velocity"] = torch.cat([robot.root_lin_vel_local[env, :2], robot.root_ang_vel_local[env, 2:]])
+        for name, value in now.items():
+            self._steps[name].append(value.clone())
+
+    def _footfall(self, axes: Any, steps: Mapping[str, Any]) -> None:
+        dt, touching = self._task.dt, steps["touching"]
+        if self._gaits:
+            columns, links = list(range(touching.shape[1])), self._gaits[0]._feet.tolist()
+        else:
+            columns = links = sorted(n for n in np.argsort(-touching.sum(0))[:MOST_LINES] if touching[:, n].any())
+        length = round(FOOTFALL_SECONDS / dt)
+        first = min(round(1 / dt), max(len(touching) - length, 0))  # once the robot has landed
+        for row, column in enumerate(columns):
+            edges = np.flatnonzero(np.diff(np.r_[0, touching[first : first + length, column], 0])).reshape(-1, 2)
+            spans = [(dt * (first + start), dt * (end - start)) for start, end in edges]
+            axes.broken_barh(spans, (row - 0.35, 0.7), color=ACHIEVED)
+        shares = touching.mean(0)
+        labels = [f"{self._robot.body_names[n]}, {shares[c]:.0%}" for n, c in zip(links, columns, strict=True)]
+        axes.set(yticks=range(len(labels)), yticklabels=labels, ylim=(len(labels) - 0.5, -0.5))
+        style(axes, "Footfall: in contact, and share of the time", "s")
+
+    def _joints(self, axes: Any, seconds: Any, positions: Any) -> None:
+        for name, trace, colour in zip(self._robot.dof_names[:MOST_LINES], positions.T, COLOURS, strict=False):
+            axes.plot(seconds, trace, label=name, color=colour, linewidth=1.2)
+        style(axes, f"Joint positions of environment {self._env}", "s", "rad or m")
+
+    def _torques(self, axes: Any, speeds: Any, torques: Any) -> None:
+        """Joints with the same limits share a colour and an outline."""
+        robot, groups = self._robot, defaultdict(list)
+        limits = torch.stack([robot.dof_effort_limits, robot.drive_corner_speed, robot.dof_vel_limits], 2)[self._env]
+        for joint, own in enumerate(limits.tolist()):
+            groups[tuple(own)].append(joint)
+        fastest = 1.1 * np.abs(np.nan_to_num(speeds)).max(initial=1e-3)
+        tops = [top for _, _, top in groups if top < 4 * fastest]  # a far limit would squeeze the points into a line
+        reach = max([fastest, *(1.05 * top for top in tops)])
+        for index, ((effort, corner, top), joints) in enumerate(groups.items()):
+            colour, stride = COLOURS[index % len(COLOURS)], speeds[..., joints].size // MOST_POINTS + 1
+            points = (values[..., joints].ravel()[::stride] for values in (speeds, torques))
+            axes.plot(*points, ".", markersize=2, alpha=0.3, color=colour, markeredgewidth=0)
+            axes.plot([], [], color=colour, label=_shared_name([robot.dof_names[joint] for joint in joints]))
+            if np.isfinite(effort):
+                corner, top = min(corner, top, 10 * reach), min(top, 10 * reach)
+                outline = np.array([(-10 * reach, effort), (corner, effort), (top, 0), (10 * reach, 0)]).T
+                for side in (outline, -outline):
+                    axes.plot(*side, color=colour, linewidth=1.2)
+        axes.set_xlim(-reach, reach)
+        style(axes, "Torque against speed, with the limits", "rad/s or m/s", "N m or N")
+
+
+def _learning(axes: Mapping[str, Any], log: Sequence[Mapping[str, Any]]) -> None:
+    steps = [line["env_steps"] for line in log]
+    for name, title in (("return", "Return in training"), ("length", "Episode length in training")):
+        axes[name].plot(steps, np.array([line.get(f"mean_{name}") for line in log], float), color=ACHIEVED)
+        over_steps(axes[name], title)
+    terms = {name: np.array([line["rewards"].get(name) for line in log], float) for name in log[-1]["rewards"]}
+    largest = sorted(terms, key=lambda name: -np.abs(np.nan_to_num(terms[name])).mean())[:MOST_LINES]
+    for name, colour in zip(largest, COLOURS, strict=False):
+        axes["terms"].plot(steps, smoothed(terms[name], len(log) // 50), label=name, color=colour, linewidth=1.2)
+    over_steps(axes["terms"], "Largest reward terms in training, per step")
+
+
+def _velocity(axes: Any, seconds: Any, commanded: Any, achieved: Any) -> None:
+    axes.plot(seconds, achieved, color=ACHIEVED, linewidth=1, label="achieved")
+    axes.step(seconds, commanded, color="black", linewidth=1.3, linestyle="--", label="commanded")
+
+
+def _shares(axes: Any, shares: Mapping[str, float]) -> None:
+    names = sorted(shares, key=lambda name: shares[name])
+    values = 100 * np.nan_to_num([shares[name] for name in names])
+    bars = axes.barh(names, values, color=[GAIN if value > 0 else LOSS for value in values])
+    axes.bar_label(bars, [f"{value:+.1f}" for value in values], padding=3, fontsize=8)
+    axes.set_xlim(min(values.min(), 0) - 12, max(values.max(), 0) + 12)
+    style(axes, "Reward shares", "% of the sum of the terms' sizes")
+
+
+def _shared_name(names: Sequence[str]) -> str:
+    """Such as "hip, thigh", from FL_hip_joint, FL_thigh_joint, FR_hip_joint and so on."""
+    if len(names) == 1:
+        return names[0]
+    kinds = list(dict.fromkeys(name.removesuffix("_joint").split("_", 1)[-1] for name in names))
+    return ", ".join(kinds) if len(kinds) <= 3 else f"{len(names)} joints"

@@ -1,0 +1,139 @@
+"""The viewer's 3D scene."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+import viser
+
+from vecrl.assets import terrain
+from vecrl.env.task import VecTask
+from vecrl.rays.targets import first_link
+from vecrl.rotations import Array
+from vecrl.view.meshes import copies_of, terrain_patches
+from vecrl.view.scenery import FIELD_OF_VIEW, Follower, Scenery
+from vecrl.view.tape import Frame
+
+SPACING = 4.0  # between environments, in the robot's radii
+SPOTS = [(0, 0), (0, 1), (-1, 0), (-1, 1), (1, 1), (-1, -1), (0, 2), (-2, 0), (-2, 2)]  # behind the followed one
+PATCH = 6.0  # m; of a large terrain, only the squares of this side around the robot are sent
+WHOLE_TERRAIN = 60_000  # triangles
+GROUND_COLOUR, FORCE_COLOUR, RAY_COLOUR = (168, 176, 186), (230, 40, 60), (20, 170, 120)
+MOST_RAYS = 256  # drawn as lines; every hit is drawn as a point
+
+
+class Stage:
+    """The camera follows by moving the world under it, which leaves the user free to orbit."""
+
+    def __init__(self, server: viser.ViserServer, task: VecTask, envs: int) -> None:
+        scenery = self._scenery = Scenery(task)
+        self._scene, self._sensors = server.scene, task.sim._ray_sensors
+        self._follower = Follower(leash=3 * scenery.radius)
+        self._spots = np.pad(SPOTS[:envs], ((0, 0), (0, 1)))[:, None] * SPACING * scenery.radius
+        weight = 9.81 * sum(body.inertial.mass for body in scenery.robot._asset.bodies)
+        self._metres_per_newton = 1.5 * scenery.radius / (weight or 1)
+        camera = server.initial_camera
+        camera.position, camera.look_at, camera.fov = tuple(1.7 * scenery.eye), (0, 0, 0), FIELD_OF_VIEW
+        self._world = self._scene.add_frame("/world", show_axes=False)
+        self._add_grounds(task)
+        linked = [(first_link(task.sim, name) + v.link, v) for name, own in scenery.visuals.items() for v in own]
+        self._copies, self._shown = copies_of(linked), 0
+        self._links = np.concatenate([np.zeros(0, int), *(copies.links for copies in self._copies)])
+        self._offsets = np.concatenate([np.zeros((0, 3)), *(copies.offsets for copies in self._copies)])
+        turns = np.concatenate([np.zeros((0, 4, 4)), *(copies.turns for copies in self._copies)])
+        self._turns = np.roll(turns, 1, axis=2)  # viser has w first
+        self._ends = np.cumsum([0, *(len(copies.links) for copies in self._copies)])
+        self._handles: list[Any] = []
+        nothing, thin = np.zeros((1, 2, 3)), scenery.radius / 40
+        self._forces = self._scene.add_line_segments("/world/forces", nothing, FORCE_COLOUR, thickness=thin)
+        if self._sensors:
+            self._rays = self._scene.add_line_segments("/world/rays", nothing, RAY_COLOUR, thickness=thin / 8)
+            self._hits = self._scene.add_point_cloud(
+                "/world/hits", nothing[0], RAY_COLOUR, point_size=2 * thin, point_shape="circle", precision="float32"
+            )
+
+    def draw(self, frame: Frame, seconds: float, *, follows: bool, others: bool, forces: bool, rays: bool) -> None:
+        """`seconds` of the task's time have passed since the last frame."""
+        subject = self._follower.follow(self._scenery.subject(frame.pos[0]), seconds)
+        if follows:
+            self._world.position = -subject
+        self._show_patches_near(subject)
+        self._move_visuals(frame, len(frame.pos) if others else 1)
+        if forces:
+            self._forces.points = self._force_lines(frame)
+        self._forces.visible = forces
+        if self._sensors:
+            self._rays.visible = self._hits.visible = rays
+        if self._sensors and rays:
+            states = zip(self._sensors, frame.sensors[::2], frame.sensors[1::2], strict=True)
+            lines = np.concatenate([sensor._segments(mount, readings) for sensor, mount, readings in states])
+            self._rays.points = lines[:: len(lines) // MOST_RAYS + 1].astype(np.float32)
+            self._hits.points = lines[:, 1].astype(np.float32)
+
+    def _force_lines(self, frame: Frame) -> Any:
+        touching = frame.forces.any(1)
+        starts = frame.pos[0, touching]
+        return np.stack([starts, starts + self._metres_per_newton * frame.forces[touching]], 1).astype(np.float32)
+
+    def _move_visuals(self, frame: Frame, envs: int) -> None:
+        quat = frame.quat[:envs, self._links]
+        across = 2 * np.cross(quat[..., :3], self._offsets)
+        pos = frame.pos[:envs, self._links] + self._spots[:envs] + self._offsets
+        pos += quat[..., 3:] * across + np.cross(quat[..., :3], across)
+        wxyz = (quat[:, :, None] @ self._turns)[:, :, 0]
+        poses = [
+            (wxyz[:, start:end].reshape(-1, 4), pos[:, start:end].reshape(-1, 3))
+            for start, end in itertools.pairwise(self._ends)
+        ]
+        if envs != self._shown:
+            self._shown, self._handles = envs, [self._add_copies(n, envs, *pose) for n, pose in enumerate(poses)]
+        for handle, (turns, places) in zip(self._handles, poses, strict=True):
+            handle.batched_wxyzs, handle.batched_positions = turns.astype(np.float32), places.astype(np.float32)
+
+    def _add_copies(self, index: int, envs: int, wxyz: Array, pos: Array) -> Any:
+        copies = self._copies[index]
+        return self._scene.add_batched_meshes_simple(
+            f"/world/visuals/{index}",
+            *copies.mesh,
+            wxyz,
+            pos,
+            batched_scales=np.tile(copies.scales, (envs, 1)),
+            batched_colors=np.tile(255 * copies.colours, (envs, 1)).astype(np.uint8),
+            flat_shading=not copies.is_smooth,
+            side="double",
+            lod="off" if len(copies.mesh.faces) < 2000 else "auto",
+        )
+
+    def _add_grounds(self, task: VecTask) -> None:
+        for index, plane in enumerate(self._scenery.planes):
+            self._scene.add_grid(
+                f"/world/plane_{index}",
+                400,
+                400,
+                cell_size=0.25,
+                section_size=1,
+                fade_distance=80 * self._scenery.radius,
+                shadow_opacity=0.25,
+                wxyz=np.roll(plane.quat, 1),
+                position=plane.pos,
+            )
+        self._patches: dict[Any, Array] = {}
+        if ground := task.sim._blueprint.terrain:
+            triangles = terrain.solid_surface(ground, floor=None) if self._scenery.planes else ground.triangles
+            self._patches = terrain_patches(triangles, PATCH) if len(triangles) > WHOLE_TERRAIN else {None: triangles}
+        self._sent: dict[Any, Any] = {}
+
+    def _show_patches_near(self, subject: Array) -> None:
+        x, y = np.floor(subject[:2] / PATCH).astype(int).tolist()
+        near = {None, *itertools.product(range(x - 1, x + 2), range(y - 1, y + 2))} & self._patches.keys()
+        for square in self._sent.keys() - near:
+            self._sent.pop(square).remove()
+        for square in near - self._sent.keys():
+            corners = self._patches[square].reshape(-1, 3)
+            self._sent[square] = self._scene.add_mesh_simple(
+                f"/world/terrain/{square}",
+                corners,
+                np.arange(len(corners)).reshape(-1, 3),
+                color=GROUND_COLOUR,
+                flat_shading=True,
+            )

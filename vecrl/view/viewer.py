@@ -1,0 +1,144 @@
+"""The viewer: plays a task's steps in the browser at their own pace, and lets the user steer one environment."""
+
+import collections
+import math
+import queue
+import random
+import threading
+import time
+from collections.abc import Callable
+
+import torch
+
+from vecrl.env.task import VecTask
+from vecrl.locomotion import VelocityCommand
+from vecrl.locomotion.lookup import parts_of, robot_of
+from vecrl.rotations import Array
+from vecrl.view.panel import Panel
+from vecrl.view.server import directions, start_server, stop_server
+from vecrl.view.stage import Stage
+from vecrl.view.tape import Frame, Tape
+
+LONGEST_QUEUE = 2.0  # s; a task that outruns the clock is shown in clips of this length
+READ_OUT_SECONDS = 0.4
+
+
+class Viewer:
+    """The task's loop calls `exchange` after every `steps` steps. A thread draws up to `rate` frames a second."""
+
+    def __init__(self, task: VecTask, env: int, steps: int, rate: float, host: str | None, port: int | None) -> None:
+        self._task, self._env, self._rate = task, env, rate
+        self._tape, self._server = Tape(task, steps, env), start_server(host, port)
+        try:
+            self._stage = Stage(self._server, task, self._tape.count)
+            self.panel = Panel(self._server, task, env, has_others=self._tape.count > 1)
+            self.directions = directions(self._server)
+        except BaseException:
+            stop_server(self._server)
+            raise
+        self._queue: collections.deque[Array] = collections.deque([self._tape.present()])
+        self._is_skipping = False
+        self._lag, self._last_exchange = 0.0, time.perf_counter()  # how long the queue should last
+        self._steered = torch.zeros(task.num_envs, 1, dtype=torch.bool, device=task.device)
+        self._command, self._held = torch.zeros(3, device=task.device), tuple[float, ...]()
+        if commands := parts_of(task, VelocityCommand):
+            value = commands[0].value
+            task._steer(lambda: torch.where(self._steered, self._command, value, out=value))
+        task._listen(self._tape.note)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._play, name="vecrl viewer", daemon=True)
+        self._thread.start()
+
+    def exchange(self, interrupted: Callable[[], bool] = lambda: False) -> bool:
+        """Hands over the last steps, and waits while paused. Returns whether it has changed the task's state."""
+        self._lag += 0.3 * (time.perf_counter() - self._last_exchange - self._lag)
+        waiting = len(self._queue) * self._task.dt
+        self._is_skipping = waiting > (self._lag if self._is_skipping else LONGEST_QUEUE + self._lag)
+        if self._server.get_clients() and not self._is_skipping:
+            self._queue.extend(self._tape.take())
+        changed = False
+        while not interrupted():
+            try:
+                request = self.panel.requests.get(block=self.panel.paused.value, timeout=0.05)
+            except queue.Empty:
+                if self.panel.paused.value:
+                    continue
+                break
+            if request == "Step":
+                self.panel.paused.value = True
+                break
+            changed |= self._serve(request)
+        self._last_exchange = time.perf_counter()
+        return self._steer() or changed
+
+    def close(self) -> None:
+        self._closing.set()
+        self._thread.join()
+        stop_server(self._server)
+
+    def _serve(self, request: str) -> bool:
+        if request == "Follow":
+            asked = self.panel.env.value
+            self._env = min(max(int(asked), 0), self._task.num_envs - 1) if math.isfinite(asked) else 0
+            self._tape.follow(self._env)
+        elif request == "Reset":
+            self._task.reset([self._env])
+        else:
+            self._push(self.panel.push_speed.value)
+        self._queue.clear()
+        self._queue.append(self._tape.present())
+        self._is_skipping = False
+        return request != "Follow"
+
+    def _push(self, speed: float) -> None:
+        robot, env, angle = robot_of(self._task), [self._env], random.SystemRandom().uniform(0, math.tau)
+        if not robot._fixed:
+            kick = robot.root_lin_vel.new_tensor([math.cos(angle), math.sin(angle), 0])
+            robot.set_root_state(lin_vel=robot.root_lin_vel[env] + speed * kick, envs=env)
+        elif robot.dof_names:
+            robot.set_dof_state(vel=robot.dof_vel[env] + math.copysign(speed, math.cos(angle)), envs=env)
+
+    def _steer(self) -> bool:
+        command = self.panel.command()
+        held = (self._env, *command) if command and all(map(math.isfinite, command)) else ()
+        if held == self._held:
+            return False
+        self._held = held
+        self._steered.zero_()
+        if held:
+            self._steered[self._env] = True
+            self._command.copy_(torch.tensor(held[1:]))
+        return True
+
+    def _play(self) -> None:
+        dt, recent = self._task.dt, collections.deque[Frame](maxlen=round(READ_OUT_SECONDS * self._rate))
+        owed, last_tick, last_read_out, drawn = 1.0, time.perf_counter(), 0.0, None
+        while not self._closing.wait(1 / self._rate):
+            now = time.perf_counter()
+            # Slower than the clock, if that is how the steps come.
+            pace = min(len(self._queue) * dt / max(self._lag, 1e-3), 1)
+            owed, last_tick = min(owed + pace * (now - last_tick) / dt, len(self._queue)), now
+            rows = self._pop(max(int(owed), self.panel.paused.value))
+            owed = max(owed - len(rows), 0)
+            if rows and recent and (frame := self._tape.frame(rows[-1])).step < recent[-1].step:
+                recent = collections.deque([frame], recent.maxlen)
+            elif rows:
+                recent.append(self._tape.frame(rows[-1]))
+            switches = {name: switch.value for name, switch in self.panel.switches.items()}
+            if recent and (rows or switches != drawn):
+                with self._server.atomic():
+                    self._stage.draw(recent[-1], len(rows) * dt, **switches)
+                drawn = switches
+            if recent and now > last_read_out + READ_OUT_SECONDS and self._server.get_clients():
+                self.panel.show(recent)
+                last_read_out = now
+
+    def _pop(self, count: int) -> list[Array]:
+        """The task's thread may clear the queue meanwhile."""
+        rows = []
+        try:
+            for _ in range(count):
+                rows.append(self._queue.popleft())
+        except IndexError:
+            pass
+        return rows
