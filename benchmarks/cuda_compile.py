@@ -16,6 +16,8 @@ from vecrl.bench.standing import BUILT_IN_ROBOT
 from vecrl.env import kernels as env_kernels
 from vecrl.locomotion.kernels import measure_feet
 from vecrl.physics import compiler
+from vecrl.rays.measure import measure
+from vecrl.view import shading
 
 # Attributes in a cubin's .nv.info section.
 REGISTER_COUNT, STACK_SIZE = 0x2F, 0x12
@@ -36,6 +38,8 @@ def main(argv: list[str] | None = None) -> None:
     report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arguments.arch)
     report(env_kernels.assemble, "any task, with its module's others", arguments.arch)
     report(measure_feet, "any gait", arguments.arch)
+    report(measure, "any ray sensor", arguments.arch, same_bits=False)
+    report(shading.finish, "any picture", arguments.arch, same_bits=False)
 
 
 def scene_of(path: Path) -> vecrl.Scene:
@@ -47,12 +51,13 @@ def scene_of(path: Path) -> vecrl.Scene:
     return scene
 
 
-def report(kernel: Any, name: str, arch: int) -> None:
+def report(kernel: Any, name: str, arch: int, same_bits: bool = True) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        for use_ptx in (True, False):
+        for use_ptx in (True, False) if same_bits else (False,):
             wp.compile_aot_module(kernel.module, arch=arch, module_dir=folder, use_ptx=use_ptx)
-        (ptx,), (cubin,) = Path(folder).glob("*.ptx"), Path(folder).glob("*.cubin")
-        check_rounding(ptx.read_text())
+        if same_bits:
+            check_rounding(next(Path(folder).glob("*.ptx")).read_text())
+        (cubin,) = Path(folder).glob("*.cubin")
         attributes = kernel_attributes(cubin.read_bytes())
     print(
         f"Warp {wp.__version__}, sm_{arch}, {kernel.key.split('__')[-1]} for {name}: "

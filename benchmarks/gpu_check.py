@@ -25,7 +25,7 @@ import warp as wp
 import vecrl
 from benchmarks.training import ROOT, SECONDS
 from vecrl.bench.commands import VECRL, environment
-from vecrl.env.loader import built_in_tasks
+from vecrl.built_in import built_in_tasks
 from vecrl.pool import usable_cores
 from vecrl.sim.devices import resolve_device
 
@@ -74,6 +74,8 @@ def checks(device: str, scratch: Path) -> list[Step]:
     return [
         Step("The CPU's recorded bits", [sys.executable, "-m", "benchmarks.reference", "--compare", device]),
         Step("CUDA tests", [*tests, "-k", f"not {each_task} and not another_device"], no_pytest),
+        Step("Pictures", [*tests[:-1], "tests/view/test_video.py"], no_pytest),
+        Step("Rays against MuJoCo", [*tests[:-1], "tests/rays"], no_pytest or no_mujoco),
         Step("Physics and learner on different devices", [*tests, "-k", "another_device"], no_pytest or no_cpu),
         *(
             Step(

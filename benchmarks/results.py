@@ -1,6 +1,6 @@
 """Trains each task with its shipped defaults, through the real commands, and prints the table of results.
 
-It takes about an hour on 2 cores. The exit status is 1 if a result misses its mark.
+It takes about half an hour on 2 cores. The exit status is 1 if a result misses its mark.
 """
 
 import argparse
@@ -16,7 +16,11 @@ from benchmarks.training import ROOT
 from vecrl.bench.commands import Run
 from vecrl.bench.walk import LEAST_AIR_SHARE, STEPS_CLEANLY, WALKS
 
-FIFTEEN_CM = 6  # the level of stairs
+TEN_CM, FIFTEEN_CM = 3, 6  # the levels of stairs
+STAIRS = "task.terrain={stairs_up: 1, stairs_down: 1}"
+BIPEDS_ERRORS = {"lin_vel_error": 0.2, "ang_vel_error": 0.2}
+SEEING = ("observations.height_scan.groups=[actor,critic]",)
+BLIND_STUDENT = ("observations.height_scan.groups=[critic]", "train.gru_size=64")
 MUJOCO = ("--engine", "mujoco")
 
 
@@ -44,9 +48,28 @@ def walks(run: Run) -> Iterator[Figure]:
         yield Figure(f"MuJoCo's {name}", theirs[name], ours[name] - 0.03, min(most, ours[name] + 0.03))
 
 
+def walks_on_two_legs(run: Run) -> Iterator[Figure]:
+    ours, theirs = run.metrics(), run.metrics(*MUJOCO)
+    for engine, metrics in (("", ours), ("MuJoCo's ", theirs)):
+        for name, most in (WALKS | BIPEDS_ERRORS | STEPS_CLEANLY).items():
+            yield Figure(engine + name, metrics[name], most=most)
+        yield Figure(engine + "min_air_share", metrics["min_air_share"], least=LEAST_AIR_SHARE)
+
+
+def teaches(run: Run) -> Iterator[Figure]:
+    student = Run(run.logdir.with_name("student"), run.device)
+    last = student.distill(run.logdir, *BLIND_STUDENT)
+    yield Figure("the student's steps", last["env_steps"])
+    yield Figure("its seconds", last["seconds"], most=1200)
+    taught, learned = (each.metrics(STAIRS, "--num_envs", "4000") for each in (run, student))
+    for way in ("up", "down"):
+        name = f"success/stairs_{way}/{TEN_CM}"
+        yield Figure(f"10 cm {way}", taught[name], least=0.9)
+        yield Figure("the student", learned[name], least=0.8 * taught[name])
+
+
 def climbs(run: Run) -> Iterator[Figure]:
-    stairs = "task.terrain={stairs_up: 1, stairs_down: 1}"
-    ours, theirs = run.metrics(stairs, "--num_envs", "4000"), run.metrics(stairs, "--num_envs", "1000", *MUJOCO)
+    ours, theirs = run.metrics(STAIRS, "--num_envs", "4000"), run.metrics(STAIRS, "--num_envs", "1000", *MUJOCO)
     for way in ("up", "down"):
         name = f"success/stairs_{way}/{FIFTEEN_CM}"
         yield Figure(f"15 cm {way}", ours[name], least=0.9)
@@ -81,6 +104,9 @@ ROWS: dict[str, tuple[str, str | None, int, Callable[[Run], Iterator[Figure]]]] 
     "go2": ("Quadruped", "go2/go2.urdf", 300, walks),
     "a1": ("Quadruped", "a1/a1.urdf", 300, walks),
     "anymal_c": ("Quadruped", "anymal_c/anymal_c.urdf", 300, walks),
+    "h1": ("Biped", "h1/urdf/h1.urdf", 1200, walks_on_two_legs),
+    "biped": ("Biped", None, 1200, walks_on_two_legs),
+    "teacher": ("QuadrupedRough", None, 1800, teaches),
     "rough": ("QuadrupedRough", None, 1800, climbs),
     "jump": ("QuadrupedJump", None, 600, jumps),
     "ball": ("QuadrupedBall", None, 900, scores),
@@ -109,6 +135,7 @@ def main(argv: list[str] | None = None) -> int:
             task, robot, seconds, judge = ROWS[row]
             run = Run(Path(folder) / row, arguments.sim_device)
             flags = ["--robot", str(arguments.robots / robot)] if robot else []
+            flags += SEEING if judge is teaches else ()
             last = run.train(task, arguments.seed, "--max_seconds", str(seconds), *flags)
             figures = list(judge(run))
             passed += [figure.passed for figure in figures]
@@ -117,7 +144,7 @@ def main(argv: list[str] | None = None) -> int:
                 f"{last['seconds']:.0f} ({seconds})",
                 ", ".join(map(str, figures)),
             )
-            print(f"| {task}{f', {row}' if robot else ''} | {' | '.join(cells)} |", flush=True)
+            print(f"| {task}{f', {row}' if robot or judge is teaches else ''} | {' | '.join(cells)} |", flush=True)
     return 0 if all(passed) else 1
 
 
