@@ -1,8 +1,10 @@
 import json
 import math
+import re
 from pathlib import Path
 
 import pytest
+from safetensors.torch import load_file
 
 import vecrl
 
@@ -10,6 +12,8 @@ ROOT = Path(__file__).parents[1]
 QUADRUPED = ROOT / "tasks/assets/quadruped.urdf"
 CARTPOLE = ROOT / "tasks/assets/cartpole.urdf"
 DRIFTER = ROOT / "tests/env/drifter.py"
+TRAINED_CARTPOLE = ROOT / "tests/data/cartpole_format_1.safetensors"
+WALKING_QUADRUPED = ROOT / "tests/data/walking_quadruped.safetensors"  # its networks alone
 G = 9.81
 
 needs_gpu = pytest.mark.gpu
@@ -33,6 +37,10 @@ def simulate(asset, num_envs=1, *, ground=1.0, dt=0.005, scene=None, **placement
     return sim, sim.actor("robot")
 
 
+def samples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
 def same_bits(first, second):
     return first.shape == second.shape and first.cpu().numpy().tobytes() == second.cpu().numpy().tobytes()
 
@@ -44,6 +52,16 @@ def only_run(logdir="runs"):
 
 def log_of(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def last_tensors(logdir="runs"):
+    return load_file(max(Path(logdir).glob("*/*/checkpoints/*")))
+
+
+def differing(first, second):
+    """The names of the tensors that two checkpoints do not share bit for bit."""
+    assert first.keys() == second.keys()
+    return [name for name in first if not same_bits(first[name].reshape(-1), second[name].reshape(-1))]
 
 
 def write_task(body, base=DRIFTER):

@@ -7,13 +7,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, samples
 
 TINY = ("--num_envs", 8, "--max_iterations", 2)
-
-
-def samples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 def test_the_simulator_page_runs(monkeypatch):

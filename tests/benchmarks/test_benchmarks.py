@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from benchmarks import contact_costs, cuda_compile, gpu_check, physics_speed, reference
+from benchmarks import contact_costs, cuda_compile, gpu_check, physics_speed, rays, reference, watching
 from tests.helpers import ROOT
 
 
@@ -18,6 +18,17 @@ def test_the_speed_benchmark_simulates_the_same_thing_in_both_engines(capsys):
 def test_the_cost_benchmark_keeps_its_robots_standing_on_every_ground(capsys):
     contact_costs.main(["--num_envs", "64", "--repeats", "1"])
     assert capsys.readouterr().out.count("times the plane's cost") == len(contact_costs.SURROUNDINGS)
+
+
+def test_the_ray_benchmark_casts_the_same_rays_in_both_engines(capsys, monkeypatch):
+    monkeypatch.setattr(rays, "PEER_ENVS", 1)
+    rays.main(["--num_envs", "2", "--repeats", "1"])
+    assert capsys.readouterr().out.count("rays/s") == 12
+
+
+def test_the_viewers_benchmark_has_a_client_that_is_sent_frames():
+    figures = watching.viewer_cost(["--task", "Cartpole", "--num_threads", "1"], 2)
+    assert len(next(figures).samples) == 2
 
 
 def test_the_comparison_fails_when_the_device_differs_from_the_record(capsys, monkeypatch):

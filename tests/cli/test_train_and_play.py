@@ -11,7 +11,7 @@ import yaml
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import QUADRUPED, ROOT, log_of, only_run, same_bits, write_task
+from tests.helpers import QUADRUPED, ROOT, differing, last_tensors, log_of, only_run, write_task
 from vecrl.runs.checkpoint import read_checkpoint
 
 SMALL_CARTPOLE = ("train", "--task", "Cartpole", "--sim_device", "cpu", "--num_envs", 16)
@@ -91,8 +91,7 @@ def test_resuming_gives_the_same_bits_as_never_stopping(cli):
     cli(*common, *small, "--max_iterations", 3)
     cli(*common, "--resume", "--max_iterations", 6)
     runs = only_run("whole"), only_run()
-    whole, resumed = (load_file(run / "checkpoints/iteration_000006.safetensors") for run in runs)
-    assert [name for name in whole if not same_bits(whole[name].reshape(-1), resumed[name].reshape(-1))] == []
+    assert differing(last_tensors("whole"), last_tensors()) == []
     for key in ("iteration", "env_steps", "mean_return", "learning_rate", "reward_weights"):
         assert [row[key] for row in log_of(runs[0])] == [row[key] for row in log_of(runs[1])]
     assert (

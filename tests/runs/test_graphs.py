@@ -11,7 +11,7 @@ from tests.env.drifter import Drifter
 from tests.helpers import needs_gpu
 from tests.runs.tape import Tape, TapeRecorder
 from vecrl import reads
-from vecrl.env.loader import built_in_tasks
+from vecrl.built_in import built_in_tasks
 from vecrl.learn import cpu
 from vecrl.runs import training as training_module
 from vecrl.runs.training import Training
@@ -59,6 +59,25 @@ def test_every_built_in_task_and_its_update_replay_with_the_same_bits(task, devi
     training = assert_graphs_change_nothing(task, device, **smaller)
     assert training.collect.is_replayed
     assert training.update.is_replayed
+
+
+def test_a_gru_a_tasks_own_network_and_a_ray_sensor_replay_with_the_same_bits(device):
+    def create_scene(self, scene):
+        scene.add_ground()
+        Drifter.create_scene(self, scene)
+
+    def setup(self):
+        Drifter.setup(self)
+        self.lidar = vecrl.RaySensor.lidar(self, self.ball, "sphere", beams=4, elevations=[-1], noise=0.1, period=0.04)
+
+    task = with_hooks(
+        create_scene=create_scene,
+        setup=setup,
+        compute_observations=lambda self: {"ranges": self.lidar.read()},
+        create_learner_network=lambda self, role, inputs, outputs, columns: torch.nn.Linear(inputs, outputs),
+    )
+    training = assert_graphs_change_nothing(task, device, **{"train.gru_size": 5})
+    assert (training.collect.is_replayed, training.update.is_replayed) == (True, True)
 
 
 def test_a_replay_runs_none_of_the_tasks_python_and_torchs_own_generator_goes_on(device):

@@ -2,22 +2,20 @@ import math
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 import vecrl
-from tests.helpers import ROOT, G, same_bits
-from vecrl.env.loader import built_in_tasks
+from tests.helpers import ROOT, G, differing, last_tensors
+from vecrl.built_in import built_in_tasks
 
 
 @pytest.mark.parametrize("task", built_in_tasks())
-def test_it_trains_resumes_exactly_and_plays(cli, tmp_path, task):
+def test_it_trains_resumes_exactly_and_plays(cli, task):
     train = ["train", "--task", task, "--num_envs", 16, "env.episode_length=20"]
     train += ["task.terrain={stairs_up: 1}"] * (task == "QuadrupedRough")
     cli(*train, "--max_iterations", 3, "--logdir", "whole")
     cli(*train, "--max_iterations", 2)
     cli("train", "--task", task, "--resume", "--max_iterations", 3)
-    whole, resumed = (load_file(next((tmp_path / runs).rglob("*03.safetensors"))) for runs in ("whole", "runs"))
-    assert [name for name in whole if not same_bits(whole[name].reshape(-1), resumed[name].reshape(-1))] == []
+    assert differing(last_tensors("whole"), last_tensors()) == []
     result = cli("play", "runs", "--json", "--num_envs", 60, "play.episode_length=10").json()
     assert result["episodes"] == 60
     assert sum(map(abs, result["reward_shares"].values())) == pytest.approx(1)

@@ -1,0 +1,57 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import DRIFTER
+from vecrl.runs.comparison import grouped, read_runs
+from vecrl.view.comparison import comparison_figure
+
+
+def write_run(name, config, returns):
+    (folder := Path("runs/Task", name)).mkdir(parents=True)
+    (folder / "config.yaml").write_text(config)
+    lines = [
+        {"iteration": n, "env_steps": 10 * n, "seconds": n, "mean_return": value, "metrics": {"slip": 0.5}}
+        for n, value in enumerate(returns, start=1)
+    ]
+    (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines) + '{"cut off')
+
+
+def test_seeds_are_grouped_with_their_mean_and_spread(cli):
+    for seed, last in enumerate((10, 20, 60)):
+        write_run(f"a{seed}", f"seed: {seed}", [None, 1, last])
+    write_run("b", "train: {gamma: 0.5}", [1, 2])
+    rows = [re.split(r"\s{2,}", line.strip()) for line in cli("compare", "runs", "--metric", "slip").out.splitlines()]
+    assert rows[1:3] == [
+        ["Task gamma=0.99", "3", "30", "3", "30 +- 26", "-", "0.5"],
+        ["Task gamma=0.5", "1", "20", "2", "2", "-", "0.5"],
+    ]
+    assert Path("compare.png").read_bytes().startswith(b"\x89PNG")
+    axes = comparison_figure(grouped(read_runs([Path("runs")])), ["train/mean_return"]).axes[0]
+    assert axes.lines[0].get_xydata().tolist() == [[20, 1], [30, 30]]
+    assert set(axes.collections[0].get_paths()[0].vertices[:, 1]) == {1, 10, 60}
+
+
+def test_real_runs_compare(cli):
+    for seed in range(2):
+        cli("train", "--task", DRIFTER, "--max_iterations", 4, "--seed", seed)
+    assert re.search(
+        r"Drifter +2 +64 .* \+- ", cli("compare", *Path("runs/Drifter").iterdir(), "--output", "a/b.svg").out
+    )
+    assert Path("a/b.svg").exists()
+
+
+@pytest.mark.parametrize(
+    ("words", "config", "message"),
+    [
+        ("nowhere", "seed: 0", "no run in nowhere"),
+        ("runs --metric slipp", "seed: 0", "Did you mean 'slip'"),
+        ("runs --output plot.txt", "seed: 0", ".png"),
+        ("runs", "{", "is damaged"),
+    ],
+)
+def test_mistakes_are_refused(cli, words, config, message):
+    write_run("a", config, [1])
+    assert message in cli("compare", *words.split(), status=2).err

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import vecrl
+from tests.helpers import TRAINED_CARTPOLE, log_of, only_run
+from vecrl.view.report import Report
+
+SHORT = ("--num_envs", 2, "play.episode_length=20")
+
+
+def test_the_page_holds_its_picture_and_replaces_only_an_earlier_report(cli):
+    for _ in range(2):
+        assert "no learning curves" in cli("play", TRAINED_CARTPOLE, *SHORT, "--report", "out").out
+    assert Path("out/report.png").read_bytes().startswith(b"\x89PNG")
+    assert all(text in Path("out/report.html").read_text(encoding="utf-8") for text in ("image/png", "mean_return"))
+    Path("out/report.html").write_text("mine")
+    assert "did not write" in cli("play", TRAINED_CARTPOLE, *SHORT, "--report", "out", status=2).err
+    assert Path("out/report.html").read_text() == "mine"
+
+
+def test_the_plots_show_what_the_robot_did(cli):
+    cli("train", "--task", "Quadruped", "--num_envs", 8, "--max_iterations", 3, "env.episode_length=3")
+    assert "no learning curves" not in cli("play", "runs", *SHORT, "--report", "out").out
+    settings = {"task.command_forward": [0.7, 0.7], "task.command_standing": 0, "task.command_spinning": 0}
+    task = vecrl.make("Quadruped", 2, "cpu", overrides=settings | {"task.effort_limit": 20, "task.push_speed": 0})
+    report, speeds, log = Report(task, 1), [], log_of(only_run())
+    for _ in range(60):
+        task.step(torch.zeros(2, 12))
+        speeds.append(task.robot.root_lin_vel_local[1, 0].item())
+    figure = report.figure("", log, {"reward_shares": {"gain": 0.75, "$loss": -0.25}})
+    axes = {each.get_label(): each for each in figure.axes}
+    achieved, commanded = (line.get_ydata() for line in axes["0"].lines)
+    assert (achieved.tolist(), commanded.tolist()) == (speeds, pytest.approx([0.7] * 60))
+    assert axes["return"].lines[0].get_ydata().tolist() == [line["mean_return"] for line in log]
+    assert [label.get_text()[:8] for label in axes["footfall"].get_yticklabels()] == [
+        "FL_foot,",
+        "FR_foot,",
+        "RL_foot,",
+        "RR_foot,",
+    ]
+    assert max(np.max(line.get_ydata(), initial=0) for line in axes["torque"].lines) == 20
+    assert [bar.get_width() for bar in axes["shares"].patches] == [-25, 75]
