@@ -54,7 +54,8 @@ def meanings(kind: type) -> dict[str, str]:
 def described(kind: Any) -> str:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        return described(arguments[0]) + ("" if str(arguments[1]) == "finite" else f" {arguments[1]}")
+        bounds = str(arguments[1]).removesuffix(f" and at most {2**63:g}")
+        return described(arguments[0]) + f" {bounds}" * (bounds != "finite")
     if origin in (typing.Union, types.UnionType):
         return ", or ".join(map(described, arguments))
     if origin is Literal:
@@ -91,7 +92,8 @@ def page() -> str:
         changed = {key: "" for key, value in inherited.items() if value != getattr(resolved.task, key)}
         played = {key: shown(value) for key, value in resolved.play.task.items()}
         rows = [
-            [f"`{k}`", shown(getattr(resolved.task, k)), played.get(k, ""), t] for k, t in (own | changed | own).items()
+            [f"`{key}`", shown(getattr(resolved.task, key)), played.get(key, ""), own.get(key, "")]
+            for key in own | changed
         ]
         title = f"task, for {name}" + f", beyond {base.__name__}'s" * (base is not vecrl.VecTask)
         lines += table(title, ["Key", "Default", "In `play.py`", "Meaning"], rows)

@@ -22,9 +22,7 @@ class Quadruped(vecrl.VecTask):
     class Config(RobotConfig):  # the YAML turns on what is off here
         ground: Literal["plane", "mesh"] = "plane"  # or mesh, a flat one of 120 m square
         action_scale: float = 0.25  # radians from the default pose, per unit of action
-        corner_speed: float = (
-            1.0  # the share of a joint's speed limit from which its torque falls, to zero at the limit
-        )
+        corner_speed: float = 1.0  # the share of a joint's speed limit from which its torque falls to zero there
         delay: float = 0.0  # s until targets act, on average; rounded to physics steps
         delay_spread: float = 0.0  # the share by which an episode's delay may differ
         push_speed: float = 0.0  # m/s, added along x and y to the trunk's velocity at random times
@@ -36,9 +34,8 @@ class Quadruped(vecrl.VecTask):
         command_period: float = 5.0  # s between commands
         command_standing: float = 0.0  # the share of commands that are to stand still
         command_spinning: float = 0.0  # the share that are to turn on the spot
-        tracking_width: float = (
-            0.5  # the error at which a tracking reward falls to 1/e; too small, and robots stand still
-        )
+        # the error at which a tracking reward falls to 1/e; with too small a one, robots long prefer to stand still
+        tracking_width: float = 0.5
         gait_slowdown: float = 1.0  # a factor on the robot's gait period
         step_height: float = 0.15  # as a share of the standing height
 

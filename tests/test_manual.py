@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -7,7 +8,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from tests.helpers import ROOT, samples
+from docs import make_reference
+from tests.helpers import CARTPOLE, ROOT, samples
 
 TINY = ("--num_envs", 8, "--max_iterations", 2)
 
@@ -81,6 +83,37 @@ def test_the_deployment_page_runs(cli, monkeypatch):
     names = {}
     exec(*samples("deployment.md", "python"), names)
     assert names["targets"].tolist() == pytest.approx(names["joints"]["default_pose"], abs=0.3)
+
+
+def test_the_ported_task_learns(cli):
+    Path("ported.py").write_text(*samples("from-isaac-gym.md", "python"))
+    Path("ported.yaml").write_text(*samples("from-isaac-gym.md", "yaml"))
+    shutil.copy(CARTPOLE, ".")
+    cli("train", "--task", "ported.py")
+    assert cli("play", "--task", "ported.py", "--json", "--num_envs", 64).json()["mean_return"] > 480
+
+
+def test_the_settings_page_applies(cli):
+    Path("more.yaml").write_text("".join(samples("settings.md", "yaml")))
+    cli("train", "--task", "Quadruped", "--cfg_env", "more.yaml", *TINY)
+    assert "payload" in next(Path("runs").rglob("config.yaml")).read_text()
+
+
+def test_the_config_reference_is_up_to_date_and_explains_every_setting():
+    page = make_reference.page()
+    assert make_reference.PAGE.read_text(encoding="utf-8") == page, "Run: python -m docs.make_reference"
+    explained = set(re.findall(r"^\| `(\w+)` .*\S \|$", page.replace("|  |\n", "\n"), re.MULTILINE))
+    assert set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE)) == explained
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
 def test_each_message_on_the_troubleshooting_page_is_in_the_source():

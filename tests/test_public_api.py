@@ -8,6 +8,7 @@ import tomllib
 import pytest
 
 import vecrl
+import vecrl.adaptors
 import vecrl.locomotion
 from tests.helpers import ROOT
 from vecrl.cli.arguments import build_parser, flags_of
@@ -15,10 +16,15 @@ from vecrl.config.convert import plain
 from vecrl.config.settings import ObservationSettings, RandomizeSettings
 from vecrl.env.loader import task_settings
 
-SHARED_FLAGS = "help task checkpoint robot sim_device rl_device num_envs num_threads seed logdir headless"
+SHARED_FLAGS = """help task checkpoint robot sim_device rl_device num_envs num_threads seed logdir headless view
+    view_host view_port follow max_iterations max_seconds run_name resume test play experiment experiment_name load_run
+    episode_length steps_num minibatch_size randomize torch_deterministic cfg_env cfg_train pipeline physx
+    physics_engine solver_type graphics_device_id subscenes horovod"""
 FLAGS = {
-    "train": f"{SHARED_FLAGS} max_iterations max_seconds run_name resume init_from debug",
-    "play": f"{SHARED_FLAGS} json export engine sweep",
+    "train": f"{SHARED_FLAGS} init_from debug wandb",
+    "distill": f"{SHARED_FLAGS} init_from debug wandb group",
+    "compare": "help metric output",
+    "play": f"{SHARED_FLAGS} json export engine sweep video video_size report",
     "inspect": "help",
     "new": "help",
     "bench": "help robot sim_device num_envs num_threads repeats output",
@@ -30,18 +36,19 @@ SETTINGS = {
     "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
         entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
         normalize_observations normalize_values stagger_episodes save_interval keep_checkpoints max_fault_rate
-        optimizer precision cuda_graphs""",
+        optimizer precision cuda_graphs algorithm gru_size""",
     "play": "num_envs episode_length seed observation_noise randomize task",
 }
 QUADRUPED = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit
     gait_period reward_scales ground action_scale corner_speed delay delay_spread push_speed push_interval start_noise
     command_forward command_sideways command_turning command_period command_standing command_spinning tracking_width
-    gait_slowdown step_height"""
+    gait_slowdown step_height held_joints"""
 TASK_SETTINGS = {
     "Cartpole": "max_force max_distance",
     "Ant": "healthy_height start_noise",
     "Humanoid": "healthy_height start_noise",
     "Quadruped": QUADRUPED,
+    "Biped": f"{QUADRUPED} swing_share least_width",
     "QuadrupedRough": f"{QUADRUPED} terrain curriculum crossing_share crossing_speed crossing_angle",
     "QuadrupedJump": f"{QUADRUPED} jump_height",
     "QuadrupedBall": f"{QUADRUPED} ball_radius ball_mass ball_drag ball_distance goal_distance goal_radius",
@@ -55,11 +62,12 @@ def assert_listed_and_documented(actual, listed):
 
 
 def test_exported_names():
-    names = "Actor Asset Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make sphere"
+    names = "Actor Asset RaySensor Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make sphere"
     assert_listed_and_documented(vecrl.__all__, names)
     parts = """Gait HeightScan Motors RobotConfig Terrain VelocityCommand heading load_robot push rotate
         standing_height"""
     assert_listed_and_documented(vecrl.locomotion.__all__, parts)
+    assert_listed_and_documented(vecrl.adaptors.__all__, "RslRlEnv Sb3Env register")
     assert all(callable(getattr(vecrl, name)) for name in vecrl.__all__)
 
 

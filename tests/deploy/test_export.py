@@ -132,8 +132,9 @@ def test_a_failed_check_or_a_folder_of_other_files_loses_nothing(cli, monkeypatc
     assert Path("out/policy.onnx").read_bytes() == before
 
 
-def test_an_export_of_format_1_still_runs():
-    assert export.runner.check(ROOT / "tests/data/export_format_1") < 1e-4
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_export_of_each_format_still_runs(version):
+    assert export.runner.check(ROOT / f"tests/data/export_format_{version}") < 1e-4
 
 
 def test_what_only_a_large_action_or_a_zero_command_shows_is_found(cli):
