@@ -96,7 +96,7 @@ def test_the_ported_task_learns(cli):
 def test_the_settings_page_applies(cli):
     Path("more.yaml").write_text("".join(samples("settings.md", "yaml")))
     cli("train", "--task", "Quadruped", "--cfg_env", "more.yaml", *TINY)
-    assert "payload" in next(Path("runs").rglob("config.yaml")).read_text()
+    assert "backpack" in next(Path("runs").rglob("config.yaml")).read_text()
 
 
 def test_the_config_reference_is_up_to_date_and_explains_every_setting():

@@ -29,14 +29,14 @@ def _quotas() -> list[float]:
     """In cores, from either version of Linux's control groups. The limit of a parent group holds too."""
     groups = [Path()]
     with contextlib.suppress(OSError):
-        for line in OWN_CGROUPS.read_text().splitlines():
+        for line in OWN_CGROUPS.read_text(encoding="utf-8").splitlines():
             group = Path(line.split(":", 2)[-1].lstrip("/"))
             groups += [group, *group.parents]
     quotas = []
     for group in set(groups):
         for files in ([CGROUPS / group / "cpu.max"], sorted((CGROUPS / "cpu" / group).glob("cpu.cfs_*_us"))[::-1]):
             with contextlib.suppress(OSError, ValueError, ZeroDivisionError):  # "max" is no number, and no limit
-                quota, period = (int(word) for file in files for word in file.read_text().split()[:2])
+                quota, period = (int(word) for file in files for word in file.read_bytes().split()[:2])
                 quotas += [quota / period] if quota > 0 else []
     return quotas
 

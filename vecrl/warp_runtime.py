@@ -13,7 +13,7 @@ import warp as wp
 def start_warp() -> None:
     """Starts Warp quietly. Its native code complains of a missing GPU driver, which is no fault here."""
     wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
-    with tempfile.TemporaryFile("w+", errors="replace") as captured:
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as captured:
         stderr = os.dup(2)
         os.dup2(captured.fileno(), 2)
         try:

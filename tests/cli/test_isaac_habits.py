@@ -109,7 +109,7 @@ def test_an_isaac_gym_config_is_answered_key_by_key(cli):
         ("resume=soon", "an iteration"),
         ("--experiment ../up", "--experiment"),
         ("--cfg_env gone.yaml", "no file gone.yaml"),
-        ("--load_run gone", "Train first"),
+        ("--load_run gone", "no run 'gone'"),
     ],
 )
 def test_mistakes_are_refused(cli, flags, message):

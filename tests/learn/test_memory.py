@@ -28,7 +28,7 @@ def test_with_hidden_velocities_only_a_gru_balances_and_its_export_agrees_for_a_
     assert cli("play", "runs", "--json", "--num_envs", 256, "--export", "out").json()["mean_return"] >= 480
 
     checkpoint, cartpole = read_checkpoint(max(only_run().glob("checkpoints/*"))), vecrl.load_task("Cartpole")
-    task = cartpole = vecrl.env.loader.build(cartpole, saved_settings(checkpoint, cartpole), "cpu", 1)
+    task = vecrl.env.loader.build(cartpole, saved_settings(checkpoint, cartpole), "cpu", 1)
     policy, session = (
         Policy(task, load_networks(checkpoint, task), task.device),
         onnxruntime.InferenceSession("out/policy.onnx"),
@@ -80,7 +80,7 @@ def test_it_resumes_exactly_and_starts_another_run(cli):
     cli(*GRU, "--resume", "--max_iterations", 4)
     assert differing(last_tensors("whole"), last_tensors()) == []
     assert last_tensors()["statistics/memory"].any()
-    assert "train.gru_size" in cli(*GRU[:3], "--resume", "train.gru_size=7", status=2).err
+    assert "train.gru_size" in cli(*GRU[:3], "--resume", "--max_iterations", 5, "train.gru_size=7", status=2).err
     longer = ("observations.actions.history=2", "train.learning_rate=1e-12", "train.target_kl=null")
     cli(*GRU[:3], "--init_from", "whole", "--max_iterations", 1, "--logdir", "next", *longer)
     before, after = (section(last_tensors(logdir), "learner/networks")["gru.weight_ih"] for logdir in ("whole", "next"))

@@ -10,8 +10,8 @@ from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
 from vecrl.learn.networks import ActorCritic
 from vecrl.runs.checkpoint import read_checkpoint
-from vecrl.runs.evaluation import load_networks
 from vecrl.runs.folders import find_checkpoint
+from vecrl.runs.policy import load_networks
 from vecrl.runs.transfer import shaping_settings, transfer
 
 TINY = ("--num_envs", 16, "--max_iterations", 2)

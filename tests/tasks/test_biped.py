@@ -37,7 +37,7 @@ def test_the_found_pose_has_bent_knees_and_flat_feet_under_the_centre_of_mass(ro
     robot, terms = task.robot, task.reward_terms()
     centres = robot.body_pos[0] + vecrl.locomotion.rotate(robot.body_quat[0], robot.com[0])
     centre = (robot.mass[0, :, None] * centres).sum(0) / robot.mass[0].sum()
-    assert (task.gait.positions()[0, :, :2].mean(0) - centre[:2]).abs().max() < 0.07
+    assert (robot.body_pos[0, task.feet, :2].mean(0) - centre[:2]).abs().max() < 0.07
     assert robot.body_quat[0, task.feet, :3].abs().max() < 0.02
     assert task.default_pose.max() > 0.4
     assert max(terms[name].max() for name in ("foot_tilt", "foot_twist", "crossing")) < 1e-6
@@ -48,15 +48,12 @@ def test_the_found_pose_has_bent_knees_and_flat_feet_under_the_centre_of_mass(ro
 
 
 def test_joints_outside_the_legs_are_held_unless_a_pattern_says_otherwise():
-    assert [biped(**{"task.held_joints": held}).num_actions for held in (None, "", ".*(yaw|shoulder).*")] == [
-        12,
-        14,
-        10,
-    ]
+    for held, driven in ((None, 12), ("", 14), (".*(yaw|arm).*", 10)):
+        assert biped(**{"task.held_joints": held}).num_actions == driven
     task = biped(**{"task.delay": 0})
     task.step(torch.ones(2, 12))
     moved = (task.robot.dof_targets[0] - task.default_pose).tolist()
-    assert moved == pytest.approx([0 if "shoulder" in name else 0.25 for name in task.robot.dof_names], abs=1e-6)
+    assert moved == pytest.approx([0 if "arm" in name else 0.25 for name in task.robot.dof_names], abs=1e-6)
     with pytest.raises(vecrl.VecrlError, match="held_joints"):
         biped(**{"task.held_joints": ".*"})
 

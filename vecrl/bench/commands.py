@@ -18,7 +18,7 @@ VECRL = (sys.executable, "-m", "vecrl")
 def environment() -> dict[str, str]:
     """In which a new process finds this vecrl, installed or not."""
     paths = [str(Path(vecrl.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths), "PYTHONIOENCODING": "utf-8"}
 
 
 class Run:
@@ -48,7 +48,7 @@ class Run:
 
     def _call(self, command: str, *arguments: str) -> str:
         words = [*VECRL, command, *self._flags, *arguments]
-        result = subprocess.run(words, capture_output=True, text=True, check=False, env=environment())
+        result = subprocess.run(words, capture_output=True, encoding="utf-8", check=False, env=environment())
         if result.returncode:
             raise RunError(f"vecrl {' '.join(words[len(VECRL) :])} failed: {result.stderr}")
         return result.stdout

@@ -36,7 +36,9 @@ def _timer(command: Sequence[str], variables: Mapping[str, str] | None = None) -
     def seconds_until_mark() -> float:
         start, seconds, lines = time.perf_counter(), None, []
         env = {**environment(), **(variables or {})}
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", env=env
+        ) as process:
             for line in process.stdout or ():
                 lines.append(line)
                 if line.startswith(MARK):

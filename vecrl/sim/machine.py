@@ -73,7 +73,7 @@ def _ask_the_driver() -> tuple[str | None, tuple[Card, ...], int]:
     implied = CUDA_13_DRIVER if newest_cuda >= 13 else CUDA_12_DRIVER if newest_cuda == 12 else 0
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         query = ["nvidia-smi", "--query-gpu=driver_version", "--format=csv,noheader"]
-        found = re.match(r"(\d+)[\d.]*", subprocess.check_output(query, text=True, timeout=10))
+        found = re.match(r"(\d+)[\d.]*", subprocess.check_output(query, encoding="utf-8", timeout=10))
         if found and int(found[1]) >= implied:
             return found[0], tuple(cards), error
     return f"{implied or 450}.x (going by its CUDA {newest_cuda})", tuple(cards), error
@@ -86,7 +86,7 @@ def free_bytes(device: torch.device) -> int:
     free = psutil.virtual_memory().available
     for limit in CONTAINER_LIMITS:
         with contextlib.suppress(OSError, ValueError):
-            free = min(free, int(Path(limit).read_text()) - psutil.Process().memory_info().rss)
+            free = min(free, int(Path(limit).read_bytes()) - psutil.Process().memory_info().rss)
     return free
 
 

@@ -25,7 +25,7 @@ class Panel:
         gui, self._dt, self._terms = server.gui, task.dt, list(task.reward_weights)
         self.requests: queue.SimpleQueue[str] = queue.SimpleQueue()
         self.status = ""
-        gui.configure_theme(control_layout="collapsible", show_logo=False, show_share_button=False)
+        gui.configure_theme(show_logo=False, show_share_button=False)
         gui.set_panel_label(f"vecrl: {type(task).__name__}")
         self._summary = gui.add_html("")
         self.paused: Any = gui.add_checkbox("Pause", False)
