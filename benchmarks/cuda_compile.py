@@ -25,10 +25,12 @@ REGISTER_COUNT, STACK_SIZE = 0x2F, 0x12
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("robots", type=Path, nargs="*", help="URDF or MJCF files (default: scenes that cover all code)")
+    parser.add_argument(
+        "robots", type=Path, nargs="*", help="URDF or MJCF files (default: the least scene and the fullest)"
+    )
     parser.add_argument("--arch", type=int, default=90)
     arguments = parser.parse_args(argv)
-    scenes = {path.name: scene_of(path) for path in arguments.robots or sorted(BUILT_IN_ROBOT.parent.glob("*.urdf"))}
+    scenes = {path.name: scene_of(path) for path in arguments.robots or [BUILT_IN_ROBOT.with_name("cartpole.urdf")]}
     if not arguments.robots:
         scenes["the reference scene"] = reference.scene_of(reference.RULES["mjcf"])
     for name, scene in scenes.items():

@@ -26,7 +26,7 @@ class Biped(Quadruped):
 
     def create_gait(self) -> Gait:
         period, swing = self.clock_period(), self.cfg.swing_share
-        return Gait(self, self.robot, self.cfg.feet, offsets=(0, 0.5), period=period, swing=swing)
+        return Gait(self, self.robot, self.cfg.feet, offsets=(0, 0.5), period=period, swing=swing, flat_feet=True)
 
     def setup(self) -> None:
         super().setup()

@@ -136,3 +136,11 @@ def test_a_task_of_ones_own_is_registered():
 def test_bad_arguments_are_refused(use, message):
     with pytest.raises(vecrl.VecrlError, match=message):
         use(lambda **options: gymnasium.make_vec("vecrl/Cartpole-v0", 2, **options))
+
+
+def test_a_seeded_reset_keeps_the_parameters_that_were_set():
+    env = gymnasium.make("vecrl/Cartpole-v0")
+    cartpole = env.unwrapped.task.cartpole
+    cartpole.set_parameters(armature=0.5)
+    env.reset(seed=1)
+    assert cartpole.armature.tolist() == [[0.5, 0.5]]

@@ -48,6 +48,7 @@ def test_rsl_rl_gets_every_group_and_its_episode_lengths_act():
         "critic": 4,
         "speeds": 2,
     }
+    assert env.unwrapped.step_dt == pytest.approx(1 / 60)
     env.episode_length_buf = torch.tensor([9, 0, 9])
     env.task.cartpole.set_dof_state(pos=(0, 2), envs=[2])
     with torch.inference_mode():

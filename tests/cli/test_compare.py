@@ -34,6 +34,24 @@ def test_seeds_are_grouped_with_their_mean_and_spread(cli):
     assert set(axes.collections[0].get_paths()[0].vertices[:, 1]) == {1, 10, 60}
 
 
+def test_runs_that_are_not_seeds_of_one_another_stand_apart(cli):
+    for name, length in {"whole": 10, "nearly": 9, "killed": 2, "warm": 10}.items():
+        write_run(name, "seed: 0", [1] * length)
+    Path("runs/Task/warm/origin.yaml").write_text("init_from: /old/donor/checkpoints/iteration_1.safetensors")
+    assert {label: len(runs) for label, runs in grouped(read_runs([Path("runs")])).items()} == {
+        "Task init_from=null to step 100": 2,
+        "Task init_from=null to step 20": 1,
+        "Task init_from=donor": 1,
+    }
+    assert "step 100 share a seed" in cli("compare", "runs").out
+
+
+def test_a_label_has_the_robot_and_what_does_not_follow_from_it(cli):
+    write_run("a", "{task: {robot: a.urdf, default_pose: {knee: 1}}, train: {gamma: 0.5}}", [1])
+    write_run("b", "{task: {robot: b.urdf, default_pose: {shin: 2}}, train: {gamma: 0.6}}", [1])
+    assert next(iter(grouped(read_runs([Path("runs")])))) == "Task gamma=0.5, task.robot=a.urdf"
+
+
 def test_real_runs_compare(cli):
     for seed in range(2):
         cli("train", "--task", DRIFTER, "--max_iterations", 4, "--seed", seed)
@@ -41,6 +59,8 @@ def test_real_runs_compare(cli):
         r"Drifter +2 +64 .* \+- ", cli("compare", *Path("runs/Drifter").iterdir(), "--output", "a/b.svg").out
     )
     assert Path("a/b.svg").exists()
+    cli("train", "--task", DRIFTER, "--max_iterations", 4, "--init_from", "runs")
+    assert sorted(map(len, grouped(read_runs([Path("runs")])).values())) == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,22 @@ def test_flags_and_files_that_stand_for_settings_act(cli):
     assert (result["episodes"], result["mean_length"]) == (8, 7)
 
 
+def test_the_file_that_trained_a_run_does_not_change_its_test(cli):
+    Path("env.yaml").write_text("randomize: {mass: {scale: [2, 9]}}\nobservations: {dof_pos: {noise: 1}}")
+    cli(*TRAIN, "--max_iterations", 1, "--cfg_env", "env.yaml")
+    test = (*TRAIN, "--json", "play=True")
+    assert cli(*test, "--cfg_env", "env.yaml").json() == cli(*test).json() != cli(*test, "randomize=True").json()
+
+
+def test_a_name_resumes_its_own_run_even_beside_a_folder_of_that_name(cli):
+    for name in "ab":
+        cli(*TRAIN, "--max_iterations", 1, "--run_name", name)
+    cli(*TRAIN, "--max_iterations", 3, "--run_name", "a", "--resume")
+    assert [len(log_of(*Path("runs/Cartpole").glob(f"*_{name}"))) for name in "ab"] == [3, 1]
+    Path("b").mkdir()
+    assert played(cli, "play", "--task", "Cartpole", "--load_run", "b") == ("b", 1)
+
+
 def test_hydras_spelling_trains_and_tests(cli, caplog):
     cli(
         "train",

@@ -46,3 +46,14 @@ def test_without_the_package_nothing_starts(cli, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "wandb", None)
     assert "pip install wandb" in cli("train", "--task", DRIFTER, "--wandb", status=2).err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_refused_start_leaves_no_run(cli, monkeypatch, tmp_path):
+    wandb = pytest.importorskip("wandb")
+
+    def refuse(**_):
+        raise wandb.Error("No key.")
+
+    monkeypatch.setattr(wandb, "init", refuse)
+    assert "wandb login" in cli("train", "--task", DRIFTER, "--wandb", status=2).err
+    assert not list(tmp_path.glob("runs/*/*"))

@@ -70,9 +70,19 @@ def test_no_frame_is_kept(tmp_path):
         tracemalloc.start()
         for _ in range(60):
             task.step(torch.zeros(1, 3))
+        held = tracemalloc.get_traced_memory()[0]
         arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*camera.py")])
         tracemalloc.stop()
     assert len(arrays.traces) < 20  # there are 30 frames
+    assert held < 5 * 320 * 180 * 3
+
+
+def test_the_film_of_an_evaluation_that_fails_is_kept(cli):
+    train = ("train", "--task", DRIFTER, "--max_iterations", 1)
+    cli(*train)
+    broken = write_task("def total_reward(self, terms): return super().total_reward(terms) * torch.nan")
+    assert "no result" in cli("play", "runs", "--task", broken, "--video", "a.gif", "--video_size", "8x8", status=1).err
+    assert Path("a.gif").read_bytes().startswith(b"GIF")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -46,6 +46,7 @@ def test_in_a_browser_the_robot_follows_a_slider_and_obeys_each_button(tmp_path)
             for button in ("Push", "Step", "Step"):
                 page.get_by_role("button", name=button, exact=True).click()
             until(lambda: episode_step(page) == 2)
+            until(lambda: np.hypot(*(tracking(page, row)[1] for row in ("Forward", "Sideways"))) > 0.4)
 
 
 def test_in_a_browser_a_training_shows_its_progress_and_pauses(tmp_path):
@@ -87,6 +88,9 @@ def test_a_push_a_reset_and_the_sliders_reach_the_followed_environment_alone():
         viewer.panel.requests.put("Reset")
         viewer.exchange()
         assert task.progress_buf.tolist() == [1, 0, 1]
+        viewer.panel.paused.value = True
+        viewer.exchange()
+        assert not viewer.panel.paused.value  # no browser is there to end it
     finally:
         viewer.close()
 

@@ -13,6 +13,7 @@ from vecrl.env.kernels import LARGEST
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError, suggest
+from vecrl.physics.layout import PARAMETERS
 from vecrl.runs.policy import width_of
 from vecrl.view.camera import Camera
 
@@ -38,10 +39,12 @@ def observation_space(task: VecTask, group: str) -> spaces.Box:
 
 
 class Reseeder:
-    """Returns a task to where it started, curricula included, so that a seed alone decides what follows."""
+    """Returns a task's state to its start, so that a seed decides what follows. Physical parameters stay as set."""
 
     def __init__(self, task: VecTask) -> None:
         self._task, self._start = task, task.state_dict()
+        for name in PARAMETERS:
+            del self._start[f"sim/{name}"]
 
     def reset(self, seed: int | None) -> Terms:
         if seed is not None:

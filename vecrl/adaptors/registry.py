@@ -2,6 +2,7 @@
 
 import importlib
 import os
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -14,7 +15,8 @@ def register(task: Any) -> str:
     if not isinstance(task, type):
         name = importlib.import_module("vecrl.env.loader").load_task(task).__name__
         # A path, and not the class, so that a worker process can load it too.
-        task = name if name in built_in_tasks() and ".py" not in os.fspath(task) else os.path.abspath(task)  # noqa: PTH100
+        is_built_in = name in built_in_tasks() and ".py" not in os.fspath(task)
+        task = name if is_built_in else str(Path(task).expanduser().absolute())
     return _register(task.__name__ if isinstance(task, type) else name, task)
 
 

@@ -19,7 +19,13 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         self.task = checked_task("RslRlEnv", task)
         self.num_envs, self.num_actions, self.device = task.num_envs, task.num_actions, task.device
         self.max_episode_length, self.cfg = task.settings.env.episode_length, plain(task.settings)
+        self.step_dt = task.dt
         self._latest_means: Terms = {}
+
+    @property
+    def unwrapped(self) -> "RslRlEnv":
+        """Where rsl_rl's curiosity reward looks for `step_dt`."""
+        return self
 
     @property
     def episode_length_buf(self) -> torch.Tensor:

@@ -30,6 +30,9 @@ def run(arguments: argparse.Namespace) -> int:
     print(
         "Each figure is the mean over a group's runs, +- their standard deviation, at the end of training.", flush=True
     )
+    for label, members in groups.items():
+        if len({repr(run.seed) for run in members}) < len(members):
+            print(printable(f"Runs of {label} share a seed, so its spread is too small."))
     plots = import_extra("vecrl.view.comparison", "The plot", "matplotlib")
     try:
         arguments.output.parent.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ NO_EFFECT = {
     "horovod": "several GPUs train together under torchrun",
 }
 _OTHER_SPELLINGS = {"num_subscenes": "subscenes", "multi_gpu": "horovod"}
-_SETTINGS = ("seed", "randomize", "play")  # as key=value, these are not flags
+_SECTIONS = ("randomize", "play")  # as key=value, these are flags only with True or False
 _BOOLEANS = {"true": True, "false": False}
 
 
@@ -53,7 +53,8 @@ def respell(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> N
     for word in arguments.words:
         key, equals, value = word.partition("=")
         action = actions.get(name := _OTHER_SPELLINGS.get(key, key))
-        is_setting = key in _SETTINGS or (key == "task" and value[:1] == "{")
+        is_setting = key == "seed" or (key == "task" and value[:1] == "{")
+        is_setting |= key in _SECTIONS and value.lower() not in _BOOLEANS
         if not (equals and action) or is_setting or os.path.exists(word):  # noqa: PTH110 (it may be too long for Path)
             words.append(word)
             continue

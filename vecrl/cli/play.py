@@ -20,7 +20,7 @@ from vecrl.config.layers import for_evaluation, with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import build, load_task
 from vecrl.env.task import VecTask
-from vecrl.errors import VecrlError, quiet
+from vecrl.errors import RunError, VecrlError, quiet
 from vecrl.extras import import_extra
 from vecrl.pool import usable_cores
 from vecrl.runs.checkpoint import read_checkpoint
@@ -110,9 +110,15 @@ def _filming(arguments: argparse.Namespace, task: VecTask, env: int) -> Iterator
     if not arguments.video:
         yield
         return
+    failure = None
     with video.filming(task, env, arguments.video, arguments.video_size or video.DEFAULT_SIZE):
-        yield
+        try:
+            yield
+        except RunError as error:  # the film may show what went wrong
+            failure = error
     print(f"Video: {arguments.video}", flush=True)
+    if failure:
+        raise failure
 
 
 @torch.no_grad()
@@ -151,8 +157,11 @@ class Player:
         self.checkpoint = read_checkpoint(path)
         self._task_class = named or saved_task_class(self.checkpoint)
         overrides = shared.all_overrides(arguments, self._task_class, _FLAG_KEYS)
-        self.num_envs_was_given = bool(overrides.keys() & {"play.num_envs", "env.num_envs"})
+        # The file that trained a run may play it, under the `play` section as ever.
+        of_file = {key: value for key, value in shared.from_files(arguments.cfg_env).items() if key[:6] != "train."}
+        self.num_envs_was_given = "env.num_envs" in overrides or "play.num_envs" in of_file | overrides
         saved = saved_settings(self.checkpoint, self._task_class)
+        saved = with_overrides(saved, shared.with_robot_file(of_file, self._task_class))
         self.settings = for_evaluation(saved, shared.with_robot_file(overrides, self._task_class))
         if arguments.randomize and not self.settings.randomize:
             logger.warning("--randomize has no effect here: the run has no entries under randomize.")

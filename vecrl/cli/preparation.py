@@ -11,8 +11,8 @@ from typing import Any
 import torch
 
 from vecrl.built_in import built_in_tasks
-from vecrl.cli.saved import asks_for_checkpoint, chosen_checkpoint, runs_folder
-from vecrl.cli.shared import all_overrides, followed_env, with_robot_file
+from vecrl.cli.saved import asks_for_checkpoint, continued_checkpoint, runs_folder
+from vecrl.cli.shared import all_overrides, followed_env, from_files, with_robot_file
 from vecrl.config.layers import with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import build, load_task, task_settings
@@ -67,11 +67,13 @@ def prepare(
     named = load_task(arguments.task) if arguments.task else None
     donor = read(arguments.init_from, lambda: folders.find_checkpoint(arguments.init_from))
     teacher = read(arguments.command == "distill", lambda: folders.find_checkpoint(arguments.run))
-    checkpoint = read(asks_for_checkpoint(arguments), lambda: chosen_checkpoint(arguments, named and named.__name__))
+    checkpoint = read(asks_for_checkpoint(arguments), lambda: continued_checkpoint(arguments, named and named.__name__))
     source = checkpoint or teacher
     task_class = saved_task_class(source) if source and not named else named
     assert task_class, "check_flags asks for a task or a run"
-    overrides = (shaping_settings(donor) if donor else {}) | all_overrides(arguments, task_class, _FLAG_KEYS)
+    given, filed = all_overrides(arguments, task_class, _FLAG_KEYS), from_files(arguments.cfg_env, arguments.cfg_train)
+    unsaid = {key: value for key, value in filed.items() if key not in given}
+    overrides = (shaping_settings(donor) if donor else {}) | unsaid | given
     if source:
         saved, overrides = saved_settings(source, task_class), with_robot_file(overrides, task_class)
         settings = (
@@ -98,7 +100,13 @@ def prepare(
         training.restore(checkpoint, overrides)
         print(f"Resuming from {checkpoint.path}")
     training.start_alike()
-    return training, Path() if peers.rank else _folder(arguments, task_class.__name__, checkpoint)
+    if peers.rank:
+        return training, Path()
+    if not (checkpoint and (folder := _own_folder(arguments, checkpoint.path))):
+        folder = folders.create_run_folder(runs_folder(arguments, task_class.__name__), arguments.run_name)
+        sources = {"init_from": donor, "teacher": teacher, "checkpoint": checkpoint}
+        folders.record_origin(folder, {name: each.path for name, each in sources.items() if each}, peers.count)
+    return training, folder
 
 
 def _with_minibatch_size(settings: Settings, arguments: argparse.Namespace) -> Settings:
@@ -146,16 +154,17 @@ def _build(
     return task
 
 
-def _folder(arguments: argparse.Namespace, task_name: str, checkpoint: Checkpoint | None) -> Path:
+def _own_folder(arguments: argparse.Namespace, path: Path) -> Path | None:
     """A run goes on in its own folder only from its last checkpoint, so that no later one is lost."""
-    if checkpoint and arguments.checkpoint is None and arguments.run_name is None:
-        folder, path = folders.run_folder_of(checkpoint.path), checkpoint.path
-        if path.parent.name == "checkpoints" and path == folders.find_checkpoint(path.parent):
-            newest = max(path for path in folder.absolute().parent.iterdir() if path.is_dir())
-            if newest.name != folder.absolute().name and arguments.load_run is None:
-                print(f"That is the run that saved last. The one that started last is {folder.parent / newest.name}.")
-            return folder
-    return folders.create_run_folder(runs_folder(arguments, task_name), arguments.run_name)
+    if arguments.checkpoint is not None or path.parent.name != "checkpoints":
+        return None
+    folder = folders.run_folder_of(path)
+    if arguments.run_name not in (None, folders.name_of_run(folder)) or path != folders.find_checkpoint(path.parent):
+        return None
+    newest = max(path for path in folder.absolute().parent.iterdir() if path.is_dir())
+    if newest.name != folder.absolute().name and arguments.load_run is None and arguments.run_name is None:
+        print(f"That is the run that saved last. The one that started last is {folder.parent / newest.name}.")
+    return folder
 
 
 @contextlib.contextmanager

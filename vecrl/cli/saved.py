@@ -17,6 +17,12 @@ def asks_for_checkpoint(arguments: argparse.Namespace) -> bool:
     return any(value is not None for value in (arguments.checkpoint, arguments.resume, arguments.load_run))
 
 
+def continued_checkpoint(arguments: argparse.Namespace, task_name: str | None) -> Path:
+    """In training, --run_name picks the run of that name if there is one, and else names the continuation."""
+    names = map(folders.name_of_run, folders.saved_runs(runs_folder(arguments, task_name or "")))
+    return chosen_checkpoint(arguments, task_name, None, arguments.run_name if arguments.run_name in names else None)
+
+
 def chosen_checkpoint(
     arguments: argparse.Namespace, task_name: str | None, place: Path | None = None, run_name: str | None = None
 ) -> Path:
@@ -31,7 +37,7 @@ def chosen_checkpoint(
     if len(given := [str(each) for each in (place, None if is_file_of_run else named, load_run) if each]) > 1:
         raise VecrlError(f"Both {given[0]} and {given[1]} are given. Keep one of them.")
 
-    if load_run and Path(load_run).is_dir():
+    if load_run and any(Path(load_run).glob("**/iteration_*.safetensors")):
         place = Path(load_run)
     elif not place and (not named or is_file_of_run):
         if not task_name and arguments.experiment is None:

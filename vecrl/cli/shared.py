@@ -6,6 +6,7 @@ import dataclasses
 import logging
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -23,7 +24,6 @@ from vecrl.sim.devices import default_device, resolve_device
 logger = logging.getLogger(__name__)
 
 ALONE = Place()
-_PINNED_IN_PLAY = ("seed", "env.num_envs", "env.episode_length")
 
 
 def start(arguments: argparse.Namespace, place: Place = ALONE) -> tuple[torch.device, torch.device]:
@@ -76,12 +76,11 @@ def all_overrides(arguments: argparse.Namespace, task_class: type[VecTask], keys
             if key in overrides:
                 raise VecrlError(f"--{flag} and {key}= set the same thing. Keep one of them.")
             overrides[key] = value
-    is_play, from_files = arguments.command == "play", dict[str, Any]()
-    for file in filter(None, (arguments.cfg_env, None if is_play else arguments.cfg_train)):
-        from_files |= read_overrides(file)
-    if is_play:  # the file that trained a run may play it, under the `play` section as ever
-        from_files = {k: v for k, v in from_files.items() if k not in _PINNED_IN_PLAY and not k.startswith("train.")}
-    return {key: value for key, value in from_files.items() if key not in overrides} | overrides
+    return overrides
+
+
+def from_files(*files: Path | None) -> dict[str, Any]:
+    return {key: value for file in filter(None, files) for key, value in read_overrides(file).items()}
 
 
 def followed_env(arguments: argparse.Namespace, task: VecTask) -> int:

@@ -16,11 +16,12 @@ from vecrl.cli.signals import deferred_signals
 from vecrl.config.convert import plain
 from vecrl.env.loader import is_built_in
 from vecrl.runs import folders
-from vecrl.runs.logs import RunLog, import_wandb
+from vecrl.runs.logs import WANDB_ID_FILE, RunLog, import_wandb
 from vecrl.runs.ranks import Place, joined
 from vecrl.runs.training import Training
 
 VIEWED_RATE = 15  # frames a second; each takes the interpreter from training for a moment
+LONGEST_SHARED_PAUSE = 300  # s; after twice that, the other ranks would take this one for dead
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -37,6 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
         devices = shared.start(arguments, place)
         peers = stack.enter_context(joined(place, devices))
         training, folder = prepare(arguments, *devices, peers)
+        if not place.rank:  # W&B or the viewer may yet refuse to start
+            stack.callback(folders.remove_if_unused, folder)
         return _train(arguments, training, folder)
 
 
@@ -50,6 +53,8 @@ def _train(arguments: argparse.Namespace, training: Training, folder: Path) -> i
             log = stack.enter_context(contextlib.closing(RunLog(folder, training.iteration)))
             if arguments.wandb is not None:
                 log.add_wandb(arguments.wandb, plain(task.settings))
+            elif (folder / WANDB_ID_FILE).exists():
+                print("This run has logged to Weights & Biases. To go on with that, pass --wandb again.")
         together = f"Ranks: {ranks}, with {ranks * task.num_envs:,} environments in all\n" * (ranks > 1)
         print(f"{shared.describe(task)}\n{together}Run: {folder}", flush=True)
         if log and arguments.view:
@@ -109,6 +114,7 @@ def _show(viewer: Any, training: Training, record: dict[str, Any], signals: list
     start, mean_return = time.perf_counter(), record["mean_return"]
     so_far = f", mean return {mean_return:.4g}" if math.isfinite(mean_return) else ""
     viewer.panel.status = f"Iteration {record['iteration']}{so_far}"
-    if viewer.exchange(interrupted=lambda: bool(signals)):
+    latest = start + (LONGEST_SHARED_PAUSE if training.peers.count > 1 else math.inf)
+    if viewer.exchange(interrupted=lambda: bool(signals) or time.perf_counter() > latest):
         training.look_again()
     return time.perf_counter() - start

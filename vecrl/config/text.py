@@ -45,7 +45,9 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
     overrides: dict[str, Any] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")
-        if not equals or not key or not value:
+        if key and equals and not value:
+            raise VecrlError(f"'{assignment}' has no value. For an empty text, quote it twice: \"{key}=''\".")
+        if not equals or not key:
             raise VecrlError(f"'{assignment}' is not a setting. Write key=value, such as train.learning_rate=3e-4.")
         if key in overrides:
             raise VecrlError(f"{key} is given twice. Keep one of them.")

@@ -116,6 +116,9 @@ def _own_network(create: Create, role: str, inputs: int, outputs: int, seed: int
                     f"{what}: checkpoints hold finite float32 and int64 tensors, and '{name}' is neither. "
                     "Convert it, or register it as a buffer with persistent=False."
                 )
+        for module in network.modules():
+            if isinstance(module, nn.RNNBase):  # cuDNN gives it gradients only in training mode
+                module.train().dropout = 0.0
         result = network(torch.zeros(2, inputs))  # which also gives lazy layers their sizes
     if not torch.is_tensor(result) or result.shape != (2, outputs) or not result.requires_grad:
         raise VecrlError(

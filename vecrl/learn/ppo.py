@@ -137,6 +137,13 @@ class PPO:
         self.optimizer.load_state_dict(section(state, "adam"))
         self.optimizer.learning_rate.copy_(state["learning_rate"])
 
+    def forget_gradients(self) -> None:
+        """After another loss. Its moments would misjudge the first steps, and its rate would wreck the policy."""
+        for tensor in self.optimizer.state_dict().values():
+            tensor.zero_()
+        if self.settings.target_kl is not None:  # which soon raises it as far as is safe
+            self.optimizer.learning_rate.fill_(LEARNING_RATE_RANGE[0])
+
     def _minibatches(self) -> Sequence[torch.Tensor]:
         if self.memory:
             return self.memory.minibatches(self.settings.minibatches, self.shuffling)

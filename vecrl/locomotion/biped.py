@@ -21,9 +21,9 @@ def find_two_legs(asset: Asset, feet: list[int] | None = None) -> list[Leg]:
     legs = find_legs(asset, feet, count=2)
     if len(legs) != 2 or legs[0].bodies[-1] == legs[1].bodies[-1]:
         raise VecrlError(f"task.feet matches {len(legs)} links, and a biped needs one on each leg.")
-    if feet is None:  # the link that carries the foot feels all of its shapes
-        legs = [replace(leg, foot=asset.bodies[leg.bodies[-1]].link) for leg in legs]
-    return [replace(leg, tip=_middle_of_sole(asset, leg), radius=0.0) for leg in legs]
+    if feet is None:
+        legs = [replace(leg, foot=_sensing_link(asset, leg.foot)) for leg in legs]
+    return [replace(leg, tip=middle_of_sole(asset, leg), radius=0.0) for leg in legs]
 
 
 def own_dofs(asset: Asset, legs: list[Leg]) -> list[list[int]]:
@@ -68,7 +68,23 @@ def biped_pose(asset: Asset, legs: list[Leg]) -> list[float]:
     )
 
 
-def _middle_of_sole(asset: Asset, leg: Leg) -> Array:
+def sole_tilt(asset: Asset, legs: list[Leg], pose: list[float]) -> float:
+    """The largest angle by which a foot with an ankle is less level in `pose` than with all joints at zero."""
+    ankles = set(ankle_dofs(asset, legs))
+    turns = [
+        trace(asset, leg, np.array(pose))[2] @ trace(asset, leg, np.zeros(len(pose)))[2].T
+        for leg in legs
+        if dof_of(asset, leg.bodies[-1]) in ankles
+    ]
+    return max((float(np.arccos(turn[2, 2].clip(-1, 1))) for turn in turns), default=0.0)
+
+
+def _sensing_link(asset: Asset, link: int) -> int:
+    """The highest link that feels this one's contacts, and so those of the foot's other shapes."""
+    return link if (above := asset.links[link].sensed_by) < 0 else _sensing_link(asset, above)
+
+
+def middle_of_sole(asset: Asset, leg: Leg) -> Array:
     """In the frame of the foot's body, with all joints at zero."""
     poses = [Pose(quat=asset.pose.quat) @ pose for pose in link_poses(asset, np.zeros(len(asset.dofs)))]
     links = [(link, pose) for link, pose in zip(asset.links, poses, strict=True) if link.body == leg.bodies[-1]]

@@ -10,6 +10,7 @@ from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
+from vecrl.locomotion.biped import middle_of_sole
 from vecrl.locomotion.kernels import measure_feet
 from vecrl.locomotion.legs import find_legs
 from vecrl.sim.actor import Actor
@@ -22,7 +23,7 @@ class Gait:
     """Each foot swings for the share `swing` of every `period` seconds, starting at its entry of `offsets`, in periods.
 
     `feet` is a pattern of link names. The clock starts with the episode. With no offsets, diagonal feet swing
-    together, judged by where they are now.
+    together, judged by where they are now. With `flat_feet`, each is measured at the middle of its sole.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Gait:
         offsets: Sequence[float] | None = None,
         period: float,
         swing: float = 0.5,
+        flat_feet: bool = False,
     ) -> None:
         self._task = task
         self._feet = robot.find_bodies(feet)
@@ -46,8 +48,9 @@ class Gait:
 
         links, own = robot._asset.links, self._feet.tolist()
         legs = find_legs(robot._asset, own) if all(links[foot].body for foot in own) else []
-        tips = np.array([(leg.tip - links[leg.foot].pose.pos) @ links[leg.foot].pose.rotation for leg in legs])
-        has_shanks = bool(legs) and np.linalg.norm(tips, axis=1).max() > LONGEST_FOOT
+        points = [(middle_of_sole(robot._asset, leg) if flat_feet else leg.tip, links[leg.foot].pose) for leg in legs]
+        tips = np.array([(point - pose.pos) @ pose.rotation for point, pose in points])
+        at_tips = bool(legs) and (flat_feet or np.linalg.norm(tips, axis=1).max() > LONGEST_FOOT)
         for index, link in enumerate(links):
             own += [index] if link.sensed_by in own else []
         others = self._feet.new_tensor([index for index, link in enumerate(links) if link.shapes and index not in own])
@@ -57,7 +60,7 @@ class Gait:
         self._touching = self._slip.new_zeros(self._slip.shape, dtype=torch.bool)
         self._collisions = self._feet.new_zeros(task.num_envs)
         motion = robot.body_pos, robot.body_quat, robot.body_lin_vel, robot.body_ang_vel
-        ends = force.new_tensor(tips.reshape(-1, 1)) if has_shanks else force.new_zeros(0, 1)
+        ends = force.new_tensor(tips.reshape(-1, 1)) if at_tips else force.new_zeros(0, 1)
         per_link = *motion, force, robot.contact_force, self._touching, self._positions, self._slip
         tables = (tensor.movedim(0, -1).view(-1, task.num_envs) for tensor in per_link)
         self._measured = task.sim._derive(

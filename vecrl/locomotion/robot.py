@@ -24,7 +24,7 @@ from vecrl.errors import VecrlError, suggest
 from vecrl.files import is_file
 from vecrl.locomotion import biped
 from vecrl.locomotion.legs import Leg, dof_of, find_legs, leg_length, standing_pose
-from vecrl.locomotion.stance import standing_height
+from vecrl.locomotion.stance import joint_positions, standing_height
 
 logger = logging.getLogger(__name__)
 
@@ -164,6 +164,12 @@ def _fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
         raise VecrlError(f"{error} The setting is task.default_pose={{pattern: angle, ...}}.") from None
     if height <= 0:
         raise VecrlError(f"In task.default_pose, no part of '{asset.name}' is below its root. Point the legs down.")
+    if is_biped and (tilt := biped.sole_tilt(asset, legs, joint_positions(asset, cfg.default_pose))) > biped.SOLE_TILT:
+        logger.warning(
+            "In task.default_pose a sole is tilted by %.2f rad, and the rewards take that as level. "
+            "Give hips, knees and ankles whose angles cancel, or leave the pose out.",
+            tilt,
+        )
     fill("height", _rounded(height))
     if abs(cfg.height / height - 1) > 0.1:
         logger.warning(

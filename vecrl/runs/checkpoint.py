@@ -34,6 +34,15 @@ class TaskLayout:
 
 
 @dataclass(frozen=True)
+class TeacherLayout:
+    """What a student needs to rebuild its teacher's actor."""
+
+    train: dict[str, Any]  # its settings
+    observations: list[tuple[str, int, int]]
+    own_actor: bool
+
+
+@dataclass(frozen=True)
 class Header:
     vecrl_version: str
     task: str  # the class's name
@@ -47,7 +56,8 @@ class Header:
     reward_weights: dict[str, Finite]
     curriculum: dict[str, Any]  # the task's plain Python values that training has changed
     recent_episodes: list[tuple[float, float, float]]
-    teacher: dict[str, Any] | None = None  # of a student: its `train` settings
+    own_actor: bool = False  # whether it came from create_learner_network
+    teacher: TeacherLayout | None = None
 
 
 @dataclass(frozen=True)

@@ -2,21 +2,25 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 import yaml
 
-from vecrl.config.convert import plain
+from vecrl.config.convert import field_types, plain
 from vecrl.config.settings import Settings
 from vecrl.config.text import MAX_BYTES
 from vecrl.errors import VecrlError, abridged
 from vecrl.files import read_text
+from vecrl.locomotion import RobotConfig
 from vecrl.rotations import Array
+from vecrl.runs.folders import ORIGIN_FILE
 from vecrl.runs.logs import LOG_FILE, flattened, read_log
 
 FINAL_SHARE = 0.05  # of a run's iterations, over which its final figures are averaged
+LIKE_LENGTH = 0.8  # a run that is shorter than this share of its group's longest was cut off, and stands apart
+FROM_THE_ROBOT = {f"task.{name}" for name in field_types(RobotConfig)} - {"task.robot"}
 # These change no number in the log.
 IGNORED = (
     "seed",
@@ -31,8 +35,13 @@ IGNORED = (
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    settings: dict[str, Any]  # by dotted key
+    settings: dict[str, Any]  # by dotted key, with what it started from
+    seed: Any
     columns: dict[str, Array]  # by the names that TensorBoard shows, with NaN for no value
+
+    @property
+    def steps(self) -> float:
+        return float(self.columns["train/env_steps"][-1])
 
     def final(self, name: str) -> float:
         values = self.columns.get(name, np.zeros(0))
@@ -51,22 +60,34 @@ def read_runs(places: Sequence[Path]) -> list[Run]:
 
 def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
     """Each label is the runs' parent folder, and then the settings that set the group apart from its siblings."""
-    groups: dict[tuple[str, str], list[Run]] = {}
+    alike: dict[tuple[str, str], list[Run]] = {}
     for run in runs:
-        groups.setdefault((run.folder.parent.name, repr(sorted(run.settings.items()))), []).append(run)
+        alike.setdefault((run.folder.parent.name, repr(sorted(run.settings.items()))), []).append(run)
     labelled = {}
-    for (parent, _), members in groups.items():
-        own, siblings = members[0].settings, [run.settings for run in runs if run.folder.parent.name == parent]
-        keys = [
-            key
-            for key in dict.fromkeys(k for s in siblings for k in s)
-            if any(s.get(key) != own.get(key) for s in siblings)
-        ]
-        keys = ["task.robot"] if "task.robot" in keys else keys  # all that was found from the model differs with it
-        differences = abridged(f"{key.removeprefix('train.')}={_short(key, own.get(key))}" for key in keys)
-        label = f"{parent} {differences}".strip()
-        labelled[f"{label} ({members[0].folder.name})" if label in labelled else label] = members
+    for (parent, _), members in alike.items():
+        differences = _differences(members[0], [run for run in runs if run.folder.parent.name == parent])
+        for group in (groups := _by_length(members)):
+            length = f" to step {group[0].steps:,.0f}" * (len(groups) > 1)
+            label = f"{parent} {differences}".strip() + length
+            labelled[f"{label} ({group[0].folder.name})" if label in labelled else label] = group
     return labelled
+
+
+def _by_length(runs: Sequence[Run]) -> list[list[Run]]:
+    groups: list[list[Run]] = []
+    for run in sorted(runs, key=lambda run: -run.steps):
+        if not groups or run.steps < LIKE_LENGTH * groups[-1][0].steps:
+            groups.append([])
+        groups[-1].append(run)
+    return groups
+
+
+def _differences(run: Run, siblings: Sequence[Run]) -> str:
+    own, every_key = run.settings, dict.fromkeys(key for each in siblings for key in each.settings)
+    keys = [key for key in every_key if any(each.settings.get(key) != own.get(key) for each in siblings)]
+    if "task.robot" in keys:  # all that was found from the model differs with it
+        keys = [key for key in keys if ".".join(key.split(".")[:2]) not in FROM_THE_ROBOT]
+    return abridged(f"{key.removeprefix('train.')}={_short(key, own.get(key))}" for key in keys)
 
 
 def spread(runs: Sequence[Run], name: str, along: str) -> tuple[Array, Array]:
@@ -86,10 +107,13 @@ def _read_run(folder: Path) -> Run:
     try:
         latest = max(folder.glob("resumed_at_*/config.yaml"), default=folder / "config.yaml")
         settings = dict(_dotted(plain(Settings()))) | dict(_dotted(yaml.safe_load(read_text(latest, MAX_BYTES))))
+        noted = folder / ORIGIN_FILE
+        origin = dict(_dotted(yaml.safe_load(read_text(noted, MAX_BYTES)))) if noted.exists() else {}
         columns = {name: np.array([line.get(name) for line in lines], float) for name in lines[0] | lines[-1]}
     except (yaml.YAMLError, ValueError, TypeError, RecursionError):
         raise VecrlError(f"The config.yaml or the {LOG_FILE} of {folder} is damaged. Leave that run out.") from None
-    return Run(folder, {key: value for key, value in settings.items() if not key.startswith(IGNORED)}, columns)
+    telling = {key: value for key, value in settings.items() if not key.startswith(IGNORED)}
+    return Run(folder, telling | origin, settings["seed"], columns)
 
 
 def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -101,6 +125,9 @@ def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _short(key: str, value: Any) -> str:
+    if key in ("init_from", "teacher", "checkpoint") and value:
+        path = PurePath(str(value))
+        return path.parents[1].name if path.parent.name == "checkpoints" else path.name
     if key == "task.robot":
         return Path(value).name if value else "built-in"
     return "null" if value is None else str(value).replace(" ", "").replace("'", "")

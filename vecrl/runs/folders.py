@@ -17,8 +17,10 @@ from vecrl.env.loader import source_files
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
 from vecrl.files import missing_file
+from vecrl.runs.logs import LOG_FILE
 
 EVIDENCE_FILE = "first_fault.safetensors"
+ORIGIN_FILE = "origin.yaml"
 TIME_FORMAT = "%Y-%m-%d_%H-%M-%S"
 IN_A_RUN = "*/checkpoints/iteration_*.safetensors"  # from a task's folder
 
@@ -80,6 +82,18 @@ def record_task(folder: Path, task: VecTask, iteration: int) -> None:
         shutil.copyfile(source, folder / "source" / name)
 
 
+def record_origin(folder: Path, sources: Mapping[str, Path], ranks: int) -> None:
+    """What sets a new run apart, other than its settings."""
+    origin = {name: str(path.resolve()) for name, path in sources.items()} | ({"ranks": ranks} if ranks > 1 else {})
+    if origin:
+        (folder / ORIGIN_FILE).write_text(yaml.safe_dump(origin), encoding="utf-8")
+
+
+def remove_if_unused(folder: Path) -> None:
+    if not any((folder / name).exists() for name in ("checkpoints", LOG_FILE, EVIDENCE_FILE)):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def checkpoint_path(folder: Path, iteration: int) -> Path:
     return folder / "checkpoints" / f"iteration_{iteration:06d}.safetensors"
 
@@ -113,9 +127,13 @@ def name_of_run(folder: Path) -> str:
     return re.sub(r"^[\d-]{10}_[\d-]{8}_?", "", folder.name)
 
 
+def saved_runs(runs: Path) -> list[Path]:
+    return sorted({run_folder_of(path) for path in runs.glob(IN_A_RUN)})
+
+
 def find_run(runs: Path, name: str) -> Path:
     """The latest with that folder's name, or with that --run_name."""
-    saved = sorted({run_folder_of(path) for path in runs.glob(IN_A_RUN)})
+    saved = saved_runs(runs)
     if found := [run for run in saved if name in (run.name, name_of_run(run))]:
         return found[-1]
     raise VecrlError(f"{runs} has no run '{name}' with a checkpoint. {suggest(name, (run.name for run in saved))}")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import math
+import sys
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from vecrl.extras import import_extra
 
 logger = logging.getLogger(__name__)
 
-LOG_FILE = "metrics.jsonl"
+LOG_FILE, WANDB_ID_FILE = "metrics.jsonl", "wandb_id.txt"
 
 
 def to_json(record: Mapping[str, Any]) -> str:
@@ -52,7 +53,7 @@ class _WeightsAndBiases:
     """A resumed run goes on under the same id. A plot against `iteration` may repeat those since its checkpoint."""
 
     def __init__(self, folder: Path, project: str, settings: Mapping[str, Any]) -> None:
-        wandb, id_file = import_wandb(), folder / "wandb_id.txt"
+        wandb, id_file = import_wandb(), folder / WANDB_ID_FILE
         known = id_file.read_text(encoding="utf-8").strip() if id_file.exists() else None
         where = {"project": project, "group": folder.parent.name, "name": folder.name, "dir": folder}
         options = wandb.Settings(console="off", quiet=True)
@@ -68,7 +69,7 @@ class _WeightsAndBiases:
         self._run.log(dict(scalars))
 
     def close(self) -> None:
-        self._run.finish()
+        self._run.finish(exit_code=int(sys.exception() is not None))
 
 
 def import_wandb() -> Any:

@@ -1,10 +1,11 @@
 """Saved networks, acting on a task."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 
 import torch
 
+from vecrl.env.observations import Slot
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.learn.networks import ActorCritic, Create
@@ -37,16 +38,13 @@ class Policy:
         return networks.actor(inputs).to(observations.device)
 
 
-def own_networks(task: VecTask, groups: Mapping[str, str] | None = None) -> Create:
-    """`groups` names the observation group of each role, where that has another name."""
+def own_networks(task: VecTask) -> Create:
+    return lambda role, *sizes: task.create_learner_network(role, *sizes, columns_of(task._layout[role]))
 
-    def create(role: str, inputs: int, outputs: int) -> torch.nn.Module | None:
-        slots = task._layout[(groups or {}).get(role, role)]
-        ends = itertools.accumulate(slot.width for slot in slots)
-        columns = {slot.name: slice(end - slot.width, end) for slot, end in zip(slots, ends, strict=True)}
-        return task.create_learner_network(role, inputs, outputs, columns)
 
-    return create
+def columns_of(slots: Sequence[Slot]) -> dict[str, slice]:
+    ends = itertools.accumulate(slot.width for slot in slots)
+    return {slot.name: slice(end - slot.width, end) for slot, end in zip(slots, ends, strict=True)}
 
 
 def width_of(task: VecTask, group: str) -> int:

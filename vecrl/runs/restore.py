@@ -1,6 +1,6 @@
 """Rebuilds the task that a checkpoint was trained on, and checks that it still fits."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from vecrl.config.layers import resolve
@@ -44,8 +44,7 @@ def layout_of(task: VecTask) -> TaskLayout:
     )
 
 
-def check_layout(checkpoint: Checkpoint, task: VecTask, groups: Mapping[str, str] | None = None) -> None:
-    """`groups` names the task's group for each of the checkpoint's that matters."""
+def check_layout(checkpoint: Checkpoint, task: VecTask, groups: Sequence[str] = LEARNER_GROUPS) -> None:
     saved, now = checkpoint.header.layout, layout_of(task)
 
     def refuse(difference: str) -> VecrlError:
@@ -57,8 +56,8 @@ def check_layout(checkpoint: Checkpoint, task: VecTask, groups: Mapping[str, str
     def describe(slot: tuple[str, int, int] | None) -> str:
         return "nothing" if slot is None else "'{}' (size {}, history {})".format(*slot)
 
-    for group, own in (groups or {group: group for group in LEARNER_GROUPS}).items():
-        for old, new in zip_longest(saved.observations.get(group, []), now.observations.get(own, [])):
+    for group in groups:
+        for old, new in zip_longest(saved.observations.get(group, []), now.observations.get(group, [])):
             if old != new:
                 raise refuse(f"where its {group} saw {describe(old)}, the task gives {describe(new)}")
     if saved.num_actions != now.num_actions:

@@ -8,12 +8,13 @@ import torch
 from vecrl.config.convert import convert
 from vecrl.config.layers import with_overrides
 from vecrl.config.settings import ObservationSettings, Settings, TrainSettings
+from vecrl.env.observations import Slot
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.ppo import section
-from vecrl.runs.checkpoint import Checkpoint
-from vecrl.runs.policy import Policy, own_networks, unfit_networks, width_of
+from vecrl.runs.checkpoint import Checkpoint, TeacherLayout
+from vecrl.runs.policy import Policy, columns_of, unfit_networks
 from vecrl.runs.restore import check_layout
 
 GROUP = "teacher"
@@ -47,8 +48,13 @@ def student_settings(teacher: Checkpoint, saved: Settings, overrides: Mapping[st
     changes = {}
     for name, term in terms.items():
         before = saved.observations.get(name, ObservationSettings())
-        if name in taught and (term.scale, term.history) != (before.scale, before.history):
-            raise VecrlError(f"The teacher sees '{name}', so its scale and history must stay. Leave them out.")
+        if name in taught and (
+            term.scale != before.scale or term.noise > before.noise or term.history < before.history
+        ):
+            raise VecrlError(
+                f"The teacher sees '{name}', so its scale must stay, its noise cannot grow, and its history cannot "
+                "shrink. Leave that out, or return the term under a second name for the student."
+            )
         kept = [each for each in term.groups if each not in ("actor", GROUP)]
         new = ["actor"] * (group in term.groups) + kept + [GROUP] * (name in taught)
         changes[name] = {"groups": new} | ({"noise": 0} if set(new) <= {"critic"} else {})
@@ -59,20 +65,18 @@ class Teacher:
     """A student's checkpoints hold its teacher, so it resumes without the teacher's run."""
 
     def __init__(
-        self, task: VecTask, source: Checkpoint, part: str, train: dict[str, Any], device: torch.device
+        self, task: VecTask, source: Checkpoint, part: str, layout: TeacherLayout, device: torch.device
     ) -> None:
-        self.settings, self.tensors = train, section(source.tensors, part)
-        self._task = task
+        self.layout, self.tensors = layout, section(source.tensors, part)
+        self._task, slots = task, [Slot(*slot) for slot in layout.observations]
+        self._columns = _newest_frames(task, slots)
 
         def actor_alone(role: str, inputs: int, outputs: int) -> torch.nn.Module | None:
-            return own_networks(task, {"actor": GROUP})(role, inputs, outputs) if role == "actor" else None
+            is_own = role == "actor" and layout.own_actor
+            return task.create_learner_network(role, inputs, outputs, columns_of(slots)) if is_own else None
 
-        if GROUP not in task._layout:
-            raise VecrlError(
-                f"A student's teacher sees the group '{GROUP}', which is gone. Leave the groups as they were."
-            )
-        shape = convert(TrainSettings, train, "teacher")
-        networks = ActorCritic(width_of(task, GROUP), 1, task.num_actions, shape, 0, actor_alone)
+        shape = convert(TrainSettings, layout.train, "teacher")
+        networks = ActorCritic(len(self._columns), 1, task.num_actions, shape, 0, actor_alone)
         self.tensors = {name: tensor for name, tensor in self.tensors.items() if not name.startswith("critic")}
         unused = {name: tensor for name, tensor in networks.state_dict().items() if name.startswith("critic")}
         try:
@@ -85,13 +89,29 @@ class Teacher:
     def of(cls, task: VecTask, run: Checkpoint | None, student: Checkpoint | None, device: torch.device) -> "Teacher":
         """The policy of `run`, or else the teacher of `student`."""
         if run:
-            check_layout(run, task, {"actor": GROUP})
-            return cls(task, run, "learner/networks", run.header.settings.get("train", {}), device)
+            check_layout(run, task, groups=())
+            train, seen = run.header.settings.get("train", {}), run.header.layout.observations.get("actor", [])
+            return cls(task, run, "learner/networks", TeacherLayout(train, seen, run.header.own_actor), device)
         if student and student.header.teacher is not None:
             return cls(task, student, "teacher", student.header.teacher, device)
         raise VecrlError("train.algorithm is distill, but there is no teacher. Run: vecrl distill TEACHER_RUN")
 
     def actions(self) -> torch.Tensor:
         """For the task's latest observation, clipped as the task would."""
-        actions, bound = self._policy(self._task._observations[GROUP]), self._task.settings.env.clip_actions
+        actions = self._policy(self._task._observations[GROUP].index_select(1, self._columns))
+        bound = self._task.settings.env.clip_actions
         return actions if bound is None else actions.clamp(-bound, bound)
+
+
+def _newest_frames(task: VecTask, wanted: list[Slot]) -> torch.Tensor:
+    """The teacher's columns of its group. A student may keep a longer history of a term that both see."""
+    slots = task._layout.get(GROUP, [])
+    given, places, columns = {slot.name: slot for slot in slots}, columns_of(slots), list[int]()
+    for name, size, history in wanted:
+        if name not in given or given[name].size != size or given[name].history < history:
+            raise VecrlError(
+                f"The teacher sees '{name}' (size {size}, history {history}), and the group '{GROUP}' of "
+                f"{type(task).__name__} does not give that. Keep the term and its groups as they were."
+            )
+        columns += range(places[name].start, places[name].start + size * history)
+    return torch.tensor(columns, dtype=torch.int64, device=task.device)

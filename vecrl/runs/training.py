@@ -188,7 +188,8 @@ class Training:
             reward_weights=dict(task.reward_weights),
             curriculum={k: v for k, v in python_values(task).items() if v != self._first_values.get(k)},
             recent_episodes=self._recent.batches,
-            teacher=self._teacher.settings if self._teacher else None,
+            own_actor="actor" in self.learner.networks.own_roles,
+            teacher=self._teacher.layout if self._teacher else None,
         )
         tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
         write_checkpoint(Checkpoint(path, header, tensors))
@@ -205,6 +206,8 @@ class Training:
             self.learner.load_state_dict(section(checkpoint.tensors, "learner"))
         except (RuntimeError, KeyError):
             raise unfit_networks(checkpoint, task) from None
+        if before.train.algorithm != now.train.algorithm:
+            self.learner.forget_gradients()
         if "train.learning_rate" in overridden or before.train.learning_rate != now.train.learning_rate:
             self.learner.optimizer.learning_rate.fill_(now.train.learning_rate)
         for name, weight in header.reward_weights.items():

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from vecrl import checks
 from vecrl.assets.world import World
 from vecrl.config.convert import plain
 from vecrl.config.settings import TrainSettings
@@ -51,7 +52,8 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
         raise unfit_networks(donor, task)
     saved = {name: tensor.to(state[name].device) for name, tensor in saved.items()}
     before, after = donor.header.layout, layout_of(task)
-    old_actions, new_actions = _actions(before, donor.header.assets), _actions(after, task._loaded_assets)
+    old_actions = _actions(before, donor.header.assets, donor.header.settings)
+    new_actions = _actions(after, task._loaded_assets, plain(task.settings))
     report, added = [], {}
     for group in LEARNER_GROUPS:
         old, new = _inputs(before, group, old_actions), _inputs(after, group, new_actions)
@@ -114,16 +116,15 @@ def _joints(layout: TaskLayout) -> list[str]:
     return max(layout.dof_names.values(), key=len, default=[])
 
 
-def _actions(layout: TaskLayout, assets: Mapping[str, Any]) -> Sequence[str]:
-    """By the joint that each drives, if there is one for each of an MJCF file's actuators or of the robot's joints."""
+def _actions(layout: TaskLayout, assets: Mapping[str, Any], settings: Mapping[str, Any]) -> Sequence[str]:
+    """By the joint that each drives, if there is one for each of an MJCF file's actuators or each joint not held."""
     for asset in (asset for loaded in assets.values() if isinstance(loaded, World) for asset in loaded.assets):
         if len(asset.actuators) == layout.num_actions:
             return [actuator.dof for actuator in asset.actuators]
-    return (
-        _joints(layout)
-        if len(_joints(layout)) == layout.num_actions
-        else [f"action {n}" for n in range(layout.num_actions)]
-    )
+    joints, pattern = _joints(layout), settings.get("task", {}).get("held_joints")
+    held = checks.matching("task.held_joints", pattern, joints) if pattern and len(joints) > layout.num_actions else []
+    driven = [joint for index, joint in enumerate(joints) if index not in held]
+    return driven if len(driven) == layout.num_actions else [f"action {n}" for n in range(layout.num_actions)]
 
 
 def _inputs(layout: TaskLayout, group: str, actions: Sequence[str]) -> list[Input]:

@@ -60,7 +60,7 @@ class Tape:
 
     def take(self) -> list[Array]:
         """A row for each step, which `frame` reads."""
-        return list(self._steps.to("cpu", copy=True).numpy())
+        return list(np.roll(self._steps.cpu().numpy(), -self._cursor, axis=0))
 
     def present(self) -> Array:
         """A row of the state as it is, between steps."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import shutil
 import subprocess
 import tempfile
@@ -14,6 +15,8 @@ from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.extras import import_extra
 from vecrl.view.camera import Camera
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_SIZE = (640, 360)
 FRAME_RATE = 30  # or the nearest that is a whole number of control steps
@@ -55,7 +58,12 @@ def filming(task: VecTask, env: int, path: Path, size: tuple[int, int]) -> Itera
                 yield
             finally:
                 stop()
-        (_as_gif(ffmpeg, film) if is_gif else film).replace(path)
+        finished = _as_gif(ffmpeg, film) if is_gif else film
+        try:
+            finished.replace(path)
+        except PermissionError:  # on Windows, while a player has the earlier film open
+            kept = finished.replace(path.with_stem(path.stem + folder.name.removeprefix(".video")))
+            logger.warning("%s cannot be replaced, so the video is %s.", path, kept)
 
 
 def _as_gif(ffmpeg: str, film: Path) -> Path:

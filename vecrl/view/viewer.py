@@ -61,6 +61,8 @@ class Viewer:
             try:
                 request = self.panel.requests.get(block=self.panel.paused.value, timeout=0.05)
             except queue.Empty:
+                if self.panel.paused.value and not self._server.get_clients():  # nobody is left to end the pause
+                    self.panel.paused.value = False
                 if self.panel.paused.value:
                     continue
                 break
