@@ -8,7 +8,7 @@ import torch
 
 import vecrl
 from tests.env.drifter import Drifter
-from tests.helpers import TRAINED_CARTPOLE, needs_gpu
+from tests.helpers import DRIFTER, TRAINED_CARTPOLE, needs_gpu, write_task
 from vecrl.view import shading, video
 from vecrl.view.camera import Camera
 from vecrl.view.scenery import FIELD_OF_VIEW, Follower
