@@ -44,7 +44,7 @@ def test_a_time_out_bootstraps_from_the_final_observation_and_a_fall_does_not(fr
 
     raw = {"normalize_observations": False, "normalize_values": False}
     ppo = learner(Ending(), rollout_steps=1, minibatches=1, gamma=0.99, critic_layers=(), **raw)
-    ppo.networks.critic[0].weight.fill_(1)  # the value is the observation
+    ppo.networks.critic[0].weight.detach().fill_(1)  # the value is the observation
     ppo.collect(Ending())
     assert ppo.prepare_batch().returns.flatten().tolist() == pytest.approx([10.9, 1, 1])
 

@@ -81,7 +81,9 @@ def test_the_film_of_an_evaluation_that_fails_is_kept(cli):
     train = ("train", "--task", DRIFTER, "--max_iterations", 1)
     cli(*train)
     broken = write_task("def total_reward(self, terms): return super().total_reward(terms) * torch.nan")
-    assert "no result" in cli("play", "runs", "--task", broken, "--video", "a.gif", "--video_size", "8x8", status=1).err
+    assert (
+        "no result" in cli("play", "runs", "--task", broken, "--video", "a.gif", "--video_size", "16x16", status=1).err
+    )
     assert Path("a.gif").read_bytes().startswith(b"GIF")
 
 
