@@ -13,9 +13,7 @@ def test_a_tasks_own_networks_learn_cartpole_and_export(cli):
     task = write_task(f"{HOOK}(net := {NORMED}, *map(nn.init.zeros_, net[-1].parameters()))[0]", base="Cartpole")
     cli("train", "--task", task, "--max_iterations", 90)
     # Untrained, the pole falls within a second. On some seeds and machines the cart then still drifts off the rail.
-    result = cli("play", "--task", task, "--json", "--num_envs", 64, "--export", "out").json()
-    assert result["mean_return"] > 150
-    assert result["terminations"]["fell"] == 0
+    assert cli("play", "--task", task, "--json", "--num_envs", 64, "--export", "out").json()["mean_return"] > 200
     assert last_tensors()["learner/networks/actor.1.weight"].std() > 0
 
 
