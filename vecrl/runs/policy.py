@@ -39,7 +39,10 @@ class Policy:
 
 
 def own_networks(task: VecTask) -> Create:
-    return lambda role, *sizes: task.create_learner_network(role, *sizes, columns_of(task._layout[role]))
+    def create(role: str, inputs: int, outputs: int) -> torch.nn.Module | None:
+        return task.create_learner_network(role, inputs, outputs, columns_of(task._layout[role]))
+
+    return create
 
 
 def columns_of(slots: Sequence[Slot]) -> dict[str, slice]:
