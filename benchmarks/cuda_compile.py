@@ -30,13 +30,10 @@ def main(argv: list[str] | None = None) -> None:
     )
     parser.add_argument("--arch", type=int, default=90)
     arguments = parser.parse_args(argv)
-    scenes = {path.name: scene_of(path) for path in arguments.robots or [BUILT_IN_ROBOT.with_name("cartpole.urdf")]}
+    for path in arguments.robots or [BUILT_IN_ROBOT.with_name("cartpole.urdf")]:
+        report(step_kernel(scene_of(path)), path.name, arguments.arch)
     if not arguments.robots:
-        scenes["the reference scene"] = reference.scene_of(reference.RULES["mjcf"])
-    for name, scene in scenes.items():
-        report(
-            compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(scene._compile())), name, arguments.arch
-        )
+        check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arguments.arch)
     report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arguments.arch)
     report(env_kernels.assemble, "any task, with its module's others", arguments.arch)
     report(measure_feet, "any gait", arguments.arch)
@@ -51,6 +48,19 @@ def scene_of(path: Path) -> vecrl.Scene:
     scene.add_ground()
     scene.add_actor("robot", asset, fixed_base=asset.bodies[0].inertial.mass == 0)
     return scene
+
+
+def step_kernel(scene: vecrl.Scene) -> Any:
+    return compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(scene._compile()))
+
+
+def check_quickly(kernel: Any, name: str, arch: int) -> None:
+    """To PTX alone, and hardly optimised, since a scene with every routine takes minutes otherwise."""
+    kernel.module.options["optimization_level"] = 1
+    with tempfile.TemporaryDirectory() as folder:
+        wp.compile_aot_module(kernel.module, arch=arch, module_dir=folder, use_ptx=True)
+        check_rounding(next(Path(folder).glob("*.ptx")).read_text())
+    print(f"Warp {wp.__version__}, sm_{arch}, {name} compiles, and rounds as a CPU does", flush=True)
 
 
 def report(kernel: Any, name: str, arch: int, same_bits: bool = True) -> None:
