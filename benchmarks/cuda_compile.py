@@ -55,8 +55,8 @@ def step_kernel(scene: vecrl.Scene) -> Any:
 
 
 def check_quickly(kernel: Any, name: str, arch: int) -> None:
-    """To PTX alone, and hardly optimised, since a scene with every routine takes minutes otherwise."""
-    kernel.module.options["optimization_level"] = 1
+    """To PTX alone, and unoptimised where NVRTC allows, since a scene with every routine takes minutes."""
+    kernel.module.options["optimization_level"] = 0
     with tempfile.TemporaryDirectory() as folder:
         wp.compile_aot_module(kernel.module, arch=arch, module_dir=folder, use_ptx=True)
         check_rounding(next(Path(folder).glob("*.ptx")).read_text())
