@@ -103,7 +103,6 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--seconds", type=float, default=4.0, help="of each film; 0 for none")
     parser.add_argument("--pairs", type=int, default=50, help="of turns of training; 0 for none")
     arguments = parser.parse_args(argv)
-    torch.set_num_threads(1)
     for figure in film(arguments.task, arguments.robot, arguments.seconds, 3) if arguments.seconds else ():
         print(figure, flush=True)
     flags = ["--task", arguments.task, *(["--robot", str(arguments.robot)] if arguments.robot else [])]

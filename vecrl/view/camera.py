@@ -27,15 +27,20 @@ class Camera:
         self._targets = Targets(task.sim, self._scenery.visuals, self._scenery.planes, self._pos, self._quat)
         colours = [visual.colour for visuals in self._scenery.visuals.values() for visual in visuals]
         self._colours = self._pos.new_tensor(colours or [(0, 0, 0)]).square()
-        self._frame, self._draft = self._pos.new_zeros(4, 3), self._pos.new_zeros(height, width, 3)
-        self._picture = self._draft.to(torch.uint8)
+        self._frame, self._draft = (
+            self._pos.new_zeros(4, 3),
+            self._pos.new_zeros((height + 3) // 2, (width + 3) // 2, 3),
+        )
+        self._picture = self._pos.new_zeros(height, width, 3, dtype=torch.uint8)
         canvas = shading.Canvas()
         canvas.targets, canvas.depth = self._targets.struct, HAZE * float(np.linalg.norm(self._scenery.eye))
         canvas.colours, canvas.camera = as_array(self._colours, wp.vec3), as_array(self._frame, wp.vec3)
         canvas.draft, canvas.picture = as_array(self._draft, wp.vec3), as_array(self._picture, wp.vec3ub)
         # Each thread gets rows from all over the picture, since the sky is cheap.
-        rows = torch.randperm(height, generator=torch.Generator().manual_seed(0), dtype=torch.int32).to(task.device)
-        self._passes = [Launch(kernel, width * height, canvas, rows) for kernel in (shading.draft, shading.finish)]
+        self._passes = []
+        for kernel, image in ((shading.draft, self._draft), (shading.finish, self._picture)):
+            rows = torch.randperm(len(image), generator=torch.Generator().manual_seed(0), dtype=torch.int32)
+            self._passes.append(Launch(kernel, image[..., 0].numel(), canvas, rows.to(task.device)))
 
     def pose(self, env: int) -> None:
         """Takes that environment as it is now, for the next picture."""

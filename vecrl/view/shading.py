@@ -1,4 +1,4 @@
-"""The kernels that make a picture: a ray for each pixel, and then four for each pixel on an edge."""
+"""The kernels that make a picture: a draft of every fourth pixel, and then more rays wherever it is not smooth."""
 
 import warp as wp
 
@@ -13,7 +13,8 @@ SUN = wp.vec3(0.1, -0.5, 0.74**0.5)  # of length one
 ZENITH, HORIZON = wp.vec3(0.22, 0.4, 0.72), wp.vec3(0.72, 0.79, 0.87)
 PALE_SQUARE, DARK_SQUARE = wp.vec3(0.56, 0.6, 0.65), wp.vec3(0.42, 0.47, 0.53)
 SQUARE = 0.5  # m
-EDGE_CONTRAST = 0.17  # summed over the colours
+# Summed over the colours. Below the first a pixel is interpolated, and above the second it gets four rays.
+SMOOTH_CONTRAST, EDGE_CONTRAST = 0.05, 0.35
 
 
 @wp.struct
@@ -78,26 +79,28 @@ def draft(first: int, canvas: Canvas, rows: wp.array[int]) -> None:
     index = first + wp.tid()
     line = index // canvas.draft.shape[1]
     column = index - line * canvas.draft.shape[1]
-    canvas.draft[rows[line], column] = shade(canvas, float(column) + 0.5, float(rows[line]) + 0.5)
+    canvas.draft[rows[line], column] = shade(canvas, float(2 * column) + 0.5, float(2 * rows[line]) + 0.5)
 
 
 @wp.kernel
 def finish(first: int, canvas: Canvas, rows: wp.array[int]) -> None:
     index = first + wp.tid()
-    line = index // canvas.draft.shape[1]
-    column = index - line * canvas.draft.shape[1]
+    line = index // canvas.picture.shape[1]
+    column = index - line * canvas.picture.shape[1]
     row = rows[line]
-    colour = canvas.draft[row, column]
-    above = canvas.draft[wp.max(row - 1, 0), column]
-    below = canvas.draft[wp.min(row + 1, canvas.draft.shape[0] - 1), column]
-    left = canvas.draft[row, wp.max(column - 1, 0)]
-    right = canvas.draft[row, wp.min(column + 1, canvas.draft.shape[1] - 1)]
-    contrast = wp.abs(above - colour) + wp.abs(below - colour) + wp.abs(left - colour) + wp.abs(right - colour)
-    if contrast[0] + contrast[1] + contrast[2] > EDGE_CONTRAST:
-        colour *= 0.2
-        offset = wp.vec2(0.125, 0.375)
-        for _ in range(4):
-            colour += 0.2 * shade(canvas, float(column) + 0.5 + offset[0], float(row) + 0.5 + offset[1])
+    top, left = row >> 1, column >> 1
+    a, b = canvas.draft[top, left], canvas.draft[top, left + 1]
+    c, d = canvas.draft[top + 1, left], canvas.draft[top + 1, left + 1]
+    spread = wp.max(wp.max(a, b), wp.max(c, d)) - wp.min(wp.min(a, b), wp.min(c, d))
+    contrast = spread[0] + spread[1] + spread[2]
+    across, down = 0.5 * float(column & 1), 0.5 * float(row & 1)
+    colour = wp.lerp(wp.lerp(a, b, across), wp.lerp(c, d, across), down)
+    if contrast > SMOOTH_CONTRAST:
+        rays = wp.where(contrast > EDGE_CONTRAST, 4, 1)
+        offset = wp.where(rays > 1, wp.vec2(0.125, 0.375), wp.vec2())
+        colour = wp.vec3()
+        for _ in range(rays):
+            colour += shade(canvas, float(column) + 0.5 + offset[0], float(row) + 0.5 + offset[1]) / float(rays)
             offset = wp.vec2(-offset[1], offset[0])
     level = 255.0 * wp.min(colour, wp.vec3(1.0)) + wp.vec3(0.5)
     canvas.picture[row, column] = wp.vec3ub(wp.uint8(level[0]), wp.uint8(level[1]), wp.uint8(level[2]))
