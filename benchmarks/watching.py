@@ -54,7 +54,9 @@ class Trainer:
     def __init__(self, stack: contextlib.ExitStack, *flags: str) -> None:
         logdir = stack.enter_context(tempfile.TemporaryDirectory())
         command = [*VECRL, "train", "--logdir", logdir, "--max_iterations", "1000000", *flags]
-        process = psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment())
+        process = psutil.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", env=environment()
+        )
         self._process = stack.enter_context(process)
         stack.callback(self._process.kill)
         self.messages: queue.SimpleQueue[int] = queue.SimpleQueue()
