@@ -13,6 +13,7 @@ import numpy as np
 import warp as wp
 
 from vecrl.assets.hulls import MAX_HULL_VERTICES
+from vecrl.physics import records
 from vecrl.physics.model import Model
 from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES, MAX_CORNERS
 from vecrl.warp_runtime import start_warp
@@ -28,6 +29,7 @@ def _cpu_width() -> int:
 CPU_WIDTH = _cpu_width()
 CUDA_WIDTH = 1
 CUDA_BLOCK_DIM = 32  # one warp, so that a few thousand environments spread over the whole card
+USUAL_CONTACTS = 8  # on a plane: two flat feet. Other scenes have local memory for twice as many
 DEBUG_VARIABLE = "VECRL_DEBUG"
 
 _KERNELS = Path(__file__).parent / "kernels"
@@ -82,15 +84,26 @@ class ListLengths(NamedTuple):
         )
 
 
+class LocalLists(NamedTuple):
+    """The lengths of those that a CUDA thread has in its local memory."""
+
+    contacts: int
+    touches: int
+    corners: int
+    conjugate: int
+
+
 class Variant(NamedTuple):
     """All that is compiled into the kernel: which collision routines it has, and the lengths of its local arrays."""
 
     terrain: bool
     body_pairs: bool
+    features: int  # bits of `records`
+    trees: int
     bodies: int
     dofs: int
     checked: bool = False  # whether every index into an array is
-    local_lists: ListLengths | None = None
+    local_lists: LocalLists | None = None
 
     @classmethod
     def of(cls, model: Model, device: str) -> "Variant":
@@ -99,9 +112,20 @@ class Variant(NamedTuple):
 
     @classmethod
     def tight(cls, model: Model) -> "Variant":
-        """For CUDA, which reserves local memory for every resident thread."""
+        """For CUDA, which reserves local memory for every thread that could be resident."""
         routines = bool(model.terrain), bool(model.collision.body_pairs)
-        return cls(*routines, len(model.bodies), max(len(model.dofs), 1), False, ListLengths.needed(model, CUDA_WIDTH))
+        needed = ListLengths.needed(model, CUDA_WIDTH)
+        contacts = min(needed.contacts, USUAL_CONTACTS * (1 + any(routines)))
+        lists = LocalLists(contacts, needed.touches, needed.corners, needed.conjugate)
+        return cls(
+            *routines,
+            _features(model),
+            max(len(model.trees), 1),
+            len(model.bodies),
+            max(len(model.dofs), 1),
+            False,
+            lists,
+        )
 
     @classmethod
     def roomy(cls, model: Model) -> "Variant":
@@ -109,7 +133,21 @@ class Variant(NamedTuple):
         bodies, dofs = 20, 32
         while bodies < len(model.bodies) or dofs < len(model.dofs):
             bodies, dofs = 2 * bodies, 2 * dofs
-        return cls(bool(model.terrain), bool(model.collision.body_pairs), bodies, dofs)
+        return cls(bool(model.terrain), bool(model.collision.body_pairs), records.ALL_FEATURES, bodies, bodies, dofs)
+
+
+def _features(model: Model) -> int:
+    touches, pyramidal = model.possible_contacts > 0, model.rules.cone == "pyramidal"
+    needed = {
+        records.CONTACTS: touches,
+        records.CONES: touches and not pyramidal,
+        records.PYRAMIDS: touches and pyramidal,
+        records.COUPLING: model.collision.body_pairs or model.ball_limits,
+        records.HULLS: model.collision.vertices,
+        records.BALL_JOINTS: any(body["end_dof"] - body["first_dof"] == 3 for body in model.bodies),
+        records.LATE_DAMPING: model.rules.joint_damping == "after_solve",
+    }
+    return sum(feature for feature, is_needed in needed.items() if is_needed)
 
 
 def kernel_module(width: int, name: str) -> Any:
@@ -128,8 +166,8 @@ def kernel_module(width: int, name: str) -> Any:
 @functools.cache
 def step_kernel(width: int, variant: Variant) -> Any:
     numbers = (width, *variant[:-1], *(variant.local_lists or ()))
-    module = _module("_".join(["vecrl_step", *(str(int(number)) for number in numbers)]), width, variant.checked)
-    return kernel_module(width, "step").make_kernel(module, variant)
+    name = "_".join(["vecrl_step", *(str(int(number)) for number in numbers)])
+    return kernel_module(width, "step").make_kernel(_module(name, width, variant.checked, variant.features), variant)
 
 
 @functools.cache
@@ -137,12 +175,13 @@ def heights_kernel(width: int, checked: bool = False) -> Any:
     return kernel_module(width, "heights").make_kernel(_module(f"vecrl_heights_{width}_{checked:d}", width, checked))
 
 
-def _module(name: str, width: int, checked: bool) -> Any:
+def _module(name: str, width: int, checked: bool, features: int = 0) -> Any:
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
     indexing = "" if checked else _STRIDED_TABLE + _PLAIN_INDEXING
-    preamble = f"// {sources.hexdigest()}\n{kernel_module(width, 'lanes').PREAMBLE}{indexing}"
+    lanes = kernel_module(width, "lanes").PREAMBLE
+    preamble = f"// {sources.hexdigest()}\n#define LANES_FEATURES {features}\n{lanes}{indexing}"
     return configure(name, preamble, checked)
 
 

@@ -42,8 +42,6 @@ class Engine:
         self._device, self._variant, self._num_envs = device, variant, num_envs
         self._model = upload.model_struct(model, compiler.kernel_module(self._width, "tables"), device)
         self._floors = upload.floors(model, device)
-        if not self._on_cpu:
-            wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on the caller's
         self._launches: dict[tuple[int, int], list[Any]] = {}
         self._threads = threads
         self._caller_works = not variant.checked and variant.bodies * self._width <= SMALL_WORKSPACE
@@ -58,8 +56,13 @@ class Engine:
             device=device,
         )
         self._cursor = np.zeros(1, np.int32)
-        lengths = None if variant.local_lists else compiler.ListLengths.needed(model, self._width)
-        self._lists = [upload.ScratchLists(data, lengths) for _ in range(self._threads_for(ENVS_PER_THREAD))]
+        lengths = compiler.ListLengths.needed(model, self._width)._asdict()
+        if variant.local_lists:  # one launch serves all blocks at once, so each has a share of these two
+            lengths = {name: lengths[name] * self._blocks.shape[0] for name in ("contacts", "tangents")}
+        launches = range(self._threads_for(ENVS_PER_THREAD))
+        self._lists = [upload.ScratchLists(self._width, lengths, device) for _ in launches]
+        if not self._on_cpu:
+            wp.synchronize_device(device)  # all that went on Warp's stream, and launches go on the caller's
 
     def launch(self, steps: int, earlier_steps: int = 0, cuda_stream: int = 0) -> None:
         """Serves the table's requests, then takes `steps` steps. Force means go on from `earlier_steps` steps."""
@@ -96,7 +99,7 @@ class Engine:
         for start, end in itertools.pairwise(count * share // shares for share in range(shares + 1)):
             rows = array(ptr=points + start * width * FLOAT_BYTES, shape=(end - start, width))
             found = array(ptr=heights + start * FLOAT_BYTES, shape=end - start)
-            inputs = [self._model.terrain, self._floors, rows, found]
+            inputs = [self._model.terrains, self._floors, rows, found]
             launches.append(wp.launch(kernel, end - start, inputs, device=self._device, record_cmd=True))
         self._run(launches, cuda_stream)
 

@@ -15,6 +15,10 @@ SHAPE_CODES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYL
 PRODUCT, LARGER, GEOMETRIC, SMALLER = range(4)
 MIXING_CODES = {"product": PRODUCT, "max": LARGER, "geometric": GEOMETRIC, "min": SMALLER}
 
+# What only some scenes need, as bits. CUDA compiles and runs faster without the rest.
+CONTACTS, CONES, PYRAMIDS, COUPLING, HULLS, BALL_JOINTS, LATE_DAMPING = (1 << bit for bit in range(7))
+ALL_FEATURES = 2 * LATE_DAMPING - 1
+
 # The kernel's list of touches: first those of the pair in hand, then samples that are still to be reduced to a few.
 TOUCHES_PER_POINT = 3  # a ball in a corner of the terrain
 FLAT_TOUCHES = 4  # what samples are reduced to, if they all push one way

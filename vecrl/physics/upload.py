@@ -1,12 +1,12 @@
 """Copies a model into the kernels' structs."""
 
-import ctypes
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import warp as wp
 
-from vecrl.physics.compiler import ListLengths
+from vecrl.physics.compiler import kernel_module
 from vecrl.physics.layout import STATE
 from vecrl.physics.model import Model
 from vecrl.physics.records import Record
@@ -25,7 +25,6 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         **{name: getattr(model, name) for name in ("trees", "forest", "bodies", "dofs", "links", "frames")},
         **{name: getattr(collision, name) for name in ("shapes", "vertices", "pairs", "body_pairs")},
         **damping,
-        "terrain": model.terrain or {},
         "initial_state": model.initial[: model.layout.row_count(STATE)],
         "row": {name: rows.start for name, rows in model.layout.rows.items()},
         "dt": model.dt,
@@ -34,7 +33,13 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         "pyramidal": rules.cone == "pyramidal",
         "impedance_ratio": rules.impedance_ratio,
     }
-    return _struct(record, tables.Model, device)
+    struct, terrain = (
+        _struct(record, tables.ModelTables, device),
+        _struct(model.terrain or {}, tables.TerrainTables, device),
+    )
+    terrains = struct.terrains = wp.array([terrain], dtype=tables.TerrainTables, device=device)
+    terrains.pointed_to = terrain  # the array holds only the addresses of its tables, and would let them be freed
+    return struct
 
 
 def floors(model: Model, device: str) -> Any:
@@ -45,20 +50,18 @@ def floors(model: Model, device: str) -> Any:
 
 
 class ScratchLists:
-    """The `Lists` of one launch on a CPU. Pages that no contact reaches are never touched."""
+    """The `Lists` of one launch. On a CPU, pages that no contact reaches are never touched."""
 
-    def __init__(self, data: Any, lengths: ListLengths | None) -> None:
+    def __init__(self, width: int, lengths: Mapping[str, int], device: str) -> None:
+        data, item_bytes = kernel_module(width, "data"), kernel_module(width, "workspace").item_bytes
         self.struct = data.Lists()
         self._memory = []
-        for name, length in lengths._asdict().items() if lengths else ():
+        for name, length in lengths.items():
             dtype = data.Lists.vars[name].type.dtype
-            # The compiler pads a struct of vectors further than Warp knows, so that each of them is aligned.
-            unit = ctypes.sizeof(data.Real) if hasattr(dtype, "vars") else 1
-            item_bytes = -(-wp.types.type_size_in_bytes(dtype) // unit) * unit
-            memory = np.empty(length * item_bytes + ALIGNMENT, np.uint8)
-            address = memory.ctypes.data + -memory.ctypes.data % ALIGNMENT
+            memory = wp.empty(-(-(length * item_bytes(dtype) + ALIGNMENT) // 16), dtype=wp.vec4, device=device)
+            address = memory.ptr + -memory.ptr % ALIGNMENT
             self._memory.append(memory)
-            array = wp.array(ptr=address, dtype=dtype, shape=(length,), strides=(item_bytes,), device="cpu")
+            array = wp.array(ptr=address, dtype=dtype, shape=(length,), strides=(item_bytes(dtype),), device=device)
             setattr(self.struct, name, array)
 
 

@@ -2,26 +2,39 @@
 
 import warp as wp
 
+from vecrl.physics.records import CONES, COUPLING, PYRAMIDS
+
 from .algebra import Symmetric, Vec3, add, mul, sub
 from .cone import cone_derivatives, cone_gradient, cone_hessian
 from .data import Workspace
-from .lanes import Real
+from .lanes import Real, compiled_with
 from .pyramid import pyramid_derivatives, pyramid_gradient, pyramid_hessian
 from .spatial import force_from, motion_at
 from .tables import Model
 
 
 @wp.func
+def has_pyramids(model: Model) -> bool:
+    return compiled_with(PYRAMIDS) and (not compiled_with(CONES) or model.pyramidal != 0)
+
+
+@wp.func
+def can_move(other: int) -> bool:
+    """Of a contact's other body."""
+    return compiled_with(COUPLING) and other >= 0
+
+
+@wp.func
 def contact_gradient(model: Model, work: Workspace, slot: int) -> Vec3:
     """Minus the force on the contact's first body."""
-    if model.pyramidal != 0:
+    if has_pyramids(model):
         return pyramid_gradient(work.contacts[slot], work.tangents[slot])
     return cone_gradient(work.contacts[slot], model.impedance_ratio)
 
 
 @wp.func
 def contact_hessian(model: Model, work: Workspace, slot: int) -> Symmetric:
-    if model.pyramidal != 0:
+    if has_pyramids(model):
         return pyramid_hessian(work.contacts[slot], work.tangents[slot], work.contacts[slot].error)
     return cone_hessian(work.contacts[slot], model.impedance_ratio)
 
@@ -29,14 +42,14 @@ def contact_hessian(model: Model, work: Workspace, slot: int) -> Symmetric:
 @wp.func
 def contact_derivatives(model: Model, work: Workspace, slot: int, step: Real) -> tuple[Real, Real]:
     """The cost's slope and curvature along `error_step`, after `step` of it."""
-    if model.pyramidal != 0:
+    if has_pyramids(model):
         return pyramid_derivatives(work.contacts[slot], work.tangents[slot], step)
     return cone_derivatives(work.contacts[slot], model.impedance_ratio, step)
 
 
 @wp.func
 def point_on_other(work: Workspace, body: int, other: int, point: Vec3) -> Vec3:
-    return point + (work.frame[body].pos - work.frame[other].pos)
+    return point + (work.origin[body] - work.origin[other])
 
 
 @wp.func
@@ -46,7 +59,7 @@ def relative_motion(work: Workspace, slot: int) -> Vec3:
     other = work.contacts[slot].other
     point = work.contacts[slot].point
     motion = motion_at(work.motion[body], point).linear
-    if other >= 0:
+    if can_move(other):
         motion = motion - motion_at(work.motion[other], point_on_other(work, body, other, point)).linear
     return motion
 
@@ -57,5 +70,5 @@ def add_contact_load(work: Workspace, slot: int, force: Vec3) -> None:
     other = work.contacts[slot].other
     point = work.contacts[slot].point
     work.load[body] = work.load[body] + force_from(force, point)
-    if other >= 0:
+    if can_move(other):
         work.load[other] = work.load[other] + force_from(force * -1.0, point_on_other(work, body, other, point))

@@ -9,7 +9,7 @@ import warp as wp
 
 from .algebra import add, mul, zero3, zero6
 from .articulated import eliminate_again, spread
-from .contact_cost import add_contact_load, contact_hessian, relative_motion
+from .contact_cost import add_contact_load, can_move, contact_hessian, relative_motion
 from .data import Conjugate, Span, Workspace
 from .joints import along_dof
 from .lanes import Real, any_positive, if_less, if_positive, larger, real
@@ -24,7 +24,7 @@ REDUCTION = 1e-6  # of the squared residual
 def coupled_lanes(work: Workspace, contacts: Span) -> Real:
     coupled = real(0.0)
     for slot in range(contacts.first, contacts.end):
-        if work.contacts[slot].other >= 0:
+        if can_move(work.contacts[slot].other):
             coupled = if_positive(work.contacts[slot].weight, real(1.0), coupled)
     return coupled
 
@@ -74,7 +74,7 @@ def next_search(model: Model, tree: Tree, work: Workspace, contacts: Span, kept:
     for index in range(tree.first_body, tree.end_body):
         work.load[index] = zero6()
     for slot in range(contacts.first, contacts.end):
-        if work.contacts[slot].other >= 0:
+        if can_move(work.contacts[slot].other):
             motion = relative_motion(work, slot) + work.contacts[slot].error_step * kept
             work.contacts[slot].error_step = motion
             add_contact_load(work, slot, contact_hessian(model, work, slot) * motion)

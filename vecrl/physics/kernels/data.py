@@ -12,7 +12,6 @@ Table = wp.array[Real]
 
 @wp.struct
 class Frame:
-    pos: Vec3
     quat: Quat
     rotation: Mat3
     velocity: Spatial
@@ -103,7 +102,7 @@ class Conjugate:
 
 @wp.struct
 class Lists:
-    """Scratch space whose length depends on what can touch."""
+    """Scratch space whose length depends on what can touch. The launch is handed those that are not local."""
 
     contacts: wp.array[Contact]
     tangents: wp.array[Vec3]  # of each contact, if cones are pyramids
@@ -113,10 +112,11 @@ class Lists:
 
 
 @wp.struct
-class Workspace:
-    """Local arrays of the kernel. Nothing in them outlives a physics step."""
+class WorkArrays:
+    """Nothing in them outlives a physics step, and some share their memory: see `workspace`."""
 
     # Per body.
+    origin: wp.array[Vec3]
     frame: wp.array[Frame]
     offset: wp.array[Vec3]  # from the parent's origin
     inertia: wp.array[RigidInertia]
@@ -143,6 +143,10 @@ class Workspace:
     touches: wp.array[Touch]
     corners: wp.array[wp.vec4]
     conjugate: wp.array[Conjugate]
+    long_contacts: wp.array[Contact]  # takes the place of `contacts`, if that is short and runs full
+
+
+Workspace = wp.ref[WorkArrays]
 
 
 @wp.func

@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from .collide.terrain_queries import cell_under, crossing, depth_inside, face_of, in_cells
-from .tables import Terrain
+from .tables import Terrain, TerrainTables
 
 NONE = -1e30
 INSIDE_THE_RIM = 1e-3  # cells
@@ -28,28 +28,37 @@ def terrain_height(terrain: Terrain, point: wp.vec3, from_above: bool) -> float:
     return best
 
 
+@wp.func
+def ground_height(terrain: Terrain, floors: wp.array[wp.vec3], point: wp.vec3, from_above: bool) -> float:
+    """A floor is its slope along x and y, and its height at the origin."""
+    height = float(NONE)
+    for floor in range(floors.shape[0]):
+        height = wp.max(height, wp.dot(floors[floor], wp.vec3(point[0], point[1], 1.0)))
+    if terrain.faces.shape[0] > 0:
+        at = in_cells(terrain, point)
+        if floors.shape[0] == 0:  # a scan that reaches over the edge sees the edge go on
+            at[0] = wp.clamp(at[0], 1.0 + INSIDE_THE_RIM, terrain.footprint[0] - INSIDE_THE_RIM)
+            at[1] = wp.clamp(at[1], 1.0 + INSIDE_THE_RIM, terrain.footprint[1] - INSIDE_THE_RIM)
+        height = wp.max(height, terrain_height(terrain, at, from_above))
+        if height == NONE:
+            height = terrain.lowest
+    return height
+
+
 def make_kernel(module: Any) -> Any:
-    @wp.kernel(module=module)
+    @wp.kernel(module=module, enable_backward=False)
     def find_heights(
-        terrain: Terrain, floors: wp.array[wp.vec3], points: wp.array2d[float], heights: wp.array[float]
+        terrains: wp.array[TerrainTables],
+        floors: wp.array[wp.vec3],
+        points: wp.array2d[float],
+        heights: wp.array[float],
     ) -> None:
-        """A floor is its slope along x and y, and its height at the origin."""
         index = wp.tid()
         from_above = points.shape[1] == 2
         point = wp.vec3(points[index, 0], points[index, 1], 0.0)
         if not from_above:
             point[2] = points[index, 2]
-        height = float(NONE)
-        for floor in range(floors.shape[0]):
-            height = wp.max(height, wp.dot(floors[floor], wp.vec3(point[0], point[1], 1.0)))
-        if terrain.faces.shape[0] > 0:
-            at = in_cells(terrain, point)
-            if floors.shape[0] == 0:  # a scan that reaches over the edge sees the edge go on
-                at[0] = wp.clamp(at[0], 1.0 + INSIDE_THE_RIM, terrain.footprint[0] - INSIDE_THE_RIM)
-                at[1] = wp.clamp(at[1], 1.0 + INSIDE_THE_RIM, terrain.footprint[1] - INSIDE_THE_RIM)
-            height = wp.max(height, terrain_height(terrain, at, from_above))
-            if height == NONE:
-                height = terrain.lowest
+        height = ground_height(terrains[0], floors, point, from_above)
         heights[index] = height + 0.0 * (point[0] + point[1] + point[2])  # NaN in, NaN out
 
     return find_heights

@@ -2,13 +2,15 @@
 
 import warp as wp
 
+from vecrl.physics.records import LATE_DAMPING
+
 from .algebra import add, mul, sub, zero3
 from .articulated import eliminate, spread
 from .constrain import drive_force, drive_headroom
 from .contact_cost import contact_gradient
 from .data import Table, Workspace, read3, read_quat, write
 from .kinematics import has_ball_joint
-from .lanes import any_positive, at_least, if_positive, real
+from .lanes import any_positive, at_least, compiled_with, if_positive, real
 from .quaternions import compose, from_rotation_vector, to_rotation_vector, turned
 from .tables import Model, Tree
 
@@ -18,7 +20,7 @@ def integrate(model: Model, table: Table, work: Workspace) -> None:
     row = model.row
     for dof in range(model.forest.end_dof):
         write(table, row.warm_start + dof, work.acceleration[dof])
-    if model.joint_damping.after_solve > 0.0:
+    if compiled_with(LATE_DAMPING) and model.joint_damping.after_solve > 0.0:
         damp_after_solve(model, table, work)
     for dof in range(model.forest.end_dof):
         write(table, row.dof_vel + dof, table[row.dof_vel + dof] + work.acceleration[dof] * model.dt)

@@ -2,10 +2,12 @@
 
 import warp as wp
 
+from vecrl.physics.records import BALL_JOINTS
+
 from .algebra import Spatial, Vec3, add, mul, splat, zero3, zero6
 from .data import Frame, Table, Workspace, read3, read_quat
 from .joints import add_dof_motion
-from .lanes import Real, real
+from .lanes import Real, compiled_with, real
 from .quaternions import Quat, compose, from_rotation_vector, half_angle_sin_cos, splat_quat, to_matrix
 from .spatial import motion_at
 from .tables import Model, Tree
@@ -18,8 +20,8 @@ def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspa
         row = model.row.dof_vel + tree.first_dof
         velocity = Spatial(read3(table, row + 3), read3(table, row))
     quat = read_quat(table, model.row.root_quat + 4 * index)
-    root = Frame(read3(table, model.row.root_pos + 3 * index), quat, to_matrix(quat), velocity)
-    place_root(model, tree, work, root)
+    origin = read3(table, model.row.root_pos + 3 * index)
+    place_root(model, tree, work, origin, Frame(quat, to_matrix(quat), velocity))
     for body in range(tree.first_body + 1, tree.end_body):
         position = model.row.dof_pos + model.bodies[body].first_dof
         speed = model.row.dof_vel + model.bodies[body].first_dof
@@ -33,7 +35,7 @@ def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspa
 def reference_kinematics(model: Model, tree: Tree, work: Workspace) -> None:
     """The tree at rest, as its file draws it."""
     upright = splat_quat(wp.vec4(0.0, 0.0, 0.0, 1.0))
-    place_root(model, tree, work, Frame(zero3(), upright, to_matrix(upright), zero6()))
+    place_root(model, tree, work, zero3(), Frame(upright, to_matrix(upright), zero6()))
     for body in range(tree.first_body + 1, tree.end_body):
         dof = model.bodies[body].first_dof
         if has_ball_joint(model, body):
@@ -44,11 +46,12 @@ def reference_kinematics(model: Model, tree: Tree, work: Workspace) -> None:
 
 @wp.func
 def has_ball_joint(model: Model, body: int) -> bool:
-    return model.bodies[body].end_dof - model.bodies[body].first_dof == 3
+    return compiled_with(BALL_JOINTS) and model.bodies[body].end_dof - model.bodies[body].first_dof == 3
 
 
 @wp.func
-def place_root(model: Model, tree: Tree, work: Workspace, frame: Frame) -> None:
+def place_root(model: Model, tree: Tree, work: Workspace, origin: Vec3, frame: Frame) -> None:
+    work.origin[tree.first_body] = origin
     work.frame[tree.first_body] = frame
     for dof in range(tree.first_dof, tree.first_joint):
         work.axis[dof] = splat(model.dofs[dof].axis)
@@ -73,7 +76,8 @@ def place_on_axis(model: Model, work: Workspace, index: int, position: Real, spe
     work.axis[body.first_dof] = axis
     work.offset[index] = offset
     velocity = add_dof_motion(model, work, body.first_dof, motion_at(parent.velocity, offset), speed)
-    work.frame[index] = Frame(parent.pos + offset, quat, rotation, velocity)
+    work.origin[index] = work.origin[body.parent] + offset
+    work.frame[index] = Frame(quat, rotation, velocity)
 
 
 @wp.func
@@ -90,4 +94,5 @@ def place_on_ball(model: Model, work: Workspace, index: int, rotation_vector: Ve
     work.offset[index] = offset
     carried = motion_at(parent.velocity, offset)
     velocity = Spatial(carried.angular + rotation * spin, carried.linear)
-    work.frame[index] = Frame(parent.pos + offset, quat, rotation, velocity)
+    work.origin[index] = work.origin[body.parent] + offset
+    work.frame[index] = Frame(quat, rotation, velocity)

@@ -42,6 +42,7 @@ LANES_FUNCTION Real if_less(Real a, Real b, Real yes, Real no) { return {a.lanes
 LANES_FUNCTION bool any_less(Real a, Real b) { return LANES_ANY(a.lanes < b.lanes); }
 LANES_FUNCTION float in_lane(Real x, int lane) { return LANES_GET(x.lanes, lane); }
 LANES_FUNCTION Real with_lane(Real x, int lane, float value) { return {LANES_SET(x.lanes, lane, value)}; }
+LANES_FUNCTION bool compiled_with(int feature) { return (LANES_FEATURES & feature) != 0; }
 #ifndef __CUDACC__
 LANES_FUNCTION int claim(wp::array_t<int> cursor, int count) {
     return __atomic_fetch_add(cursor.data, count, __ATOMIC_RELAXED);
@@ -83,13 +84,22 @@ if_less = _builtin("if_less", Real, a=Real, b=Real, yes=Real, no=Real)  # per la
 any_less = _builtin("any_less", bool, a=Real, b=Real)  # whether a < b in some lane
 in_lane = _builtin("in_lane", float, x=Real, lane=int)
 claim = _builtin("claim", int, cursor=wp.array[int], count=int)  # Warp's own atomics are plain sums on a CPU
+compiled_with = _builtin("compiled_with", bool, feature=int)  # a constant, so what it rules out is dropped
 with_lane = _builtin("with_lane", Real, x=Real, lane=int, value=float)
+
+
+_CHOOSES_INLINING = WIDTH == 1 and "inline" in inspect.signature(wp.func).parameters  # not in Warp 1.17
+
+
+def inlined_func(function: Any) -> Any:
+    """Like `wp.func`, for one so long that CUDA would call it. The model and the work arrays would then be pointers
+    to anywhere, and a copy of the model would take local memory."""
+    return wp.func(function, inline=True) if _CHOOSES_INLINING else wp.func(function)
 
 
 def called_func(function: Any) -> Any:
     """Like `wp.func`, for a long search with several callers. Inlining each call makes CUDA slow to compile."""
-    can_choose = "inline" in inspect.signature(wp.func).parameters  # not in Warp 1.17
-    return wp.func(function, inline=False) if can_choose and WIDTH == 1 else wp.func(function)
+    return wp.func(function, inline=False) if _CHOOSES_INLINING else wp.func(function)
 
 
 @wp.func

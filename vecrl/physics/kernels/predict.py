@@ -11,7 +11,7 @@ from .algebra import add, inner, mul, sub
 from .articulated import accelerate, add_to_body, spread
 from .cone import cone_model
 from .constrain import acting_limit_weight, drive_force, drive_headroom
-from .contact_cost import relative_motion
+from .contact_cost import can_move, has_pyramids, relative_motion
 from .coupling import coupled_lanes
 from .data import Span, Table, Workspace
 from .lanes import Real, any_positive, clip, if_less, if_positive, magnitude, real
@@ -50,7 +50,7 @@ def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: S
                 break
         for slot in range(contacts.first, contacts.end):
             contact = work.contacts[slot]
-            if contact.other < 0:
+            if not can_move(contact.other):
                 load = force_from(contact.hessian * contact.error, contact.point)
                 add_to_body(work, contact.body, inertia_from(contact.hessian, contact.point), load)
         accelerate(model, tree, work)
@@ -64,7 +64,7 @@ def predictable_lanes(model: Model, table: Table, work: Workspace, contacts: Spa
     """Those with no contact that is very stiff, or that joins two moving bodies."""
     lanes = 1.0 - coupled_lanes(work, contacts)
     for slot in range(contacts.first, contacts.end):
-        stiffness = work.contacts[slot].weight * wp.where(model.pyramidal != 0, 4.0, model.impedance_ratio)
+        stiffness = work.contacts[slot].weight * wp.where(has_pyramids(model), 4.0, model.impedance_ratio)
         lanes = if_less(real(STIFFEST), stiffness * inverse_weight(model, table, work, slot), real(0.0), lanes)
     return lanes
 
@@ -118,10 +118,10 @@ def guess_contacts(model: Model, table: Table, work: Workspace, contacts: Span, 
     trust = wp.where(first, 1.0, wp.min(CONE_TRUST / model.impedance_ratio, 1.0))
     for slot in range(contacts.first, contacts.end):
         contact = work.contacts[slot]
-        if contact.other < 0:
+        if not can_move(contact.other):
             error = contact.error + relative_motion(work, slot)
             pull = contact.hessian * error
-            if model.pyramidal != 0:
+            if has_pyramids(model):
                 hessian = pyramid_hessian(contact, work.tangents[slot], error)
             else:
                 hessian = cone_model(contact, model.impedance_ratio, error, pull, trust)

@@ -20,7 +20,7 @@ def publish(model: Model, tree: Tree, tree_index: int, table: Table, work: Works
         frame = work.frame[link.body]
         offset = frame.rotation * link.pos
         velocity = motion_at(frame.velocity, offset)
-        write(table, row.body_pos + 3 * index, frame.pos + offset)
+        write(table, row.body_pos + 3 * index, work.origin[link.body] + offset)
         write(table, row.body_quat + 4 * index, compose(frame.quat, splat_quat(link.quat)))
         write(table, row.body_lin_vel + 3 * index, velocity.linear)
         write(table, row.body_ang_vel + 3 * index, velocity.angular)

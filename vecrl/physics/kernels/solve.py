@@ -2,14 +2,16 @@
 
 import warp as wp
 
+from vecrl.physics.records import CONTACTS, COUPLING
+
 from .algebra import add, inner, mul, zero6
 from .articulated import add_to_body, eliminate, spread
 from .constrain import joint_derivatives
-from .contact_cost import add_contact_load, contact_gradient, contact_hessian, relative_motion
+from .contact_cost import add_contact_load, can_move, contact_gradient, contact_hessian, relative_motion
 from .coupling import couple, coupled_lanes
 from .data import Span, Table, Workspace
 from .joints import along_dof
-from .lanes import Real, any_positive, if_less, real
+from .lanes import Real, any_positive, compiled_with, if_less, inlined_func, real
 from .line_search import line_search
 from .predict import predict, predictable_lanes
 from .spatial import force_from, inertia_from, momentum
@@ -21,19 +23,20 @@ TOLERANCE = 1e-8
 GRAVITY_SQUARED = 9.81**2
 
 
-@wp.func
-def solve(model: Model, table: Table, work: Workspace, between_trees: Span) -> None:
+@inlined_func
+def solve(model: Model, table: Table, work: Workspace) -> None:
     """Each tree is solved alone, except in lanes where trees touch. So one that is far away changes no bit."""
+    between_trees = span_of(work, model.trees.shape[0])
     everything = Span(0, between_trees.end)
     joined = coupled_lanes(work, between_trees)
     for dof in range(model.forest.end_dof):
         work.acceleration[dof] = table[model.row.warm_start + dof]
     for index in range(model.trees.shape[0]):
         tree = model.trees[index]
-        lanes = (1.0 - joined) * predictable_lanes(model, table, work, work.spans[index])
+        lanes = (1.0 - joined) * predictable_lanes(model, table, work, span_of(work, index))
         work.unsolved[index] = 1.0 - joined
         if tree.end_dof > tree.first_dof and any_positive(lanes):
-            solved = predict(model, tree, table, work, work.spans[index], lanes)
+            solved = predict(model, tree, table, work, span_of(work, index), lanes)
             work.unsolved[index] = work.unsolved[index] - solved
     bring_errors_up_to_date(model, work, everything)
     needs_forces = bool(True)
@@ -43,13 +46,20 @@ def solve(model: Model, table: Table, work: Workspace, between_trees: Span) -> N
         lanes = joined
         if index < model.trees.shape[0]:
             tree = model.trees[index]
-            contacts = work.spans[index]
+            contacts = span_of(work, index)
             lanes = work.unsolved[index]
         if tree.end_dof > tree.first_dof and any_positive(lanes):
             if needs_forces:
                 bring_forces_up_to_date(model, work)
                 needs_forces = False
             minimise(model, tree, table, work, contacts, lanes)
+
+
+@wp.func
+def span_of(work: Workspace, tree: int) -> Span:
+    if compiled_with(CONTACTS):
+        return work.spans[tree]
+    return Span(0, 0)
 
 
 @wp.func
@@ -83,7 +93,7 @@ def minimise(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
             if not any_positive(live):
                 break
         newton_direction(model, tree, work, contacts)
-        if any_positive(live * coupled):
+        if compiled_with(COUPLING) and any_positive(live * coupled):
             couple(model, tree, work, contacts, live * coupled, scale * (0.1 * TOLERANCE))
         descent = real(0.0)
         for dof in range(tree.first_dof, tree.end_dof):
@@ -130,7 +140,7 @@ def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
 def newton_direction(model: Model, tree: Tree, work: Workspace, contacts: Span) -> None:
     """Fills `direction` and `motion`, leaving out the Hessians of contacts between two moving bodies."""
     for slot in range(contacts.first, contacts.end):
-        if work.contacts[slot].other < 0:
+        if not can_move(work.contacts[slot].other):
             hessian = inertia_from(contact_hessian(model, work, slot), work.contacts[slot].point)
             add_to_body(work, work.contacts[slot].body, hessian, zero6())
     eliminate(model, tree, work)

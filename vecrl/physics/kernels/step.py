@@ -4,25 +4,24 @@ from typing import Any
 
 import warp as wp
 
-from vecrl.physics.records import PLANE
+from vecrl.physics.records import BALL_JOINTS, CONTACTS, PLANE
 
 from . import WIDTH
-from .algebra import Spatial, SpatialMatrix, Vec3
 from .collide.bodies import collide_bodies
 from .collide.contacts import Tally, keep_touches, limit_ball_joints
 from .collide.plane import touch_plane
 from .collide.terrain import touch_terrain
 from .constrain import constrain
-from .data import Conjugate, Contact, Frame, JointTerms, Kink, Lists, Pivot, Span, Table, Touch, Workspace
+from .data import Lists, Span, Table, Workspace
 from .inertia import inertia
 from .integrate import average_forces, integrate
 from .kinematics import kinematics
-from .lanes import Real, any_positive, at_least, claim, if_positive, real
+from .lanes import Real, any_positive, at_least, claim, compiled_with, if_positive, inlined_func, real
 from .publish import publish
 from .solve import solve
-from .spatial import RigidInertia
-from .tables import Model, Tree
+from .tables import Model, ModelTables, Tree
 from .weigh import weigh
+from .workspace import lay_out, share_of
 
 Blocks = wp.array2d[Real]
 Cursor = wp.array[int]  # the next block that no CPU thread has claimed
@@ -59,11 +58,10 @@ def serve_requests(model: Model, table: Table, work: Workspace) -> None:
 
 def make_kernel(module: Any, variant: Any) -> Any:
     """Only a `compiler.Variant` is compiled in: one kernel serves every scene that fits it."""
-    bodies, dofs, has_terrain, has_body_pairs = variant.bodies, variant.dofs, variant.terrain, variant.body_pairs
-    has_local_lists = variant.local_lists is not None
-    contacts, tangents, touches, corners, conjugate = variant.local_lists or [1] * 5
+    has_terrain, has_body_pairs, has_local_lists = variant.terrain, variant.body_pairs, variant.local_lists is not None
+    local_reals, arrays_in = lay_out(variant)
 
-    @wp.func
+    @inlined_func
     def collide(model: Model, tree: Tree, table: Table, work: Workspace, before: Tally) -> Tally:
         tally = Tally(before.slots, before.touching)
         for index in range(tree.first_ground_pair, tree.end_ground_pair):
@@ -79,7 +77,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
             tally = collide_bodies(model, tree, table, work, tally)
         return tally
 
-    @wp.func
+    @inlined_func
     def physics_step(model: Model, table: Table, work: Workspace, earlier_steps: int) -> None:
         trees = model.trees.shape[0]
         for index in range(trees):
@@ -91,18 +89,19 @@ def make_kernel(module: Any, variant: Any) -> Any:
             tree = model.forest
             if index < trees:
                 tree = model.trees[index]
-                if model.ball_limits > 0:
+                if compiled_with(BALL_JOINTS) and model.ball_limits > 0:
                     tally = limit_ball_joints(model, tree, table, work, tally)
-            tally = collide(model, tree, table, work, tally)
+            if compiled_with(CONTACTS):
+                tally = collide(model, tree, table, work, tally)
             work.spans[index] = Span(first, tally.slots)
         constrain(model, model.forest, table, work)
-        solve(model, table, work, work.spans[trees])
+        solve(model, table, work)
         average_forces(model, table, work, tally.slots, earlier_steps)
         integrate(model, table, work)
         dropped = at_least(tally.touching - float(model.max_contacts), 0.0)
         table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
 
-    @wp.func
+    @inlined_func
     def run_block(model: Model, table: Table, work: Workspace, steps: Steps) -> None:
         serve_requests(model, table, work)
         for step in range(steps.count + 1):
@@ -113,33 +112,10 @@ def make_kernel(module: Any, variant: Any) -> Any:
         for index in range(model.trees.shape[0]):
             publish(model, model.trees[index], index, table, work)
 
-    @wp.func
+    @inlined_func
     def run_blocks(model: Model, blocks: Blocks, lists: Lists, cursor: Cursor, first: int, steps: Steps) -> None:
-        work = Workspace(
-            frame=wp.zeros(shape=bodies, dtype=Frame),
-            offset=wp.zeros(shape=bodies, dtype=Vec3),
-            inertia=wp.zeros(shape=bodies, dtype=RigidInertia),
-            force=wp.zeros(shape=bodies, dtype=Spatial),
-            motion=wp.zeros(shape=bodies, dtype=Spatial),
-            load=wp.zeros(shape=bodies, dtype=Spatial),
-            articulated=wp.zeros(shape=bodies, dtype=SpatialMatrix),
-            is_added_to=wp.zeros(shape=bodies, dtype=int),
-            axis=wp.zeros(shape=dofs, dtype=Vec3),
-            terms=wp.zeros(shape=dofs, dtype=JointTerms),
-            pivot=wp.zeros(shape=dofs, dtype=Pivot),
-            acceleration=wp.zeros(shape=dofs, dtype=Real),
-            gradient=wp.zeros(shape=dofs, dtype=Real),
-            curvature=wp.zeros(shape=dofs, dtype=Real),
-            direction=wp.zeros(shape=dofs, dtype=Real),
-            kinks=wp.zeros(shape=dofs, dtype=Kink),
-            spans=wp.zeros(shape=wp.static(bodies + 1), dtype=Span),
-            unsolved=wp.zeros(shape=bodies, dtype=Real),
-            contacts=lists.contacts,
-            tangents=lists.tangents,
-            touches=lists.touches,
-            corners=lists.corners,
-            conjugate=lists.conjugate,
-        )
+        memory = wp.zeros(shape=local_reals, dtype=Real)
+        work = arrays_in(memory, lists)
         if wp.static(has_local_lists):
             run_block(model, blocks[first], work, steps)
         else:
@@ -150,20 +126,16 @@ def make_kernel(module: Any, variant: Any) -> Any:
                         run_block(model, blocks[block], work, steps)
                 start = claim(cursor, BLOCKS_PER_CLAIM)
 
-    @wp.kernel(module=module)
-    def step_blocks(model: Model, blocks: Blocks, lists: Lists, cursor: Cursor, steps: Steps) -> None:
+    @wp.kernel(module=module, enable_backward=False)
+    def step_blocks(model: ModelTables, blocks: Blocks, lists: Lists, cursor: Cursor, steps: Steps) -> None:
         """A CUDA thread runs one block. A CPU thread claims blocks until none is left, with one workspace for all."""
         block = wp.tid()
         if wp.static(has_local_lists):
             if has_work(model, blocks[block], steps):
-                local = Lists(
-                    contacts=wp.zeros(shape=contacts, dtype=Contact),
-                    tangents=wp.zeros(shape=tangents, dtype=Vec3),
-                    touches=wp.zeros(shape=touches, dtype=Touch),
-                    corners=wp.zeros(shape=corners, dtype=wp.vec4),
-                    conjugate=wp.zeros(shape=conjugate, dtype=Conjugate),
-                )
-                run_blocks(model, blocks, local, cursor, block, steps)
+                own = Lists()
+                own.contacts = share_of(lists.contacts, block, blocks.shape[0])
+                own.tangents = share_of(lists.tangents, block, blocks.shape[0])
+                run_blocks(model, blocks, own, cursor, block, steps)
         else:
             run_blocks(model, blocks, lists, cursor, block, steps)
 

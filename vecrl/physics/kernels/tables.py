@@ -147,7 +147,7 @@ class Ridge:
 
 
 @wp.struct
-class Terrain:
+class TerrainTables:
     """Lengths are in cells from `origin`. Cell (i, j) has the entries from starts[i size[1] + j] to the next start."""
 
     origin: wp.vec3
@@ -176,7 +176,7 @@ class DampingSteps:
 
 
 @wp.struct
-class Model:
+class ModelTables:
     trees: wp.array[Tree]
     forest: Tree
     bodies: wp.array[Body]
@@ -187,7 +187,7 @@ class Model:
     vertices: wp.array[wp.vec3]
     pairs: wp.array[Pair]
     body_pairs: wp.array[BodyPair]
-    terrain: Terrain
+    terrains: wp.array[TerrainTables]  # always one; a call can point here, and not to a kernel's argument
     initial_state: wp.array[float]
     row: Rows
     dt: float
@@ -197,3 +197,8 @@ class Model:
     impedance_ratio: float
     joint_damping: DampingSteps
     drive_damping: DampingSteps
+
+
+# A copy of these at each call would triple the time that CUDA takes to compile.
+Model = wp.ref[ModelTables]
+Terrain = wp.ref[TerrainTables]

@@ -7,7 +7,7 @@ from vecrl.physics.records import CAPSULE, FIRST_SAMPLE, FLAT_TOUCHES, HULL, SPH
 from .. import WIDTH
 from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, sub, unit_or, vector_in_lane, zero3
 from ..data import Table, Workspace
-from ..lanes import any_less, in_lane, larger, real, sign_of
+from ..lanes import any_less, in_lane, inlined_func, larger, real, sign_of
 from ..tables import Bound, Model, Pair, Shape, Tree
 from .contacts import Tally, keep_touches
 from .manifold import corner_at, find_manifold
@@ -19,7 +19,7 @@ from .shapes import axes_of, extent
 DIRECTIONS = 16
 
 
-@wp.func
+@inlined_func
 def collide_bodies(model: Model, tree: Tree, table: Table, work: Workspace, before: Tally) -> Tally:
     tally = Tally(before.slots, before.touching)
     for index in range(tree.first_body_pair, tree.end_body_pair):
@@ -38,7 +38,7 @@ def collide_bodies(model: Model, tree: Tree, table: Table, work: Workspace, befo
 def segment_of(work: Workspace, body: int, bound: Bound, origin: int) -> Segment:
     """From the origin of another body, or of the same."""
     rotation = work.frame[body].rotation
-    return Segment(work.frame[body].pos - work.frame[origin].pos + rotation * bound.pos, rotation * bound.half)
+    return Segment(work.origin[body] - work.origin[origin] + rotation * bound.pos, rotation * bound.half)
 
 
 @wp.func
@@ -55,7 +55,7 @@ def are_near(work: Workspace, first: int, first_bound: Bound, second: int, secon
     return any_less(inner(on_a - on_b, on_a - on_b), real(radii * radii))
 
 
-@wp.func
+@inlined_func
 def touch_shapes(model: Model, work: Workspace, pair: Pair) -> int:
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
@@ -67,7 +67,7 @@ def touch_shapes(model: Model, work: Workspace, pair: Pair) -> int:
         return touch_rounded(work, a, b, first.size[0], second.size[0])
 
     centre = work.frame[body].rotation * first.pos
-    other_centre = work.frame[other].pos - work.frame[body].pos + work.frame[other].rotation * second.pos
+    other_centre = work.origin[other] - work.origin[body] + work.frame[other].rotation * second.pos
     other_axes = axes_of(second, work.frame[other].rotation)
     if first.kind == SPHERE and second.kind != HULL:
         return touch_sphere(work, centre, first.size[0], second, other_centre, other_axes)

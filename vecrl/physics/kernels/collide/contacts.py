@@ -4,8 +4,9 @@ import warp as wp
 
 from vecrl.physics.records import CAPSULE, GEOMETRIC, PLANE, PRODUCT, SMALLER
 
+from .. import WIDTH
 from ..algebra import across, add, cross3, length3, mul, pick, splat, sub, unit_or, zero3
-from ..contact_cost import point_on_other
+from ..contact_cost import can_move, has_pyramids, point_on_other
 from ..data import Contact, Table, Workspace, read3
 from ..lanes import (
     Real,
@@ -54,7 +55,7 @@ def keep_touches(model: Model, table: Table, work: Workspace, pair: Pair, count:
             contact = between(work, first, second, contact)
             slot = tally.slots
             tally = keep(model, work, contact, pair.softness, pair.frictionless, gap, inverse_weight, tally)
-            if model.pyramidal != 0 and first.kind == CAPSULE and second.kind == PLANE and tally.slots > slot:
+            if has_pyramids(model) and first.kind == CAPSULE and second.kind == PLANE and tally.slots > slot:
                 # As in MuJoCo, a capsule on a plane has its pyramid along its own length.
                 body = first.body
                 axis = work.frame[body].rotation * first.axes[2]
@@ -118,13 +119,13 @@ def keep(
     body = contact.body
     other = contact.other
     velocity = motion_at(work.frame[body].velocity, contact.point).linear
-    if other >= 0:
+    if can_move(other):
         velocity = (
             velocity - motion_at(work.frame[other].velocity, point_on_other(work, body, other, contact.point)).linear
         )
     weight, push = soften(softness, kept_gap, inverse_weight)
     contact.error = velocity * softness.damping - contact.normal * push
-    if model.pyramidal == 0:
+    if not has_pyramids(model):
         contact.sliding_weight = weight / (1.0 + contact.friction * contact.friction * (1.0 / model.impedance_ratio))
     else:
         y = splat(wp.vec3(0.0, 1.0, 0.0))
@@ -136,8 +137,19 @@ def keep(
         else:
             weight = weight * model.impedance_ratio / (2.0 * mu * mu * (1.0 + mu * mu))
     contact.weight = weight
+    if wp.static(WIDTH == 1):
+        make_room(work, tally.slots)
     work.contacts[tally.slots] = contact
     return Tally(tally.slots + 1, touching)
+
+
+@wp.func
+def make_room(work: Workspace, slot: int) -> None:
+    """A CUDA thread has local memory for the few contacts that are usual. With more, all move to global memory."""
+    if slot == work.contacts.shape[0]:
+        for index in range(slot):
+            work.long_contacts[index] = work.contacts[index]
+        work.contacts = work.long_contacts
 
 
 @wp.func

@@ -2,11 +2,11 @@
 
 import warp as wp
 
-from vecrl.physics.records import FIRST_SAMPLE, FLAT_TOUCHES, HULL
+from vecrl.physics.records import FIRST_SAMPLE, FLAT_TOUCHES, HULL, HULLS
 
 from ..algebra import add, inner, mul, splat, sub, transposed
 from ..data import Touch, Workspace
-from ..lanes import any_less, real
+from ..lanes import any_less, compiled_with, real
 from ..tables import Model, Pair
 from .samples import reduce_samples
 from .shapes import axes_of, find_lowest_points
@@ -19,12 +19,12 @@ def touch_plane(model: Model, work: Workspace, pair: Pair) -> int:
     body = shape.body
     up = splat(plane.axes[2])
     centre = work.frame[body].rotation * shape.pos
-    height = inner(work.frame[body].pos - splat(plane.pos), up) + inner(centre, up)
+    height = inner(work.origin[body] - splat(plane.pos), up) + inner(centre, up)
     if not any_less(height, real(shape.reach + pair.margin)):
         return 0
 
     axes = axes_of(shape, work.frame[body].rotation)
-    if shape.kind == HULL:
+    if compiled_with(HULLS) and shape.kind == HULL:
         local_up = transposed(axes) * up
         end = int(FIRST_SAMPLE)
         for index in range(shape.first_vertex, shape.end_vertex):

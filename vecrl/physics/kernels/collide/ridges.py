@@ -5,7 +5,7 @@ import warp as wp
 from vecrl.physics.records import BOX
 
 from ..data import Workspace
-from ..tables import Model, Ridge, Terrain
+from ..tables import Ridge, Terrain
 from .manifold import corner_at, find_manifold
 from .samples import LaneSamples, add_sample
 from .separation import Separation, Solid, deepest_corner, rounding, separate
@@ -18,13 +18,21 @@ OUTWARD_PREFERENCE = 3.0  # the way out over a ridge is taken unless another is 
 INWARDS = -0.3  # a cosine with that way, below which a shape would leave through the ground
 OUTWARDS = 0.995  # a cosine
 
+Vertices = wp.array[wp.vec3]
+
 
 @wp.func
 def sample_ridges(
-    model: Model, work: Workspace, solid: Solid, centre: wp.vec3, box: wp.vec3, margin: float, before: LaneSamples
+    terrain: Terrain,
+    vertices: Vertices,
+    work: Workspace,
+    solid: Solid,
+    centre: wp.vec3,
+    box: wp.vec3,
+    margin: float,
+    before: LaneSamples,
 ) -> LaneSamples:
     """`centre` and the half extents `box` are in cells."""
-    terrain = model.terrain
     samples = wp.copy(before)
     cells = cells_around(terrain, centre, box[0], box[1])
     for i in range(cells.first[0], cells.last[0] + 1):
@@ -38,21 +46,27 @@ def sample_ridges(
                 is_first = i == wp.max(cells.first[0], int(low[0])) and j == wp.max(cells.first[1], int(low[1]))
                 clear = wp.max(low - centre, centre - wp.max(ridge.start, ridge.end)) - box
                 if is_first and wp.max(clear) <= 0.0:
-                    samples = sample_ridge(model, work, solid, centre, ridge, margin, samples)
+                    samples = sample_ridge(terrain, vertices, work, solid, centre, ridge, margin, samples)
     return samples
 
 
 @wp.func
 def sample_ridge(
-    model: Model, work: Workspace, solid: Solid, centre: wp.vec3, ridge: Ridge, margin: float, before: LaneSamples
+    terrain: Terrain,
+    vertices: Vertices,
+    work: Workspace,
+    solid: Solid,
+    centre: wp.vec3,
+    ridge: Ridge,
+    margin: float,
+    before: LaneSamples,
 ) -> LaneSamples:
-    terrain = model.terrain
     samples = wp.copy(before)
     fin = fin_under(terrain, ridge, centre, solid)
-    apart = separate_from_fin(model.vertices, solid, fin, margin)
+    apart = separate_from_fin(vertices, solid, fin, margin)
     if not apart.gap < rounding(solid) + margin:
         return samples
-    found = find_manifold(model.vertices, work.corners, solid, fin, apart.normal, margin)
+    found = find_manifold(vertices, work.corners, solid, fin, apart.normal, margin)
     for index in range(found.first, found.first + found.count):
         point = corner_at(work.corners, index)
         gap = work.corners[index][3]
@@ -90,7 +104,7 @@ def fin_under(terrain: Terrain, ridge: Ridge, centre: wp.vec3, solid: Solid) -> 
 
 
 @wp.func
-def separate_from_fin(vertices: wp.array[wp.vec3], solid: Solid, fin: Solid, margin: float) -> Separation:
+def separate_from_fin(vertices: Vertices, solid: Solid, fin: Solid, margin: float) -> Separation:
     """Searches from the ridge's outward direction, and then from the best of the shape's axes and the ridge's own."""
     radius = rounding(solid)
     # Most ridges near a limb are ruled out by the direction across both.

@@ -19,7 +19,7 @@ from vecrl.physics.records import (
 from .. import WIDTH
 from ..algebra import Mat3, Vec3, add, mul, sub, vector_in_lane
 from ..data import Workspace
-from ..lanes import Real, any_less, if_less, in_lane, real, with_lane
+from ..lanes import Real, any_less, if_less, in_lane, inlined_func, real, with_lane
 from ..tables import Model, Pair, Shape, Terrain
 from .bodies import solid_of
 from .ridges import sample_ridges
@@ -41,13 +41,13 @@ class Placed:
     ceiling: Real  # no terrain near it is higher; far below in a lane that cannot touch
 
 
-@wp.func
+@inlined_func
 def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     shape = model.shapes[pair.first]
     body = shape.body
-    origin = work.frame[body].pos
+    origin = work.origin[body]
     centre = work.frame[body].rotation * shape.pos
-    ceiling = ceiling_near(model.terrain, origin + centre, shape.reach + pair.margin) + pair.margin
+    ceiling = ceiling_near(model.terrains[0], origin + centre, shape.reach + pair.margin) + pair.margin
     if not any_less(origin.z + centre.z - shape.reach, ceiling):
         return 0
     axes = axes_of(shape, work.frame[body].rotation)
@@ -57,8 +57,10 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
         for lane in range(WIDTH):
             if in_lane(ceiling, lane) > -FAR:
                 solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
-                at = in_cells(model.terrain, vector_in_lane(origin + centre, lane))
-                if not may_touch(model.terrain, model.vertices, solid, at, vector_in_lane(extents, lane), pair.margin):
+                at = in_cells(model.terrains[0], vector_in_lane(origin + centre, lane))
+                if not may_touch(
+                    model.terrains[0], model.vertices, solid, at, vector_in_lane(extents, lane), pair.margin
+                ):
                     ceiling = with_lane(ceiling, lane, -FAR)
     if not any_less(real(-FAR), ceiling):
         return 0
@@ -74,12 +76,12 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     for lane in range(WIDTH):
         if in_lane(ceiling, lane) > -FAR:
             solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
-            at = in_cells(model.terrain, vector_in_lane(origin + centre, lane))
-            box = (vector_in_lane(extents, lane) + wp.vec3(pair.margin)) * model.terrain.scale
+            at = in_cells(model.terrains[0], vector_in_lane(origin + centre, lane))
+            box = (vector_in_lane(extents, lane) + wp.vec3(pair.margin)) * model.terrains[0].scale
             samples = LaneSamples(lane, first_free, 0, end)
             if shape.kind == CYLINDER:
-                samples = sample_rims(model.terrain, work, solid, at, box, pair.margin, samples)
-            end = sample_ridges(model, work, solid, at, box, pair.margin, samples).end
+                samples = sample_rims(model.terrains[0], work, solid, at, box, pair.margin, samples)
+            end = sample_ridges(model.terrains[0], model.vertices, work, solid, at, box, pair.margin, samples).end
     touches = wp.where(shape.kind == HULL, 0, corners)
     return reduce_samples(work, end, axes, shape.reach, pair.margin, UNEVEN_TOUCHES, touches)
 
@@ -103,7 +105,7 @@ def touch_with_corners(model: Model, work: Workspace, shape: Shape, placed: Plac
             )
         elif shape.kind == HULL:
             corner = model.vertices[shape.first_vertex + index]
-        end = probe(model.terrain, work, placed, placed.centre + placed.axes * corner, radius, margin, most, end)
+        end = probe(model.terrains[0], work, placed, placed.centre + placed.axes * corner, radius, margin, most, end)
     return end
 
 
