@@ -1,3 +1,4 @@
+import functools
 import json
 import runpy
 import subprocess
@@ -9,7 +10,7 @@ import onnxruntime
 import pytest
 import torch
 
-from tests.helpers import ROOT, write_task
+from tests.helpers import ROOT, needs_gpu, write_task
 from vecrl.config.settings import TrainSettings
 from vecrl.deploy import export
 from vecrl.deploy.network import to_onnx
@@ -145,3 +146,25 @@ def test_what_only_a_large_action_or_a_zero_command_shows_is_found(cli):
         base="Quadruped",
     )
     assert exported(cli, task)[0]["user_defined"] == ["the observation 'clock'", "what actions do (pre_physics_step)"]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=needs_gpu, id="cuda")])
+def test_a_convolution_and_an_lstm_export_whatever_the_precision_of_the_device(cli, request, device):
+    task = write_task(
+        "def create_learner_network(self, role, inputs, outputs, columns):\n"
+        "    nn = torch.nn\n"
+        "    class Lstm(nn.LSTM):\n"
+        "        def forward(self, x):\n"
+        "            return 50 * super().forward(x)[0][:, -1]\n"
+        "    wide = nn.Linear(inputs, 256), nn.Unflatten(1, (32, 8)), nn.Conv1d(32, 4, 1)\n"
+        "    return nn.Sequential(*wide, Lstm(8, 32, batch_first=True), nn.Linear(32, outputs))",
+        base="Cartpole",
+    )
+    cli("train", "--task", task, *TINY, "--sim_device", device)
+    matmul = torch.backends.cuda.matmul
+    request.addfinalizer(functools.partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
+    matmul.fp32_precision = "tf32"
+    play = ("play", "--task", task, "--num_envs", 2, "play.episode_length=2", "--sim_device", device)
+    assert "reproduces the policy" in cli(*play, "--export", "out").out
+    precisions = matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
+    assert [each.fp32_precision for each in precisions] == ["tf32"] * 3

@@ -38,7 +38,8 @@ def check_destination(folder: Path) -> None:
 def export(task: VecTask, networks: ActorCritic, folder: Path) -> tuple[dict[str, Any], float]:
     """`task` has no noise or randomisation, and is used up. Returns the manifest and the runner's largest error."""
     shaken = record(task, _shaker(task))
-    played = record(task, Policy(task, networks, task.device))
+    # A GPU may multiply in TF32, as cuDNN does unasked, which is too coarse to check anything against.
+    played = record(task, Policy(task, networks, torch.device("cpu")))
     manifest = describe(task, played, shaken, networks.memory_size)
     with tempfile.TemporaryDirectory() as name:
         draft = Path(name)
@@ -48,7 +49,7 @@ def export(task: VecTask, networks: ActorCritic, folder: Path) -> tuple[dict[str
         shutil.copyfile(runner.__file__, draft / "runner.py")
         try:
             error = runner.check(draft)
-        except ValueError as fault:
+        except Exception as fault:  # onnxruntime's have no base of their own
             raise RunError(f"The export failed its check, so nothing was written. {fault}") from None
         if not error <= runner.TOLERANCE:
             raise RunError(f"The exported controller differs from the policy by {error:.1e}, so nothing was written.")

@@ -111,12 +111,14 @@ def _gru(graph: _Graph, gru: torch.nn.GRUCell, x: str, state: str) -> None:
 def _traced(module: torch.nn.Module, size: int) -> Any:
     module, names = copy.deepcopy(module).cpu(), {"input_names": ["x"], "output_names": ["y"]}
     options: Any = names | {"dynamic_axes": {"x": {0: "robots"}, "y": {0: "robots"}}, "dynamo": False}
+    # The exporter keeps a recurrent module's first state as a constant, and only one row of it fits every batch.
+    rows = 1 if any(isinstance(part, torch.nn.RNNBase) for part in module.modules()) else 2
     for opset in IR_VERSIONS:
         file: Any = io.BytesIO()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # whether tracing was enough shows when the export is checked
-                torch.onnx.export(module, (torch.zeros(2, size),), file, opset_version=opset, **options)
+                torch.onnx.export(module, (torch.zeros(rows, size),), file, opset_version=opset, **options)
             return onnx.load_from_string(file.getvalue())
         except Exception as error:  # torch's exporter has many kinds
             reason = str(error).partition("\n")[0][:300]
