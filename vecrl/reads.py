@@ -1,7 +1,7 @@
 """Reads of tensors that make nobody wait, because the numbers are in the host's memory.
 
 A step or an update may look at its data only through these, and only where `reads_are_free`. That lets a CPU skip
-work, and lets `StepWatcher` tell such a look from one that would stall a GPU.
+work, and lets `WaitFinder` tell such a look from one that would stall a GPU.
 """
 
 import torch

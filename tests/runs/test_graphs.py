@@ -100,7 +100,9 @@ def test_a_replay_runs_none_of_the_tasks_python_and_torchs_own_generator_goes_on
         (lambda self: self.rew_buf.sum().item(), "test_graphs.py, line"),
         (lambda self: setattr(self, "count", self.count + 1), "self.count is a Python value"),
         (lambda self: torch.masked_select(self.rew_buf, self.reset_buf), "depends on the data"),
-        (lambda self: torch.repeat_interleave(self.progress_buf), "the capture failed"),
+        (lambda self: torch.repeat_interleave(self.progress_buf), "depends on the data"),
+        (lambda self: self.actions.clone().__setitem__((0, 1), 0.0), "test_graphs.py, line"),
+        (lambda self: torch.rand(3).to(self.device), "test_graphs.py, line"),
     ],
 )
 def test_a_task_that_cannot_be_replayed_is_told_why_once_and_goes_on(device, caplog, hook, reason):
@@ -108,6 +110,34 @@ def test_a_task_that_cannot_be_replayed_is_told_why_once_and_goes_on(device, cap
     assert (training.collect.is_replayed, training.update.is_replayed) == (False, True)
     (message,) = (message for message in caplog.messages if "runs without a CUDA graph" in message)
     assert reason in message
+
+
+def test_a_capture_that_fails_is_told_once_and_changes_nothing(device, caplog):
+    calls = []
+
+    def post_physics_step(self):
+        calls.append(None)
+        if len(calls) == 4 * SMALL["train.rollout_steps"] + 2:
+            raise RuntimeError("not while capturing")
+
+    training = assert_graphs_change_nothing(with_hooks(post_physics_step=post_physics_step), device)
+    assert (training.collect.is_replayed, training.update.is_replayed) == (False, True)
+    assert caplog.text.count("the capture failed (not while capturing)") == 1
+
+
+def test_a_network_that_waits_in_the_update_is_named_and_reaches_no_capture(device, caplog):
+    class Critic(torch.nn.Linear):
+        def forward(self, inputs):
+            inputs = inputs.clone()
+            inputs[0, 1] = 0.0
+            return super().forward(inputs)
+
+    def create(self, role, inputs, outputs, columns):
+        return Critic(inputs, outputs) if role == "critic" else None
+
+    training = assert_graphs_change_nothing(with_hooks(create_learner_network=create), device)
+    assert (training.collect.is_replayed, training.update.is_replayed) == (True, False)
+    assert f"test_graphs.py, line {Critic.forward.__code__.co_firstlineno + 2}:" in caplog.text
 
 
 def test_state_that_hides_from_the_watcher_is_found_by_the_first_replay(device, caplog):

@@ -4,90 +4,42 @@ A replayed step runs no Python. It must therefore never wait for the device, and
 inside tensors that stay in place.
 """
 
-import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
-from types import FrameType, ModuleType
+from types import ModuleType
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
 
 from vecrl.env.task import VecTask
 from vecrl.env.terms import RewardWeights
-from vecrl.reads import largest_on_cpu, read_on_cpu
-
-_READS = {"item", "tolist", "numpy", "cpu", "equal", "allclose", "is_nonzero"}
-_READS |= {"__bool__", "__int__", "__float__", "__index__", "__array__", "__format__", "__repr__", "__contains__"}
-_DATA_DEPENDENT_SHAPES = {"nonzero", "argwhere", "masked_select", "unique", "unique_consecutive", "bincount"}
-_HOST_COPIES = {"tensor", "as_tensor", "asarray", "new_tensor"}
-_TORCH = Path(torch.__file__).parent
-_PACKAGE = Path(__file__).parents[1]
+from vecrl.env.waits import WaitFinder
 
 
-class StepWatcher(TorchFunctionMode):
+class StepWatcher:
     """Collects `obstacles`. Let a step or two pass first: the first ones fill caches."""
 
     def __init__(self, task: VecTask) -> None:
-        super().__init__()
-        self.obstacles: list[str] = []
         self._task = task
+        self._waits = WaitFinder(task.device)
+        self._changes: dict[str, str] = {}
+
+    @property
+    def obstacles(self) -> list[str]:
+        return [*self._waits.obstacles, *self._changes.values()]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         before = snapshot(self._task)
-        with self:
+        with self._waits.watching():
             yield
         after = snapshot(self._task)
         for name in changes(before, after):
             if any(isinstance(state.get(name), torch.Tensor) for state in (before, after)):
-                self._report(f"{name} is bound to a new tensor; create it with add_state, or copy_ into it")
+                self._changes[name] = f"{name} is bound to a new tensor; create it with add_state, or copy_ into it"
             else:
-                self._report(f"{name} is a Python value that changes; keep it in a tensor from add_state")
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        reason = _why_it_synchronises(getattr(func, "__name__", ""), args, kwargs or {})
-        if reason and sys._getframe(1).f_code not in (read_on_cpu.__code__, largest_on_cpu.__code__):
-            self._report(f"{_calling_line(sys._getframe(1))}: {reason}")
-        return func(*args, **(kwargs or {}))
-
-    def _report(self, obstacle: str) -> None:
-        if obstacle not in self.obstacles:
-            self.obstacles.append(obstacle)
-
-
-def _why_it_synchronises(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
-    if name in _READS:
-        return f"{name} waits for the device; keep the value in a tensor"
-    if name in _HOST_COPIES and not any(isinstance(argument, torch.Tensor) for argument in args[-1:]):
-        return f"{name} copies from the host; create the tensor once, in setup"
-    counted = name == "repeat_interleave" and "output_size" not in kwargs and isinstance(args[-1], torch.Tensor)
-    if name in _DATA_DEPENDENT_SHAPES or (name == "where" and len(args) + len(kwargs) == 1) or (counted and args[1:]):
-        return f"the shape that {name} gives depends on the data; use torch.where with a mask"
-    if name in ("__getitem__", "__setitem__"):
-        indices = args[1] if isinstance(args[1], tuple) else (args[1],)
-        if any(isinstance(index, list) for index in indices):
-            return "a list as an index is copied from the host; use a slice, or a tensor made in setup"
-        masks = [index for index in indices if isinstance(index, torch.Tensor) and index.dtype == torch.bool]
-        fills = name == "__setitem__" and len(masks) == 1 and not isinstance(args[2], torch.Tensor)
-        if masks and not fills:
-            return "the shape that a mask selects depends on the data; use torch.where"
-    return None
-
-
-def _calling_line(innermost: FrameType) -> str:
-    """The task's own line if there is one on the way out to `VecTask.step`, else the innermost."""
-    frame: FrameType | None = innermost
-    while frame and frame.f_code is not VecTask.step.__code__:
-        file = Path(frame.f_code.co_filename)
-        if not file.is_relative_to(_TORCH) and not file.is_relative_to(_PACKAGE):
-            return f"{file}, line {frame.f_lineno}"
-        frame = frame.f_back
-    return f"{innermost.f_code.co_filename}, line {innermost.f_lineno}"
+                self._changes[name] = f"{name} is a Python value that changes; keep it in a tensor from add_state"
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

@@ -3,10 +3,13 @@
 import torch
 from torch import nn
 
+from vecrl.learn.homes import Homes
+
 
 class Autograd:
     def __init__(self, network: nn.Module, dtype: torch.dtype) -> None:
         self._network, self._dtype = network, dtype
+        self._homes = Homes(network)
         self._outputs: list[torch.Tensor] = []  # of the last forward pass
 
     @torch.no_grad()
@@ -14,17 +17,23 @@ class Autograd:
         if not len(inputs):  # as when no episode timed out; a user's reshape would fail on it
             return self.evaluate(inputs.new_zeros(1, inputs.shape[1]))[:0]
         with self._precision(inputs):
-            return self._network(inputs).float()
+            return self._call(inputs)
 
     @torch.enable_grad()
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         """The result is the caller's to change."""
         with self._precision(inputs):
-            self._outputs[:] = [self._network(self._prepare(inputs)).float()]
+            self._outputs[:] = [self._call(self._prepare(inputs))]
         return self._outputs[0].detach().clone()
 
     def backward(self, gradient: torch.Tensor) -> None:
         self._outputs.pop().backward(gradient)
+        self._homes.bring_back()
+
+    def _call(self, inputs: torch.Tensor) -> torch.Tensor:
+        outputs = self._network(inputs).float()
+        self._homes.bring_back()
+        return outputs
 
     def _prepare(self, inputs: torch.Tensor) -> torch.Tensor:
         return inputs

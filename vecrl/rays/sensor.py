@@ -16,7 +16,7 @@ from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.rays.measure import measure
 from vecrl.rays.targets import Targets, link_rows
-from vecrl.reads import reads_are_free
+from vecrl.reads import read_on_cpu, reads_are_free
 from vecrl.rotations import Array
 from vecrl.sim.actor import Actor
 from vecrl.sim.launch import Launch, as_array
@@ -139,7 +139,7 @@ class RaySensor:
         progress, actor = self._task.progress_buf, self._actor
         age = progress - self._read_at
         torch.logical_or(self._read_at < 0, (age >= self._period_steps) | (age < 0), out=self._due)
-        if not reads_are_free(progress.device) or self._due.any():
+        if not reads_are_free(progress.device) or read_on_cpu(self._due.any()):
             mounts = torch.cat([actor.body_pos[:, self._link], actor.body_quat[:, self._link]], dim=1)
             torch.where(self._due[:, None], mounts, self._mounts, out=self._mounts)
             torch.where(self._due, progress, self._read_at, out=self._read_at)

@@ -47,7 +47,7 @@ class LearnerEnv:
             for obstacle in watcher.obstacles:
                 logger.warning("A CUDA graph could not replay this task's step: %s.", obstacle)
             if not watcher.obstacles:
-                logger.info("A CUDA graph could replay this task's step: it never waits for the device.")
+                logger.info("Nothing was found in this task's step that a CUDA graph could not replay.")
         if self._watcher:
             self._check_every_term(info)
         self._steps += 1

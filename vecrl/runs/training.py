@@ -13,15 +13,17 @@ from vecrl.config.convert import plain
 from vecrl.env.faults import Fault
 from vecrl.env.loader import is_built_in, source_files
 from vecrl.env.task import VecTask
+from vecrl.env.waits import WaitFinder
 from vecrl.env.watcher import StepWatcher, changes, snapshot
 from vecrl.errors import RunError, VecrlError
+from vecrl.learn.homes import Homes
 from vecrl.learn.networks import SHAPING
 from vecrl.learn.peers import ALONE, Peers
 from vecrl.learn.ppo import PPO, section
 from vecrl.runs.checkpoint import Checkpoint, Header, write_checkpoint
 from vecrl.runs.curriculum import python_values, restore_python_values
 from vecrl.runs.fault_watch import FaultWatch
-from vecrl.runs.graphs import Replayed, recorder_for
+from vecrl.runs.graphs import Replayed, Result, recorder_for
 from vecrl.runs.learner_env import LearnerEnv
 from vecrl.runs.policy import POLICY_STATE, own_networks, unfit_networks
 from vecrl.runs.readout import Moment, Packer, to_host
@@ -40,6 +42,12 @@ def _conditions(settings: dict[str, Any], task_keys: Collection[str]) -> list[An
 
 def _rank_prefix(rank: int) -> str:
     return f"rank_{rank}/" if rank else ""
+
+
+def _watched(work: Callable[[], Result], watcher: StepWatcher | WaitFinder) -> tuple[Result, list[str]]:
+    with watcher.watching():
+        result = work()
+    return result, watcher.obstacles
 
 
 class Training:
@@ -70,6 +78,7 @@ class Training:
         self.learner = learner = PPO(
             observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task)
         )
+        self._homes = [Homes(getattr(learner.networks, role)) for role in learner.networks.own_roles]
         self._packer = Packer(learner.state_dict())
         # Packed, and on the host, so that it outlives the GPU's failure.
         self._last_sound_state: list[torch.Tensor] = []
@@ -82,12 +91,19 @@ class Training:
             learner.noise,
             owners=(self._env, learner),
             outputs=list(vars(learner.rollout).values()),
-            watch=self._watched,
+            watch=lambda work: _watched(work, StepWatcher(task)),
         )
         # One rank's failed capture would leave the others waiting in a collective call.
         recorder = recorder_for(device) if wants_graphs and peers.count == 1 else None
-        outputs = [learner.optimizer.parameters]
-        self.update = Replayed("update", lambda: learner.update(), recorder, learner.shuffling, (learner,), outputs)
+        self.update = Replayed(
+            "update",
+            lambda: learner.update(),
+            recorder,
+            learner.shuffling,
+            owners=(learner,),
+            outputs=[learner.optimizer.parameters],
+            watch=lambda work: _watched(work, WaitFinder(device)),
+        )
         self._reads_weights = False  # whether a step uses a reward's weight as a Python number
         self._told_of_change = False
         if self.collect.may_replay:
@@ -103,7 +119,9 @@ class Training:
         """Collects and learns once. Returns a line of the log."""
         start, statistics = time.perf_counter(), self._env.statistics
         self.learner.begin(self.iteration + 1)
+        self._bring_back_parameters()
         self.collect()
+        self._bring_back_parameters()
         self.task.sim._outdate()  # a replay moves the robots unseen
         collected = Moment(self._device)
         losses = self.update()
@@ -261,11 +279,10 @@ class Training:
         self.learner.collect(self._env)
         self._reads_weights = self.task.reward_weights._was_read
 
-    def _watched(self, work: Callable[[], None]) -> tuple[None, list[str]]:
-        watcher = StepWatcher(self.task)
-        with watcher.watching():
-            work()
-        return None, watcher.obstacles
+    def _bring_back_parameters(self) -> None:
+        """A task's hook may have moved one, which a replay would not see."""
+        for homes in self._homes:
+            homes.bring_back()
 
     def _first_fault(self) -> Fault | None:
         own = self.task._faults.collect()[1]
