@@ -9,6 +9,7 @@ import sys
 from unittest import mock
 
 import torch
+import torch.distributed as dist
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -40,6 +41,7 @@ class Tape(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         self.calls = []
+        self.is_freed = False
 
     def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
         if reason := why_it_waits(operation, arguments):
@@ -67,7 +69,13 @@ class Tape(TorchDispatchMode):
 
         return mock.patch.object(owner, name, taped)
 
+    def deferring(self, owner, name):
+        """A capture only notes a collective call, so no rank waits for another meanwhile."""
+        call = getattr(owner, name)
+        return mock.patch.object(owner, name, lambda *arguments: self.calls.append(functools.partial(call, *arguments)))
+
     def replay(self):
+        assert not self.is_freed
         with torch.no_grad():
             for call in self.calls:
                 call()
@@ -82,7 +90,13 @@ class TapeRecorder:
 
     def record(self, work, generator):
         tape = Tape()
-        with tape.taping(Engine, "launch"), tape.taping(Engine, "find_heights"), tape.taping(Launch, "__call__"), tape:
+        with (
+            tape.taping(Engine, "launch"),
+            tape.taping(Engine, "find_heights"),
+            tape.taping(Launch, "__call__"),
+            tape.deferring(dist, "all_reduce"),
+            tape,
+        ):
             result = work()
         self.tapes.append(tape)
         return tape.replay, result
@@ -92,3 +106,10 @@ class TapeRecorder:
 
     def wait(self):
         pass
+
+    def is_idle(self):
+        return True
+
+    def free(self):
+        for tape in self.tapes[-1:]:
+            tape.is_freed = True

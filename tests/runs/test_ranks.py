@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 
@@ -21,14 +22,20 @@ def free_port():
         return str(probe.getsockname()[1])
 
 
-def run_ranks(*arguments, count=2):
+def run_ranks(*arguments, count=2, timeout=200, own=lambda rank: {}):
     """As two machines would: nobody ends the others when one dies."""
     shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "WORLD_SIZE": str(count), "PYTHONPATH": str(ROOT)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     command = [sys.executable, *map(str, arguments)]
-    ranks = [subprocess.Popen(command, env=os.environ | shared | {"RANK": str(r)}, **pipes) for r in range(count)]
+    ranks = [
+        subprocess.Popen(command, env=os.environ | shared | own(r) | {"RANK": str(r)}, **pipes) for r in range(count)
+    ]
     try:
-        return [(*rank.communicate(timeout=200), rank.returncode) for rank in ranks]
+        return [(*rank.communicate(timeout=timeout), rank.returncode) for rank in ranks]
+    except subprocess.TimeoutExpired:
+        for rank in ranks:
+            rank.kill()
+        pytest.fail("\n".join(["A rank hangs.", *(text for rank in ranks for text in rank.communicate())]))
     finally:
         for rank in ranks:
             rank.kill()

@@ -1,8 +1,10 @@
 """The processes that train one policy together. Alone, each of these calls does nothing."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -12,6 +14,8 @@ from vecrl.errors import RunError
 
 Value = TypeVar("Value")
 
+PATIENCE = timedelta(minutes=10)  # for a rank that is silent; it covers a first compile and a large terrain
+
 
 @dataclass(frozen=True)
 class Peers:
@@ -19,6 +23,8 @@ class Peers:
 
     rank: int = 0
     count: int = 1
+    # For each graph that may hold these calls, what frees it. NCCL cannot close while there is one.
+    graphs: list[Callable[[], None]] = field(default_factory=list, compare=False)
 
     def add_up(self, tensor: torch.Tensor) -> torch.Tensor:
         """In place."""
@@ -51,16 +57,25 @@ class Peers:
             dist.gather_object(value, values or None, dst=0)
         return values
 
+    def wait_until(self, is_done: Callable[[], bool]) -> None:
+        """Until it holds on every rank. They keep asking each other, so that one that dies is missed at once."""
+        deadline = time.monotonic() + PATIENCE.total_seconds()
+        while self.count > 1 and self.any(not is_done()):
+            if time.monotonic() > deadline:
+                raise self._lost("its GPU does not finish")
+
     @contextmanager
     def _contact(self) -> Iterator[None]:
         try:
             yield
         except RuntimeError as error:
-            detail = str(error).partition("\n")[0][:200]
-            raise RunError(
-                f"Rank {self.rank} lost contact with another rank, which has died or hangs ({detail}). "
-                "Look for that rank's error, then pass --resume."
-            ) from None
+            raise self._lost(str(error).partition("\n")[0][:200]) from None
+
+    def _lost(self, detail: str) -> RunError:
+        return RunError(
+            f"Rank {self.rank} lost contact with another rank, which has died or hangs ({detail}). "
+            "Look for that rank's error, then pass --resume."
+        )
 
 
 ALONE = Peers()

@@ -9,6 +9,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import torch
 
+from vecrl.errors import RunError
+from vecrl.learn.peers import ALONE, Peers
+
 logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
@@ -29,6 +32,12 @@ class Recorder(Protocol):
 
     def wait(self) -> None: ...
 
+    def is_idle(self) -> bool:
+        """Whether the last replay has ended."""
+
+    def free(self) -> None:
+        """The last recording, whoever still refers to it."""
+
 
 class CudaRecorder:
     """For one graph at a time. Freeing a graph frees cuBLAS's memory for its stream, which another might still use."""
@@ -36,6 +45,7 @@ class CudaRecorder:
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._stream = torch.cuda.Stream(device)
+        self._graph: torch.cuda.CUDAGraph | None = None
 
     @contextlib.contextmanager
     def rehearsing(self) -> Iterator[None]:
@@ -49,7 +59,7 @@ class CudaRecorder:
             usual.wait_stream(self._stream)
 
     def record(self, work: Callable[[], Result], generator: torch.Generator) -> tuple[Callable[[], None], Result]:
-        graph = torch.cuda.CUDAGraph()
+        graph = self._graph = torch.cuda.CUDAGraph()
         spares = {each: each.clone_state() for each in (generator, *self.generators())}
         self.wait()
         gc.collect()  # an earlier run's graph, freed in the middle of a capture, would spoil it
@@ -82,6 +92,14 @@ class CudaRecorder:
     def wait(self) -> None:
         torch.cuda.synchronize(self._device)
 
+    def is_idle(self) -> bool:
+        return torch.cuda.current_stream(self._device).query()
+
+    def free(self) -> None:
+        graph, self._graph = self._graph, None
+        if graph is not None:
+            graph.reset()
+
 
 def recorder_for(device: torch.device) -> Recorder | None:
     return CudaRecorder(device) if device.type == "cuda" else None
@@ -92,6 +110,9 @@ class Replayed(Generic[Result]):
 
     `work` changes only tensors that `owners` lead to, and `outputs` are those by which a replay is judged. `watch`
     runs the work that it is given, and returns the reasons why a graph could not stand in for it.
+
+    `peers` are the ranks that `work` talks to. Either all of them replay it or none does, and none replays before all
+    have captured, since a call that one rank leaves out keeps the others waiting.
     """
 
     def __init__(
@@ -103,11 +124,13 @@ class Replayed(Generic[Result]):
         owners: Sequence[object],
         outputs: Sequence[torch.Tensor],
         watch: Callable[[Callable[[], Result]], tuple[Result, list[str]]] = lambda work: (work(), []),
+        peers: Peers = ALONE,
     ) -> None:
         self._name, self._work, self._recorder, self._watch = name, work, recorder, watch
         self._generator, self._owners, self._outputs = generator, owners, outputs
         self._recording: tuple[Callable[[], None], Result] | None = None
         self._rehearsals = 0
+        self._peers, self._is_first_call = peers, True
 
     @property
     def may_replay(self) -> bool:
@@ -118,11 +141,14 @@ class Replayed(Generic[Result]):
         return self._recording is not None
 
     def __call__(self) -> Result:
-        if self._recording:
-            self._recording[0]()
-            return self._recording[1]
+        if self._is_first_call:
+            self._is_first_call = False
+            self._all_can("graphs are off" * (self._recorder is None))
         if self._recorder is None:
             return self._work()
+        if self._recording:
+            self._replay(self._recording[0], self._recorder)
+            return self._recording[1]
         self._rehearsals += 1
         if self._rehearsals > WARM_UPS + 1:
             return self._capture(self._recorder)
@@ -130,39 +156,74 @@ class Replayed(Generic[Result]):
             if self._rehearsals <= WARM_UPS:
                 return self._work()
             result, obstacles = self._watch(self._work)
-        if obstacles:
-            self._give_up("; ".join(obstacles))
+        self._all_can("; ".join(obstacles))
         return result
 
     def forget(self) -> None:
         """Something that the graph took for constant has changed."""
         self._recording, self._rehearsals = None, 0
+        if self._recorder:
+            self._recorder.free()
+
+    def _replay(self, replay: Callable[[], None], recorder: Recorder) -> None:
+        replay()
+        if self._peers.count > 1:  # a plain wait for the GPU would never end if a rank died
+            self._peers.wait_until(recorder.is_idle)
 
     def _capture(self, recorder: Recorder) -> Result:
         recorder.wait()
         start = _SavedState(self._owners, [self._generator, *recorder.generators()])
         self._work()
         expected = [tensor.to("cpu", copy=True) for tensor in self._outputs]
+        if self._peers.count > 1:
+            self._peers.graphs.append(self.forget)
+        failure = ""
         try:
             recorder.wait()
             replay, result = recorder.record(self._work, self._generator)
+        except Exception as error:  # torch, Warp and CUDA each have their own
+            failure = _as_reason(error)
+        if self._all_can(failure):
             start.restore()
-            replay()
-            pairs = zip(self._outputs, expected, strict=True)
-            if all(torch.allclose(a.cpu().float(), b.float(), TOLERANCE, TOLERANCE, equal_nan=True) for a, b in pairs):
+            if self._all_can(self._why_it_differs(replay, recorder, expected)):
                 self._recording = replay, result
                 logger.info("The %s is replayed as a CUDA graph.", self._name)
                 return result
-            self._give_up("a replay gave another result, so it depends on something outside its tensors")
-        except Exception as error:  # torch, Warp and CUDA each have their own
-            self._give_up(f"the capture failed ({str(error).partition(chr(10))[0][:200] or type(error).__name__})")
         recorder.wait()
         start.restore()
         return self._work()
 
-    def _give_up(self, reason: str) -> None:
-        logger.warning("The %s runs without a CUDA graph, and so more slowly: %s.", self._name, reason)
+    def _why_it_differs(self, replay: Callable[[], None], recorder: Recorder, expected: list[torch.Tensor]) -> str:
+        try:
+            self._replay(replay, recorder)
+        except Exception as error:
+            if self._peers.count > 1:  # the others are inside their graphs, and only this rank's end gets them out
+                raise
+            return _as_reason(error)
+        pairs = zip(self._outputs, expected, strict=True)
+        if all(torch.allclose(a.cpu().float(), b.float(), TOLERANCE, TOLERANCE, equal_nan=True) for a, b in pairs):
+            return ""
+        return "a replay gave another result, so it depends on something outside its tensors"
+
+    def _all_can(self, obstacle: str) -> bool:
+        """Takes this rank's, if it has one. If any rank has, all give up."""
+        peers = self._peers
+        if not peers.any(bool(obstacle)):
+            return True
+        if peers.count > 1:
+            found = (f"on rank {rank}, {each}" for rank, each in enumerate(peers.gather(obstacle)) if each)
+            obstacle = next(found, "")
+        if self._recorder and peers.rank == 0:
+            logger.warning("The %s runs without a CUDA graph, and so more slowly: %s.", self._name, obstacle)
+        self.forget()
         self._recorder = None
+        return False
+
+
+def _as_reason(error: BaseException) -> str:
+    if isinstance(error, RunError) and error.__context__:  # `Peers` takes any refusal for a lost rank
+        error = error.__context__
+    return f"the capture failed ({str(error).partition(chr(10))[0][:200] or type(error).__name__})"
 
 
 class _SavedState:

@@ -26,6 +26,7 @@ from vecrl.runs.fault_watch import FaultWatch
 from vecrl.runs.graphs import Replayed, Result, recorder_for
 from vecrl.runs.learner_env import LearnerEnv
 from vecrl.runs.policy import POLICY_STATE, own_networks, unfit_networks
+from vecrl.runs.ranks import can_be_captured
 from vecrl.runs.readout import Moment, Packer, to_host
 from vecrl.runs.restore import check_layout, layout_of, saved_settings
 from vecrl.runs.statistics import RecentEpisodes
@@ -93,16 +94,15 @@ class Training:
             outputs=list(vars(learner.rollout).values()),
             watch=lambda work: _watched(work, StepWatcher(task)),
         )
-        # One rank's failed capture would leave the others waiting in a collective call.
-        recorder = recorder_for(device) if wants_graphs and peers.count == 1 else None
         self.update = Replayed(
             "update",
             lambda: learner.update(),
-            recorder,
+            recorder_for(device) if wants_graphs and can_be_captured(peers, device) else None,
             learner.shuffling,
             owners=(learner,),
             outputs=[learner.optimizer.parameters],
             watch=lambda work: _watched(work, WaitFinder(device)),
+            peers=peers,
         )
         self._reads_weights = False  # whether a step uses a reward's weight as a Python number
         self._told_of_change = False
