@@ -1,5 +1,5 @@
 sim: {dt: 0.01, decimation: 5}
-env: {num_envs: 1024, episode_length: 1000}
+env: {episode_length: 1000}
 rewards: {forward: 1.0, healthy: 1.0, control: -0.5}
 train:
   max_iterations: 800

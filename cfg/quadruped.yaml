@@ -1,5 +1,5 @@
 sim: {dt: 0.005, decimation: 4}
-env: {num_envs: 1024, episode_length: 1000, clip_actions: 6.0}
+env: {episode_length: 1000, clip_actions: 6.0}
 
 task:
   joint_friction: null # found from the model

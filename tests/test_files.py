@@ -9,7 +9,7 @@ import pytest
 import vecrl
 from tests.helpers import CARTPOLE, DRIFTER, collision, inertial, joint, link, log_of, only_run, write_urdf
 from vecrl.cli import _PlainText
-from vecrl.sim import machine
+from vecrl.sim import capacity
 
 SETTINGS = "# für José\ntrain:\n  learning_rate: 0.0003 # slow\n  max_iterations: 1\nrewards: {height: 2.5}\n"
 SAVED = {
@@ -102,7 +102,7 @@ def test_names_from_a_file_stay_plain_text(cli, caplog):
 
 @pytest.mark.parametrize("num_envs", [20_000, 10**9])
 def test_too_many_environments_are_refused_with_a_number_that_fits(cli, monkeypatch, num_envs):
-    monkeypatch.setattr(machine, "free_bytes", lambda _: 2**25)
+    monkeypatch.setattr(capacity, "free_bytes", lambda _: 2**25)
     train = ("train", "--task", "Cartpole", "--max_iterations", 1, "--num_envs")
     message = cli(*train, num_envs, status=2).err
     assert re.search(rf"{num_envs:,} environments need about [\d,.]+ GiB", message)

@@ -1,12 +1,21 @@
 """Starts Warp, and has it share torch's streams."""
 
+import contextlib
 import functools
+import logging
 import os
 import sys
 import tempfile
+import threading
+import time
+from collections.abc import Iterator
 from typing import Any
 
 import warp as wp
+
+logger = logging.getLogger(__name__)
+
+FIRST_NEWS, NEWS_INTERVAL = 3.0, 10.0  # s; a kernel that is in the cache loads before the first
 
 
 @functools.cache
@@ -23,6 +32,30 @@ def start_warp() -> None:
             os.close(stderr)
             captured.seek(0)
             sys.stderr.writelines(line for line in captured if "Could not find or load the NVIDIA CUDA" not in line)
+
+
+@contextlib.contextmanager
+def telling_of_compiles(what: str, device: str) -> Iterator[None]:
+    """Around a kernel's first use. CUDA's compiler gives no sign of life, so a thread says how long it has run."""
+    start, done = time.monotonic(), threading.Event()
+
+    def tell() -> None:
+        if done.wait(FIRST_NEWS):
+            return
+        logger.info("Compiling %s for %s. That is done once, and kept in %s.", what, device, wp.config.kernel_cache_dir)
+        while not done.wait(NEWS_INTERVAL):
+            logger.info("Still compiling, after %.0f s.", time.monotonic() - start)
+        logger.info("The compiler ended after %.0f s.", time.monotonic() - start)
+
+    teller = threading.Thread(target=tell, daemon=True)
+    if device != "cpu":
+        teller.start()
+    try:
+        yield
+    finally:
+        done.set()
+        if teller.is_alive():
+            teller.join()
 
 
 @functools.cache

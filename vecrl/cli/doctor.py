@@ -12,6 +12,7 @@ import vecrl
 from vecrl.errors import VecrlError
 from vecrl.pool import usable_cores
 from vecrl.sim import machine
+from vecrl.sim.capacity import free_bytes
 from vecrl.sim.diagnosis import NO_DEVICE, diagnose
 
 EXTRAS = ("numpy", "gymnasium", "mujoco", "onnx", "onnxruntime")
@@ -25,7 +26,7 @@ def run(_: argparse.Namespace) -> int:
     def built(version: str, cuda: int | None) -> str:
         return f"{version}, built {f'for CUDA {cuda}' if cuda else 'without CUDA'}"
 
-    memory = machine.free_bytes(torch.device("cpu")) / 2**30
+    memory = free_bytes(torch.device("cpu")) / 2**30
     rows = {
         "vecrl": vecrl.__version__,
         "Python": f"{platform.python_version()} on {platform.platform()}",

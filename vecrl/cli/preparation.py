@@ -25,6 +25,7 @@ from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
 from vecrl.runs.memory import check_training_memory
 from vecrl.runs.ranks import for_rank
 from vecrl.runs.restore import saved_settings, saved_task_class
+from vecrl.runs.sizing import first_that_fits, sizes_to_try
 from vecrl.runs.teacher import Teacher, student_settings
 from vecrl.runs.training import Training
 from vecrl.runs.transfer import shaping_settings, transfer
@@ -83,11 +84,19 @@ def prepare(
         )
     else:
         settings = task_settings(task_class, overrides)
-    settings = _with_minibatch_size(settings, arguments)
     _check_settings(settings, arguments, checkpoint)
 
     assets = source.header.assets if source and not arguments.robot else None
-    task = _build(arguments, task_class, for_rank(settings, peers.rank), (sim_device, rl_device), assets)
+    devices = sim_device, rl_device
+    sizes = peers.from_first([settings.env.num_envs] if checkpoint else sizes_to_try(settings.env, *devices))
+
+    def build_with(num_envs: int) -> VecTask:
+        sized = _with_minibatch_size(with_overrides(settings, {"env.num_envs": num_envs}), arguments)
+        return _build(arguments, task_class, for_rank(sized, peers.rank), devices, assets)
+
+    task = first_that_fits(sizes, build_with, peers)
+    if task.num_envs != settings.env.num_envs:
+        print(f"Environments: {task.num_envs:,}, to fill the GPU. --num_envs {task.num_envs} means that on any device.")
     followed_env(arguments, task)
     teaching = Teacher.of(task, teacher, checkpoint, rl_device) if settings.train.algorithm == "distill" else None
     training = Training(task, rl_device, arguments.debug, peers, teaching)

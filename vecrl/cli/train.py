@@ -56,10 +56,12 @@ def _train(arguments: argparse.Namespace, training: Training, folder: Path) -> i
             elif (folder / WANDB_ID_FILE).exists():
                 print("This run has logged to Weights & Biases. To go on with that, pass --wandb again.")
         together = f"Ranks: {ranks}, with {ranks * task.num_envs:,} environments in all\n" * (ranks > 1)
-        print(f"{shared.describe(task)}\n{together}Run: {folder}", flush=True)
+        train = task.settings.train
+        samples = task.num_envs * train.rollout_steps
+        batch = f"Batch: {samples:,} samples, in {train.minibatches} minibatches, for {train.epochs} epochs\n"
+        print(f"{shared.describe(task)}\n{batch}{together}Run: {folder}", flush=True)
         if log and arguments.view:
-            steps = task.settings.train.rollout_steps
-            viewer = stack.enter_context(shared.open_viewer(arguments, task, steps, VIEWED_RATE))
+            viewer = stack.enter_context(shared.open_viewer(arguments, task, train.rollout_steps, VIEWED_RATE))
         received = stack.enter_context(deferred_signals())
         try:
             _iterate(training, folder, log, viewer, arguments.max_seconds or float("inf"), received)

@@ -77,6 +77,9 @@ def _laid_over(schema: type, data: Any, layers: Sequence[Mapping[str, Any]]) -> 
     refuse_isaac_keys(schema, layers)
     for layer in layers:
         data = _merge(schema, data, layer, "")
+    env_keys = {key for layer in layers if isinstance(env := layer.get("env"), Mapping) for key in env}
+    if "num_envs" in env_keys and "max_gpu_envs" not in env_keys:  # whoever names a number means it on every device
+        data = data | {"env": data["env"] | {"max_gpu_envs": None}}
     return data
 
 

@@ -33,6 +33,9 @@ class SimSettings:
 @dataclass(frozen=True)
 class EnvSettings:
     num_envs: Count = 1024  # in training, for each rank
+    # a new training on a GPU doubles `num_envs` until the card is full, up to this. A file, flag or override that
+    # sets `num_envs` alone makes this null, and so does the run once it has chosen
+    max_gpu_envs: Count | None = 4096
     episode_length: Count = 1000  # control steps until a time-out
     clip_actions: Positive | None = 1.0  # every hook sees actions within plus or minus this; null for no clip
     max_speed: Positive = 1000.0  # m/s or rad/s; an environment with a faster root or joint has blown up

@@ -18,13 +18,13 @@ from vecrl.env.random import Random
 from vecrl.env.randomizer import Randomizer
 from vecrl.env.terms import Metrics, RewardWeights, TermChecker, Terms
 from vecrl.errors import VecrlError
-from vecrl.sim.machine import check_memory
+from vecrl.sim.capacity import check_memory
 from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.sim import Sim
 from vecrl.sim.writes import as_floats
 
-TABLE_COPIES = 3  # a task takes about this many times the memory of its simulator
+TABLE_COPIES = 2  # a task's own tensors take about this many times the memory of its simulator's table
 
 _MAY_END_EPISODES = ("pre_physics_step", "pre_physics_substep", "post_physics_step", "compute_terminations")
 _READ_ONLY = ("cfg", "settings", "sim", "num_envs", "device", "dt", "random", "reward_weights", "obs_buf")
@@ -124,8 +124,7 @@ class VecTask:
             scene = created
         self.sim = Sim(scene, self.num_envs, device, num_threads)
         self.device = self.sim.device
-        table = self.sim._model.initial.nbytes
-        check_memory(self.device, self.num_envs, TABLE_COPIES * table, already_held=self.num_envs * table)
+        check_memory(self.device, self.num_envs, self._bytes_each, already_held=self.num_envs * self.sim._bytes_each)
         self.random = Random(settings.seed, self.num_envs, self.device)
         self.reward_weights = RewardWeights(settings.rewards, self.device)
         self.__check = TermChecker(self.num_envs, self.device)
@@ -236,6 +235,11 @@ class VecTask:
             super().__setattr__(name, value)
 
     # The machinery. Names with one underscore are for vecrl itself; the rest are mangled to stay out of a task's way.
+
+    @property
+    def _bytes_each(self) -> int:
+        """An estimate for one environment, with its simulator."""
+        return self.sim._bytes_each + TABLE_COPIES * self.sim._model.initial.nbytes
 
     @property
     def _layout(self) -> dict[str, Any]:

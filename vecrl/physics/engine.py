@@ -10,7 +10,7 @@ import warp as wp
 from vecrl.physics import compiler, upload
 from vecrl.physics.model import Model
 from vecrl.pool import shared_pool
-from vecrl.warp_runtime import warp_stream
+from vecrl.warp_runtime import telling_of_compiles, warp_stream
 
 FLOAT_BYTES = 4
 LINE_FLOATS = 16
@@ -19,11 +19,28 @@ REQUESTS_PER_THREAD = 4096  # environments, of which few usually ask for anythin
 MIN_SHARE_POINTS = 4096
 # Bodies times lanes up to which the kernel's locals, under 300 kB, fit any stack that may call it.
 SMALL_WORKSPACE = 320
+STACK_BYTES = 1024  # beside the work arrays, for calls and spilled registers
+SHARED_LISTS = ("contacts", "tangents")  # on a GPU, one launch serves all blocks at once, so each has a share of these
 
 
 def row_stride(num_envs: int) -> int:
     """Floats per row: an odd number of cache lines, since rows a power of two apart would evict each other."""
     return (-(-num_envs // LINE_FLOATS) | 1) * LINE_FLOATS
+
+
+def local_bytes(variant: compiler.Variant) -> int:
+    """What a CUDA thread needs, at most."""
+    reals = compiler.kernel_module(compiler.CUDA_WIDTH, "workspace").find_places(variant)[1]
+    return FLOAT_BYTES * reals + STACK_BYTES
+
+
+def bytes_each(model: Model, variant: compiler.Variant) -> int:
+    """For one environment: its column of the table, and on a GPU its share of the lists."""
+    if not variant.local_lists:
+        return model.initial.nbytes
+    lengths = compiler.ListLengths.needed(model, compiler.CUDA_WIDTH)
+    sizes = (getattr(lengths, name) * upload.item_bytes(compiler.CUDA_WIDTH, name) for name in SHARED_LISTS)
+    return model.initial.nbytes + sum(sizes)
 
 
 class Engine:
@@ -57,8 +74,8 @@ class Engine:
         )
         self._cursor = np.zeros(1, np.int32)
         lengths = compiler.ListLengths.needed(model, self._width)._asdict()
-        if variant.local_lists:  # one launch serves all blocks at once, so each has a share of these two
-            lengths = {name: lengths[name] * self._blocks.shape[0] for name in ("contacts", "tangents")}
+        if variant.local_lists:
+            lengths = {name: lengths[name] * self._blocks.shape[0] for name in SHARED_LISTS}
         launches = range(self._threads_for(ENVS_PER_THREAD))
         self._lists = [upload.ScratchLists(self._width, lengths, device) for _ in launches]
         if not self._on_cpu:
@@ -81,14 +98,15 @@ class Engine:
         steps.count, steps.earlier = count, earlier
         claims = not self._variant.local_lists
         cursor = wp.array(ptr=self._cursor.ctypes.data, dtype=int, shape=1, device="cpu") if claims else None
-        return wp.launch(
-            self._kernel,
-            dim=1 if claims else self._blocks.shape[0],
-            inputs=[self._model, self._blocks, lists, cursor, steps],
-            device=self._device,
-            block_dim=1 if self._on_cpu else compiler.CUDA_BLOCK_DIM,
-            record_cmd=True,
-        )
+        with telling_of_compiles("this scene's physics", self._device):
+            return wp.launch(
+                self._kernel,
+                dim=1 if claims else self._blocks.shape[0],
+                inputs=[self._model, self._blocks, lists, cursor, steps],
+                device=self._device,
+                block_dim=1 if self._on_cpu else compiler.CUDA_BLOCK_DIM,
+                record_cmd=True,
+            )
 
     def find_heights(self, points: int, count: int, width: int, heights: int, cuda_stream: int = 0) -> None:
         """Takes the addresses of `count` rows of `width` floats, and of as many floats to fill."""

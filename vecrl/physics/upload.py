@@ -49,19 +49,24 @@ def floors(model: Model, device: str) -> Any:
     return wp.array(np.reshape(rows, (-1, 3)), dtype=wp.vec3, device=device)
 
 
+def item_bytes(width: int, name: str) -> int:
+    """Of the list of that name."""
+    return kernel_module(width, "workspace").item_bytes(name)
+
+
 class ScratchLists:
     """The `Lists` of one launch. On a CPU, pages that no contact reaches are never touched."""
 
     def __init__(self, width: int, lengths: Mapping[str, int], device: str) -> None:
-        data, item_bytes = kernel_module(width, "data"), kernel_module(width, "workspace").item_bytes
-        self.struct = data.Lists()
+        kind = kernel_module(width, "data").Lists
+        self.struct = kind()
         self._memory = []
         for name, length in lengths.items():
-            dtype = data.Lists.vars[name].type.dtype
-            memory = wp.empty(-(-(length * item_bytes(dtype) + ALIGNMENT) // 16), dtype=wp.vec4, device=device)
+            size, dtype = item_bytes(width, name), kind.vars[name].type.dtype
+            memory = wp.empty((length + -(-ALIGNMENT // size), size), dtype=wp.uint8, device=device)
             address = memory.ptr + -memory.ptr % ALIGNMENT
             self._memory.append(memory)
-            array = wp.array(ptr=address, dtype=dtype, shape=(length,), strides=(item_bytes(dtype),), device=device)
+            array = wp.array(ptr=address, dtype=dtype, shape=(length,), strides=(size,), device=device)
             setattr(self.struct, name, array)
 
 

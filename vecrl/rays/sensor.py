@@ -19,8 +19,8 @@ from vecrl.rays.targets import Targets, link_rows
 from vecrl.reads import read_on_cpu, reads_are_free
 from vecrl.rotations import Array
 from vecrl.sim.actor import Actor
+from vecrl.sim.capacity import check_memory
 from vecrl.sim.launch import Launch, as_array
-from vecrl.sim.machine import check_memory
 from vecrl.sim.scene import checked_pose
 
 MOST_RAYS = 2**31 - 1  # in all environments; the kernel counts them in 32 bits

@@ -3,23 +3,23 @@
 import torch
 
 from vecrl.env.observations import LEARNER_GROUPS
-from vecrl.env.task import TABLE_COPIES, VecTask
+from vecrl.env.task import VecTask
 from vecrl.runs.policy import width_of
-from vecrl.sim.machine import check_memory
+from vecrl.sim.capacity import check_memory
 
 FLOAT_BYTES = 4
 
 
 def check_training_memory(task: VecTask, num_envs: int, rl_device: torch.device) -> None:
     """For `num_envs` environments like those of `task`, which may have fewer."""
-    train, table = task.settings.train, len(task.sim._model.initial)
+    train = task.settings.train
     actor, critic = (width_of(task, group) for group in LEARNER_GROUPS)
     # The rollout, the normalised batch, a normaliser's temporaries, and a minibatch's activations and gradients.
     per_sample = 3 * actor + 4 * critic + 4 * task.num_actions + 16
     per_sample += (actor + critic + 2 * sum(train.actor_layers + train.critic_layers)) // train.minibatches
     per_sample += (train.gru_size or 0) * (4 + 16 // train.minibatches)
-    needs = {task.device: TABLE_COPIES * table + 6 * (actor + critic)}
-    needs[rl_device] = needs.get(rl_device, 0) + train.rollout_steps * per_sample
-    for device, floats in needs.items():
-        held = FLOAT_BYTES * table * task.num_envs * (device == task.device)
-        check_memory(device, num_envs, FLOAT_BYTES * floats, held)
+    needs = {task.device: task._bytes_each + FLOAT_BYTES * 6 * (actor + critic)}
+    needs[rl_device] = needs.get(rl_device, 0) + FLOAT_BYTES * train.rollout_steps * per_sample
+    for device, bytes_each in needs.items():
+        held = task.sim._bytes_each * task.num_envs * (device == task.device)
+        check_memory(device, num_envs, bytes_each, held)

@@ -7,7 +7,7 @@ import torch
 import warp as wp
 
 from vecrl.pool import shared_pool
-from vecrl.warp_runtime import start_warp, warp_stream
+from vecrl.warp_runtime import start_warp, telling_of_compiles, warp_stream
 
 ENVS_PER_THREAD = 2048  # on a CPU; with fewer, waking a thread costs more than it saves
 CUDA_BLOCK_DIM = 64
@@ -32,7 +32,8 @@ class Launch:
             wp.launch, kernel, device=str(self._device), block_dim=1 if on_cpu else CUDA_BLOCK_DIM, record_cmd=True
         )
         bounds = [num_envs * share // shares for share in range(shares + 1)]
-        self._shares = [record(bounds[i + 1] - bounds[i], [bounds[i], *inputs]) for i in range(shares)]
+        with telling_of_compiles(f"the kernel {kernel.key}", str(self._device)):
+            self._shares = [record(bounds[i + 1] - bounds[i], [bounds[i], *inputs]) for i in range(shares)]
 
     def __call__(self) -> None:
         if self._device.type == "cuda":

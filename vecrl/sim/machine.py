@@ -1,4 +1,4 @@
-"""Finds out what this machine has: its GPUs, the builds of torch and Warp, and free memory."""
+"""Finds out what this machine has: its GPUs, and the builds of torch and Warp."""
 
 import contextlib
 import ctypes
@@ -8,19 +8,14 @@ import re
 import subprocess
 import sys
 import warnings
-from pathlib import Path
 
-import psutil
 import torch
 import warp as wp
 
-from vecrl.errors import TooManyEnvsError
 from vecrl.sim.diagnosis import CUDA_12_DRIVER, CUDA_13_DRIVER, Card, Facts
 from vecrl.warp_runtime import start_warp
 
 CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-HEADROOM = 0.8  # the share of free memory that a suggested number of environments takes
 
 
 @functools.cache
@@ -77,26 +72,3 @@ def _ask_the_driver() -> tuple[str | None, tuple[Card, ...], int]:
         if found and int(found[1]) >= implied:
             return found[0], tuple(cards), error
     return f"{implied or 450}.x (going by its CUDA {newest_cuda})", tuple(cards), error
-
-
-def free_bytes(device: torch.device) -> int:
-    if device.type == "cuda":
-        unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        return torch.cuda.mem_get_info(device)[0] + unused
-    free = psutil.virtual_memory().available
-    for limit in CONTAINER_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            free = min(free, int(Path(limit).read_bytes()) - psutil.Process().memory_info().rss)
-    return free
-
-
-def check_memory(device: torch.device, num_envs: int, bytes_each: float, already_held: float = 0) -> None:
-    """An operating system promises memory that it lacks, and later kills the process without a word."""
-    free = free_bytes(device) + already_held
-    if num_envs * bytes_each > free:
-        fitting = int(HEADROOM * free / bytes_each)
-        remedy = f"{fitting} would fit: pass --num_envs {fitting}." if fitting else "Not even one fits."
-        raise TooManyEnvsError(
-            f"{num_envs:,} environments need about {num_envs * bytes_each / 2**30:,.1f} GiB on {device}, "
-            f"and {free / 2**30:,.1f} GiB is free. {remedy}"
-        )

@@ -9,11 +9,12 @@ import torch
 from vecrl import checks
 from vecrl.errors import RunError, VecrlError, suggest
 from vecrl.physics.compiler import Variant
+from vecrl.physics.engine import bytes_each, local_bytes
 from vecrl.physics.model import Model
 from vecrl.pool import usable_cores
 from vecrl.sim.actor import Actor
+from vecrl.sim.capacity import check_local_memory, check_memory
 from vecrl.sim.devices import DeviceChecks, default_device, resolve_device
-from vecrl.sim.machine import check_memory
 from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.self_check import check_kernel
@@ -48,9 +49,12 @@ class Sim:
         if threads > MAX_THREADS:
             raise VecrlError(f"num_threads is {threads:,}. Use at most {MAX_THREADS:,}; one for each core is best.")
         variant = Variant.of(self._model, self._device.type)
+        self._bytes_each = bytes_each(self._model, variant)
         with torch.inference_mode(False):
-            check_kernel(self._device, variant)  # the first use of the device
-            check_memory(self._device, num_envs, self._model.initial.nbytes)
+            if self._device.type == "cuda":
+                check_local_memory(self._device, local_bytes(variant))
+            check_kernel(self._device, variant)
+            check_memory(self._device, num_envs, self._bytes_each)
             self._table = Table(self._model, num_envs, self._device, threads, variant)
             self._actors = {
                 actor.name: Actor(self, actor.name, actor.asset, index, self._model.trees[index])

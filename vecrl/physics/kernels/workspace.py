@@ -16,9 +16,9 @@ PER_DOF = ("axis", "terms", "pivot", "acceleration", "gradient", "curvature", "d
 SHARES_WITH = {"frame": "terms", "touches": "articulated", "corners": "pivot"}
 
 
-def item_bytes(dtype: Any) -> int:
+def item_bytes(name: str) -> int:
     """The compiler pads a struct of vectors further than Warp knows, so that each of them is aligned."""
-    size = wp.types.type_size_in_bytes(dtype)
+    size = wp.types.type_size_in_bytes(WorkArrays.vars[name].type.dtype)
     return -(-size // REAL_BYTES) * REAL_BYTES if size > REAL_BYTES else size
 
 
@@ -27,7 +27,7 @@ def find_places(variant: Any) -> tuple[dict[str, Any], int]:
     lengths = dict.fromkeys(PER_BODY, variant.bodies) | dict.fromkeys(PER_DOF, variant.dofs)
     lengths |= {"spans": variant.trees + 1, "unsolved": variant.trees}
     lengths |= variant.local_lists._asdict() if variant.local_lists else {}
-    sizes = {name: length * item_bytes(WorkArrays.vars[name].type.dtype) for name, length in lengths.items()}
+    sizes = {name: length * item_bytes(name) for name, length in lengths.items()}
     places, reals = {}, 0
     for name in (name for name in sizes if name not in SHARES_WITH):
         together = [name, *(other for other in sizes if SHARES_WITH.get(other) == name)]
