@@ -18,9 +18,9 @@ PATIENCE = 120  # s; it draws on the cores that the other tests use
 
 
 @contextlib.contextmanager
-def serving(folder, *arguments):
+def serving(folder, *arguments, device="cpu"):
     """Yields the process and its viewer's address."""
-    command = [*VECRL, *map(str, arguments), "--view", "--view_port", "0", "--sim_device", "cpu", "--num_threads", "1"]
+    command = [*VECRL, *map(str, arguments), "--view", "--view_port", "0", "--sim_device", device, "--num_threads", "1"]
     output = folder / "output.txt"
     with (
         output.open("w") as file,
