@@ -4,7 +4,7 @@ from torch import nn
 
 import vecrl
 from tests.helpers import needs_gpu
-from tests.runs.test_graphs import assert_graphs_change_nothing, device, trained, with_hooks  # noqa: F401
+from tests.runs.test_graphs import device, trained, with_hooks  # noqa: F401
 from vecrl.runs.checkpoint import read_checkpoint
 
 
@@ -51,23 +51,28 @@ def test_a_module_that_moves_its_parameters_learns_what_one_learns_that_does_not
 
 
 def test_moves_are_part_of_a_graph_and_one_between_replays_is_noticed(device):  # noqa: F811
-    class Moving(nn.Linear):
-        def forward(self, inputs):
-            copy_elsewhere(self)
-            return super().forward(inputs)
+    def task(move):
+        class Moving(nn.Linear):
+            def forward(self, inputs):
+                move(self)
+                return super().forward(inputs)
 
-    def update_curriculum(self, iteration, metrics):
-        if iteration == 6:
-            self.hidden().data = self.hidden().data + 1
+        def update_curriculum(self, iteration, metrics):
+            if iteration == 6:
+                move(self.hidden())
+                self.hidden().bias.data.add_(1)
 
-    def create(self, role, inputs, outputs, columns):
-        network = Moving(inputs, outputs)
-        self.hidden = lambda: network.bias  # where no snapshot looks
-        return network
+        def create(self, role, inputs, outputs, columns):
+            network = Moving(inputs, outputs)
+            self.hidden = lambda: network  # where no snapshot looks
+            return network
 
-    task = with_hooks(create_learner_network=create, update_curriculum=update_curriculum)
-    training = assert_graphs_change_nothing(task, device)
+        return with_hooks(create_learner_network=create, update_curriculum=update_curriculum)
+
+    training, moved = trained(task(copy_elsewhere), device, 8)
     assert (training.collect.is_replayed, training.update.is_replayed) == (True, True)
+    usual = trained(task(id), device, 8, **{"train.cuda_graphs": False})[1]
+    torch.testing.assert_close(moved, usual, rtol=0, atol=0, equal_nan=True)
 
 
 def test_a_parameter_that_cannot_come_back_is_named():
