@@ -144,6 +144,7 @@ def _features(model: Model) -> int:
         records.PYRAMIDS: touches and pyramidal,
         records.COUPLING: model.collision.body_pairs or model.ball_limits,
         records.HULLS: model.collision.vertices,
+        records.FREE_ROOTS: any(tree["first_joint"] > tree["first_dof"] for tree in model.trees),
         records.BALL_JOINTS: any(body["end_dof"] - body["first_dof"] == 3 for body in model.bodies),
         records.LATE_DAMPING: model.rules.joint_damping == "after_solve",
     }

@@ -16,7 +16,7 @@ PRODUCT, LARGER, GEOMETRIC, SMALLER = range(4)
 MIXING_CODES = {"product": PRODUCT, "max": LARGER, "geometric": GEOMETRIC, "min": SMALLER}
 
 # What only some scenes need, as bits. CUDA compiles and runs faster without the rest.
-CONTACTS, CONES, PYRAMIDS, COUPLING, HULLS, BALL_JOINTS, LATE_DAMPING = (1 << bit for bit in range(7))
+CONTACTS, CONES, PYRAMIDS, COUPLING, HULLS, FREE_ROOTS, BALL_JOINTS, LATE_DAMPING = (1 << bit for bit in range(8))
 ALL_FEATURES = 2 * LATE_DAMPING - 1
 
 # The kernel's list of touches: first those of the pair in hand, then samples that are still to be reduced to a few.

@@ -32,9 +32,7 @@ def check_memory(device: torch.device, num_envs: int, bytes_each: float, already
         fitting = int(HEADROOM * free / bytes_each)
         remedy = f"{fitting} would fit: pass --num_envs {fitting}." if fitting else "Not even one fits."
         reserved = _local_memory.get(device, 0) / 2**30
-        beside = f" beside the {reserved:.1f} GiB that the driver reserves as the kernel's local memory" * (
-            reserved > 0
-        )
+        beside = f" beside the {reserved:.1f} GiB that the driver reserves as local memory" if reserved else ""
         raise TooManyEnvsError(
             f"{num_envs:,} environments need about {num_envs * bytes_each / 2**30:,.1f} GiB on {device}, "
             f"and {free / 2**30:,.1f} GiB is free{beside}. {remedy}"
@@ -51,7 +49,7 @@ def check_local_memory(device: torch.device, bytes_each: int) -> None:
     torch.cuda.empty_cache()  # the driver cannot use what torch keeps
     if needed > (free := free_bytes(device) + held):
         raise VecrlError(
-            f"For this scene the driver reserves about {needed / 2**30:.1f} GiB on {device} as the kernel's local memory, "
+            f"For this scene the driver reserves about {needed / 2**30:.1f} GiB on {device} as local memory, "
             f"however few the environments, and {free / 2**30:.1f} GiB is free. End other programs that use the card, "
             "take bodies out of the scene, or pass --sim_device cpu."
         )

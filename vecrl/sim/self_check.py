@@ -8,6 +8,7 @@ from vecrl.assets.description import Asset, Body, Joint, Link, Pose
 from vecrl.assets.primitives import sphere
 from vecrl.errors import VecrlError
 from vecrl.physics.compiler import Variant
+from vecrl.physics.records import FREE_ROOTS
 from vecrl.sim.diagnosis import CLOSING
 from vecrl.sim.scene import Scene
 from vecrl.sim.table import Table
@@ -19,7 +20,7 @@ ENVS, STEPS, DT, GRAVITY = 40, 10, 0.01, -8.0  # more environments than one bloc
 def check_kernel(device: torch.device, variant: Variant) -> None:
     """A weight falls, in the very kernel that a scene is about to use. So nothing else has to be compiled."""
     scene, ball = Scene(DT, (0, 0, GRAVITY)), sphere(0.1, 1.0)
-    if variant.dofs >= 6:
+    if is_free := variant.features & FREE_ROOTS:
         scene.add_actor("weight", ball)
     elif variant.bodies >= 2:
         sliding = Body(1, 0, Pose(), Joint("rail", "slide", (0, 0, 1)), ball.bodies[0].inertial)
@@ -31,7 +32,7 @@ def check_kernel(device: torch.device, variant: Variant) -> None:
         start = torch.arange(ENVS, dtype=torch.float32, device=device)
         expected = DT * (STEPS * start + GRAVITY * DT * STEPS * (STEPS + 1) / 2)
         table = Table(scene._compile(), ENVS, device, threads=1, variant=variant)
-        table.fields["dof_vel"][:, 2 if variant.dofs >= 6 else 0] = start
+        table.fields["dof_vel"][:, 2 if is_free else 0] = start
         table.launch(STEPS)
         heights = table.fields["body_pos"][:, -1, 2]
         if torch.allclose(heights, expected, atol=1e-4):

@@ -6,6 +6,8 @@ diagonal. So the Newton matrix is the mass matrix of a heavier tree, and neither
 
 import warp as wp
 
+from vecrl.physics.records import BALL_JOINTS, FREE_ROOTS
+
 from .algebra import (
     Mat3,
     Spatial,
@@ -24,7 +26,8 @@ from .algebra import (
     zero6,
 )
 from .data import Pivot, Workspace, read3, write
-from .joints import add_dof_motion, along_dof, dof_column
+from .joints import add_dof_motion, along_dof, dof_column, has_free_root
+from .lanes import compiled_with
 from .spatial import as_matrix, force_from, inertia_from, motion_at
 from .tables import Model, Tree
 
@@ -51,10 +54,10 @@ def eliminate(model: Model, tree: Tree, work: Workspace) -> None:
 @wp.func
 def accelerate(model: Model, tree: Tree, work: Workspace) -> None:
     """`eliminate` and `spread` for one tree, with each body's `force` too. A free root is solved in one piece."""
-    first = tree.first_body + wp.where(tree.first_joint > tree.first_dof, 1, 0)
+    first = tree.first_body + wp.where(has_free_root(tree), 1, 0)
     for index in range(tree.end_body - 1, first - 1, -1):
         eliminate_body(model, work, index, work.force[index])
-    if first > tree.first_body:
+    if has_free_root(tree):
         accelerate_free_root(work, tree.first_body, tree.first_dof)
     for index in range(first, tree.end_body):
         spread_to_body(model, work, index, True)
@@ -76,7 +79,7 @@ def eliminate_body(model: Model, work: Workspace, index: int, force: Spatial) ->
     inertia, load = gathered(work, index, force)
     if body.end_dof == body.first_dof + 1:  # outside a loop, more of the matrix stays in registers
         inertia, load = eliminate_dof(model, work, body.first_dof, inertia, load)
-    else:
+    elif compiled_with(FREE_ROOTS) or compiled_with(BALL_JOINTS):
         for dof in range(body.end_dof - 1, body.first_dof - 1, -1):
             rest, carried = eliminate_dof(model, work, dof, inertia, load)
             inertia = rest

@@ -21,6 +21,7 @@ from .algebra import (
     zero3,
 )
 from .data import Table, Workspace, read3
+from .joints import has_free_root
 from .lanes import any_less, any_positive, if_less, real, smaller
 from .spatial import RigidInertia, force_from, momentum, motion_at
 from .tables import Model, Tree
@@ -44,7 +45,7 @@ def inertia(model: Model, tree: Tree, index: int, table: Table, work: Workspace)
         gyroscopic = Spatial(cross3(spin, rigid.rotational * spin), cross3(spin, cross3(spin, rigid.moment)))
         work.inertia[body] = rigid
         work.force[body] = momentum(rigid, acceleration) + gyroscopic
-    if tree.end_body == tree.first_body + 1 and tree.end_dof > tree.first_dof:
+    if has_free_root(tree) and tree.end_body == tree.first_body + 1:
         tame_tumbling(model, work, tree.first_body)
     if any_positive(table[model.row.has_external_force]):
         subtract_external_forces(model, tree, table, work)

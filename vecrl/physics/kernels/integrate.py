@@ -9,6 +9,7 @@ from .articulated import eliminate, spread
 from .constrain import drive_force, drive_headroom
 from .contact_cost import contact_gradient
 from .data import Table, Workspace, read3, read_quat, write
+from .joints import has_free_root
 from .kinematics import has_ball_joint
 from .lanes import any_positive, at_least, compiled_with, if_positive, real
 from .quaternions import compose, from_rotation_vector, to_rotation_vector, turned
@@ -71,7 +72,7 @@ def move(model: Model, tree: Tree, index: int, table: Table) -> None:
             write(table, position, to_rotation_vector(compose(from_rotation_vector(read3(table, position)), turn)))
         else:
             write(table, position, table[position] + table[speed] * model.dt)
-    if tree.first_joint > tree.first_dof:
+    if has_free_root(tree):
         pos = row.root_pos + 3 * index
         quat = row.root_quat + 4 * index
         velocity = row.dof_vel + tree.first_dof

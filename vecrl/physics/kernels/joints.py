@@ -2,10 +2,17 @@
 
 import warp as wp
 
+from vecrl.physics.records import FREE_ROOTS
+
 from .algebra import Spatial, SpatialMatrix, add, inner, mul, transposed
 from .data import Workspace
-from .lanes import Real
-from .tables import Model
+from .lanes import Real, compiled_with
+from .tables import Model, Tree
+
+
+@wp.func
+def has_free_root(tree: Tree) -> bool:
+    return compiled_with(FREE_ROOTS) and tree.first_joint > tree.first_dof
 
 
 @wp.func

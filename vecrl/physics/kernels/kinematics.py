@@ -6,7 +6,7 @@ from vecrl.physics.records import BALL_JOINTS
 
 from .algebra import Spatial, Vec3, add, mul, splat, zero3, zero6
 from .data import Frame, Table, Workspace, read3, read_quat
-from .joints import add_dof_motion
+from .joints import add_dof_motion, has_free_root
 from .lanes import Real, compiled_with, real
 from .quaternions import Quat, compose, from_rotation_vector, half_angle_sin_cos, splat_quat, to_matrix
 from .spatial import motion_at
@@ -16,7 +16,7 @@ from .tables import Model, Tree
 @wp.func
 def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspace) -> None:
     velocity = zero6()
-    if tree.first_joint > tree.first_dof:
+    if has_free_root(tree):
         row = model.row.dof_vel + tree.first_dof
         velocity = Spatial(read3(table, row + 3), read3(table, row))
     quat = read_quat(table, model.row.root_quat + 4 * index)
