@@ -60,6 +60,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
     """Only a `compiler.Variant` is compiled in: one kernel serves every scene that fits it."""
     has_terrain, has_body_pairs, has_local_lists = variant.terrain, variant.body_pairs, variant.local_lists is not None
     local_reals, arrays_in = lay_out(variant)
+    Floats = wp.types.vector(local_reals, float)
 
     @inlined_func
     def collide(model: Model, tree: Tree, table: Table, work: Workspace, before: Tally) -> Tally:
@@ -114,7 +115,11 @@ def make_kernel(module: Any, variant: Any) -> Any:
 
     @inlined_func
     def run_blocks(model: Model, blocks: Blocks, lists: Lists, cursor: Cursor, first: int, steps: Steps) -> None:
-        memory = wp.zeros(shape=local_reals, dtype=Real)
+        if wp.static(WIDTH == 1):
+            floats = Floats()  # Warp 1.17 would keep a second copy of an array
+            memory = wp.array(ptr=wp.address_of(floats), shape=(local_reals,), dtype=Real)
+        else:
+            memory = wp.zeros(shape=local_reals, dtype=Real)  # which is aligned for vectors
         work = arrays_in(memory, lists)
         if wp.static(has_local_lists):
             run_block(model, blocks[first], work, steps)
