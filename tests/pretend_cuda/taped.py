@@ -1,0 +1,36 @@
+"""Pretend cards whose graphs are tapes. As a program, it is `vecrl` on a machine with a card for each local rank."""
+
+import contextlib
+import os
+import sys
+from unittest import mock
+
+from benchmarks.pretend_cuda import pretend_cuda
+from tests.runs.tape import TapeRecorder
+from vecrl.cli import main
+from vecrl.runs import training
+
+
+class CardRecorder(TapeRecorder):
+    def __init__(self, cards):
+        super().__init__()
+        self._cards = cards
+
+    def record(self, *arguments):
+        with self._cards.capturing():
+            replay, result = super().record(*arguments)
+        return self._cards.unchecked()(replay), result  # each call was checked as it was recorded
+
+
+@contextlib.contextmanager
+def taped_cards(count=1):
+    with (
+        pretend_cuda(count) as cards,
+        mock.patch.object(training, "recorder_for", lambda on: CardRecorder(cards) if on.type == "cuda" else None),
+    ):
+        yield cards
+
+
+if __name__ == "__main__":
+    with taped_cards(int(os.environ["LOCAL_WORLD_SIZE"])):
+        sys.exit(main())
