@@ -13,6 +13,7 @@ COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 INDEXING = {"index", "index_put", "_index_put_impl"}
 # Besides the pointwise operations, these read a host tensor of no dimensions as a number.
 TAKE_NUMBERS = {"fill", "masked_fill", "index_fill", "floor_divide", "rsub", *INDEXING}
+READ_THEIR_VALUE = {"masked_fill", "index_fill"}  # even from a tensor on the card
 MATRIX_PRODUCTS = {"mm", "bmm", "mv", "dot", "addmm", "baddbmm", "addmv"}
 
 
@@ -65,7 +66,8 @@ class Rules(TorchDispatchMode):
             device = self._working_device(operation, arguments, keywords)
             if device.type != "cuda":
                 return operation(*arguments, **keywords)
-            if _waits(traits, arguments, keywords):
+            reads_value = traits.family in READ_THEIR_VALUE and self._is_on(arguments[-1], device)
+            if reads_value or _waits(traits, arguments, keywords):
                 cards.wait(str(operation))
             if traits.family in MATRIX_PRODUCTS and not (arguments[0].is_floating_point() or arguments[0].is_complex()):
                 raise NotImplementedError(f'"{traits.family}_cuda" not implemented for {arguments[0].dtype}')
@@ -105,8 +107,11 @@ class Rules(TorchDispatchMode):
                 )
         return device
 
+    def _is_on(self, value: Any, device: torch.device) -> bool:
+        return isinstance(value, torch.Tensor) and self._cards.device_of(value) == device
+
     def _is_number(self, tensor: torch.Tensor) -> bool:
-        return tensor.ndim == 0 and self._cards.device_of(tensor) == HOST
+        return tensor.ndim == 0 and self._is_on(tensor, HOST)
 
     def _same_device(self, operation: Any, memories: Iterable[Any]) -> torch.device:
         first, *others = dict.fromkeys(map(self._cards.device_of, memories))

@@ -36,7 +36,7 @@ def torch_cuda_on(cards: Cards) -> Iterator[None]:
     with (
         mock.patch.multiple(torch.cuda, **_devices(cards), **_memory(cards), **_streams(cards)),
         mock.patch.object(torch, "Generator", _generator_class(cards)),
-        mock.patch.object(dist, "is_nccl_available", return_value=False, create=True),  # gloo takes their tensors
+        mock.patch.multiple(dist, **_nccl()) if dist.is_available() else contextlib.nullcontext(),
         mock.patch.object(machine, "find_facts", return_value=facts),
     ):
         yield
@@ -55,6 +55,12 @@ def _facts(count: int) -> Facts:
         torch_cards=count,
         warp_cards=count,
     )
+
+
+def _nccl() -> dict[str, Any]:
+    """gloo stands in for it."""
+    join = dist.init_process_group
+    return {"is_nccl_available": lambda: True, "init_process_group": lambda backend, **more: join("gloo", **more)}
 
 
 def _card(cards: Cards, device: Any) -> torch.device:
@@ -82,6 +88,7 @@ def _devices(cards: Cards) -> dict[str, Any]:
 
     return {
         "is_available": lambda: True,
+        "is_initialized": lambda: True,
         "is_bf16_supported": lambda including_emulation=True: True,
         "device_count": lambda: len(cards.devices),
         "current_device": lambda: cards.current.index,
@@ -112,6 +119,9 @@ def _streams(cards: Cards) -> dict[str, Any]:
 
         def synchronize(self) -> None:
             cards.wait("Stream.synchronize")
+
+        def query(self) -> bool:
+            return True
 
         def wait_stream(self, other: "Stream") -> None:
             pass

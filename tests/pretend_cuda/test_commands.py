@@ -29,6 +29,7 @@ from vecrl.built_in import built_in_tasks
 from vecrl.learn.networks import ActorCritic
 from vecrl.runs.training import Training
 from vecrl.view import server, stage
+from vecrl.view.viewer import Viewer
 
 pytestmark = pytest.mark.pretend_cuda
 
@@ -36,6 +37,8 @@ CARD, CPU = ("--sim_device", "cuda:0"), ("--sim_device", "cpu")
 SMALL = ("--num_envs", 8, "train.rollout_steps=2", "train.epochs=1", "train.minibatches=2", "env.episode_length=7")
 BRIEF = ("--json", "--num_envs", 4, "play.episode_length=3")
 BOTH = ["rollout", "update"]
+ONE_TERRAIN = ("task.terrain={stairs_up: 1}", "play.task.terrain={stairs_up: 1}")  # each kind takes time to build
+WALKING_ITERATIONS = 350  # both robots walk from about 300
 UNTIL_REPLAYED = ("--max_iterations", 5)
 
 
@@ -57,7 +60,7 @@ def go2_or_the_built_in_robot():
 def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog, record_property):
     train = ("train", "--task", "Quadruped", "--robot", go2_or_the_built_in_robot(), *CARD)
     with taped_cards():
-        assert "Device: cuda:0" in cli(*train, "--num_envs", 1024, "--max_iterations", 400).out
+        assert "Device: cuda:0" in cli(*train, "--num_envs", 1024, "--max_iterations", WALKING_ITERATIONS).out
     assert graphs(caplog) == BOTH
     result = cli("play", "runs", "--json", *CPU).json()
     record_property("metrics", result["metrics"])
@@ -66,7 +69,7 @@ def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog, record_p
 
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_every_built_in_task_trains_in_graphs_and_plays_as_on_a_cpu(cards, cli, caplog, task):
-    smaller = ["task.terrain={stairs_up: 1}"] * (task == "QuadrupedRough")
+    smaller = ONE_TERRAIN * (task == "QuadrupedRough")
     cli("train", "--task", task, *CARD, *SMALL, *UNTIL_REPLAYED, *smaller)
     assert graphs(caplog) == BOTH
     on_card = cli("play", "runs", *BRIEF, *CARD).json()
@@ -103,7 +106,12 @@ def create_learner_network(self, role, inputs, outputs, columns): return torch.n
 """)
     cli("train", "--task", task, *CARD, *SMALL, *UNTIL_REPLAYED, "train.gru_size=5")
     assert graphs(caplog) == BOTH
-    assert "reproduces the policy" in cli("play", "runs", "--task", task, *BRIEF, *CARD, "--export", "out").err
+    play = ("play", "runs", "--task", task, *BRIEF)
+    assert "reproduces the policy" in cli(*play, *CARD, "--export", "card").err
+    with cards.unchecked():
+        cli(*play, *CPU, "--export", "cpu")
+    for name in ("manifest.json", "policy.onnx"):
+        assert Path("card", name).read_bytes() == Path("cpu", name).read_bytes()
 
 
 @pytest.mark.parametrize(("rl_device", "captured"), [("cuda:0", BOTH), ("cpu", [])])
@@ -118,10 +126,9 @@ def test_a_student_with_a_gru_imitates_its_teacher(cards, cli, caplog, rl_device
     assert on_card == pytest.approx(on_cpu, rel=1e-3)
 
 
-def test_a_video_a_report_and_an_export_are_those_of_a_cpu(cards, cli):
-    terrain = "task.terrain={stairs_up: 1}"
+def test_a_video_is_that_of_a_cpu_and_a_report_is_written(cards, cli):
     with cards.unchecked():
-        cli("train", "--task", "QuadrupedRough", *CPU, *SMALL, "--max_iterations", 1, terrain)
+        cli("train", "--task", "QuadrupedRough", *CPU, *SMALL, "--max_iterations", 1, *ONE_TERRAIN)
     play = ("play", "runs", *BRIEF, "--video_size", "64x36")
     cli(*play, *CARD, "--video", "card.mp4", "--report", "report")
     with cards.unchecked():
@@ -132,19 +139,15 @@ def test_a_video_a_report_and_an_export_are_those_of_a_cpu(cards, cli):
     assert list(Path("report").glob("*.html"))
 
 
-def test_an_export_from_a_card_is_the_cpus_and_runs_in_mujoco(cards, cli):
-    play = ("play", TRAINED_CARTPOLE, *BRIEF)
-    assert cli(*play, *CARD, "--export", "card", "--engine", "mujoco").json()["mean_length"] == 3
-    with cards.unchecked():
-        cli(*play, *CPU, "--export", "cpu")
-    for name in ("manifest.json", "policy.onnx"):
-        assert Path("card", name).read_bytes() == Path("cpu", name).read_bytes()
+def test_mujoco_takes_the_place_of_a_cards_physics(cards, cli):
+    play = ("play", TRAINED_CARTPOLE, *BRIEF, *CARD)
+    assert cli(*play, "--engine", "mujoco").json()["mean_return"] == pytest.approx(
+        cli(*play).json()["mean_return"], 1e-3
+    )
 
 
 def test_the_viewer_draws_a_replayed_training_and_serves_its_buttons(cards, cli, caplog, monkeypatch):
-    from vecrl.view.viewer import Viewer
-
-    exchange, rows = Viewer.exchange, []
+    exchange, rows, frames = Viewer.exchange, [], []
 
     def pressing_buttons(viewer, **options):
         rows.append(viewer._tape.take()[-1])
@@ -156,7 +159,6 @@ def test_the_viewer_draws_a_replayed_training_and_serves_its_buttons(cards, cli,
     monkeypatch.setattr(server._Server, "get_clients", lambda _: {0: None})
     monkeypatch.setattr(Viewer, "exchange", pressing_buttons)
     monkeypatch.setattr(stage.Stage, "draw", lambda _, frame, *rest, **switches: frames.append(frame))
-    frames = []
     cli("train", "--task", "Quadruped", *CARD, *SMALL, *UNTIL_REPLAYED, "--view", "--view_port", 0)
     assert graphs(caplog) == BOTH
     assert frames
@@ -197,7 +199,7 @@ def setup(self):
     ended = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
     assert [Path(f"rank_{rank}").read_text() for rank in range(2)] == ["cuda:0", "cuda:1"]
-    assert ended.stderr.count("The rollout is replayed") == 2
+    assert [ended.stderr.count(f"The {name} is replayed") for name in BOTH] == [2, 2]
     saved = last_tensors()
     assert saved["learner/networks/actor_normalizer.count"] == log_of(only_run())[-1]["env_steps"] == 5 * 2 * 2 * 8
     assert not torch.equal(saved["task/sim/root_pos"], saved["rank_1/task/sim/root_pos"])
@@ -227,6 +229,14 @@ def test_a_mistake_in_a_task_passes_on_a_cpu_and_stops_a_card(cards, cli, line, 
     train = ("train", "--task", write_task(f"def post_physics_step(self): {line}"), *SMALL, "--max_iterations", 1)
     cli(*train, *CPU)
     assert message in cli(*train, *CARD, status=2).err
+
+
+def test_a_wait_that_only_the_card_tells_of_costs_the_rollouts_graph(cards, cli, caplog):
+    task = write_task("def post_physics_step(self): self.actions[[0, 1]]")
+    cli("train", "--task", task, *CARD, *SMALL, *UNTIL_REPLAYED)
+    (complaint,) = (message for message in caplog.messages if "without a CUDA graph" in message)
+    assert "The rollout runs" in complaint
+    assert "waits for the device" in complaint
 
 
 def test_a_mistake_in_vecrl_stops_a_card(cards, cli, monkeypatch):

@@ -13,6 +13,7 @@ from tests.helpers import DRIFTER
 from vecrl.env import kernels
 from vecrl.learn.cpu import CpuObjective
 from vecrl.learn.networks import ActorCritic
+from vecrl.rays import cast
 from vecrl.sim import table
 from vecrl.sim.devices import default_device
 from vecrl.sim.launch import Launch, as_array
@@ -70,6 +71,7 @@ WAITS = {
     "tensor": lambda card, host: torch.tensor(1.0, device="cuda"),
     "host indices": lambda card, host: card[host.long()],
     "mask": lambda card, host: card[card > 0],
+    "a card's number to fill with": lambda card, host: card.masked_fill(card > 0, card[0]),
     "nonzero": lambda card, host: card.nonzero(),
     "stream": lambda card, host: torch.cuda.current_stream().synchronize(),
 }
@@ -136,8 +138,6 @@ def test_a_launch_reaches_only_its_own_devices_memory(cards):
 
 
 def test_a_host_array_is_found_inside_a_struct(cards):
-    from vecrl.rays import cast
-
     targets, rows = cast.Targets(), torch.zeros(4, 1, device="cuda")
     targets.grid.tops = as_array(torch.zeros(1))
     with pytest.raises(RuntimeError, match="'tops' in 'grid' in 'targets' of place is memory of cpu"):
