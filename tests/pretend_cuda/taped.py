@@ -1,4 +1,4 @@
-"""Pretend cards whose graphs are tapes. As a program, it is `vecrl` on a machine with a card for each local rank."""
+"""Pretend cards whose graphs are tapes. As a program, it is one rank of `vecrl`, on a machine with a card each."""
 
 import contextlib
 import os
@@ -32,5 +32,6 @@ def taped_cards(count=1):
 
 
 if __name__ == "__main__":
-    with taped_cards(int(os.environ["LOCAL_WORLD_SIZE"])):
+    os.environ.update(LOCAL_RANK=os.environ["RANK"], LOCAL_WORLD_SIZE=os.environ["WORLD_SIZE"])
+    with taped_cards(int(os.environ["WORLD_SIZE"])):
         sys.exit(main())

@@ -1,8 +1,5 @@
 """The real commands, on pretend cards."""
 
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,7 +9,6 @@ import vecrl
 from tests.helpers import (
     DRIFTER,
     QUADRUPED,
-    ROOT,
     TRAINED_CARTPOLE,
     differing,
     last_tensors,
@@ -22,7 +18,7 @@ from tests.helpers import (
     write_task,
 )
 from tests.pretend_cuda.taped import taped_cards
-from tests.runs.test_ranks import free_port
+from tests.runs.test_ranks import run_ranks
 from tests.view.test_video import decoded, is_orange
 from vecrl.bench.walk import reaches_its_mark
 from vecrl.built_in import built_in_tasks
@@ -34,11 +30,12 @@ from vecrl.view.viewer import Viewer
 pytestmark = pytest.mark.pretend_cuda
 
 CARD, CPU = ("--sim_device", "cuda:0"), ("--sim_device", "cpu")
-SMALL = ("--num_envs", 8, "train.rollout_steps=2", "train.epochs=1", "train.minibatches=2", "env.episode_length=7")
+FEW = ("--num_envs", 8, "train.epochs=1", "train.minibatches=2", "env.episode_length=3")
+SMALL = (*FEW, "train.rollout_steps=1")  # an operation takes many times as long under the pretence
 BRIEF = ("--json", "--num_envs", 4, "play.episode_length=3")
 BOTH = ["rollout", "update"]
 ONE_TERRAIN = ("task.terrain={stairs_up: 1}", "play.task.terrain={stairs_up: 1}")  # each kind takes time to build
-WALKING_ITERATIONS = 350  # both robots walk from about 300
+WALKING_ITERATIONS = 320  # both robots walk from about 300
 UNTIL_REPLAYED = ("--max_iterations", 5)
 
 
@@ -57,13 +54,12 @@ def go2_or_the_built_in_robot():
         return QUADRUPED
 
 
-def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog, record_property):
+def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog):
     train = ("train", "--task", "Quadruped", "--robot", go2_or_the_built_in_robot(), *CARD)
     with taped_cards():
         assert "Device: cuda:0" in cli(*train, "--num_envs", 1024, "--max_iterations", WALKING_ITERATIONS).out
     assert graphs(caplog) == BOTH
     result = cli("play", "runs", "--json", *CPU).json()
-    record_property("metrics", result["metrics"])
     assert reaches_its_mark("Quadruped", result), result["metrics"]
 
 
@@ -104,7 +100,7 @@ def setup(self): super().setup(); self.lidar = vecrl.RaySensor.lidar(self, self.
 def compute_observations(self): return {"ranges": self.lidar.read()}
 def create_learner_network(self, role, inputs, outputs, columns): return torch.nn.Linear(inputs, outputs)
 """)
-    cli("train", "--task", task, *CARD, *SMALL, *UNTIL_REPLAYED, "train.gru_size=5")
+    cli("train", "--task", task, *CARD, *FEW, *UNTIL_REPLAYED, "train.gru_size=5", "train.rollout_steps=3")
     assert graphs(caplog) == BOTH
     play = ("play", "runs", "--task", task, *BRIEF)
     assert "reproduces the policy" in cli(*play, *CARD, "--export", "card").err
@@ -188,20 +184,12 @@ def setup(self):
     super().setup()
     pathlib.Path(f"rank_{os.environ['RANK']}").write_text(str(self.device))
 """)
-    launcher = [
-        "torch.distributed.run",
-        "--nproc_per_node=2",
-        "--master_addr=127.0.0.1",
-        f"--master_port={free_port()}",
-    ]
-    train = ["tests.pretend_cuda.taped", "train", "--task", task, "--sim_device", "cuda", *SMALL, *UNTIL_REPLAYED]
-    command = [sys.executable, "-m", *launcher, "-m", *map(str, train)]
-    ended = subprocess.run(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, capture_output=True, text=True)
-    assert ended.returncode == 0, ended.stderr
+    train = ("train", "--task", task, "--sim_device", "cuda", *SMALL, *UNTIL_REPLAYED)
+    for _, err, status in run_ranks("-m", "tests.pretend_cuda.taped", *train):
+        assert (status, [err.count(f"The {name} is replayed") for name in BOTH]) == (0, [1, 1]), err
     assert [Path(f"rank_{rank}").read_text() for rank in range(2)] == ["cuda:0", "cuda:1"]
-    assert [ended.stderr.count(f"The {name} is replayed") for name in BOTH] == [2, 2]
     saved = last_tensors()
-    assert saved["learner/networks/actor_normalizer.count"] == log_of(only_run())[-1]["env_steps"] == 5 * 2 * 2 * 8
+    assert saved["learner/networks/actor_normalizer.count"] == log_of(only_run())[-1]["env_steps"] == 5 * 2 * 8
     assert not torch.equal(saved["task/sim/root_pos"], saved["rank_1/task/sim/root_pos"])
 
 
