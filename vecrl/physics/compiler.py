@@ -144,6 +144,7 @@ def _features(model: Model) -> int:
         records.PYRAMIDS: touches and pyramidal,
         records.COUPLING: model.collision.body_pairs or model.ball_limits,
         records.HULLS: model.collision.vertices,
+        records.FREE_ROOTS: any(tree["first_joint"] > tree["first_dof"] for tree in model.trees),
         records.BALL_JOINTS: any(body["end_dof"] - body["first_dof"] == 3 for body in model.bodies),
         records.LATE_DAMPING: model.rules.joint_damping == "after_solve",
     }
@@ -195,6 +196,7 @@ def configure(name: str, preamble: str = _PLAIN_INDEXING, checked: bool = False)
         enable_backward=False,
         fuse_fp=False,  # a fused multiply-add rounds differently, and each compiler fuses different pairs
         max_unroll=0,
+        cuda_output="cubin",  # the driver would compile PTX once more, into a cache of its own that containers lose
     )
     if checked:
         module.options.update(mode="debug")
