@@ -21,32 +21,42 @@ from vecrl.view import shading
 
 # Attributes in a cubin's .nv.info section.
 REGISTER_COUNT, STACK_SIZE = 0x2F, 0x12
+# For sm_90 and 12 joints, without self-collision and with it. With the first, a warp's 192 kB fit the L1 cache.
+MOST_LOCAL_BYTES = {False: 6000, True: 14000}
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "robots", type=Path, nargs="*", help="URDF or MJCF files (default: the least scene and the fullest)"
-    )
+    parser.add_argument("robots", type=Path, nargs="*", help="URDF or MJCF files (default: every kind of kernel)")
+    parser.add_argument("--self_collision", action="store_true", help="for the URDF files")
     parser.add_argument("--arch", type=int, default=90)
     arguments = parser.parse_args(argv)
-    for path in arguments.robots or [BUILT_IN_ROBOT.with_name("cartpole.urdf")]:
-        report(step_kernel(scene_of(path)), path.name, arguments.arch)
+    for path in arguments.robots:
+        report(step_kernel(scene_of(path, arguments.self_collision)), path.name, arguments.arch)
     if not arguments.robots:
-        check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arguments.arch)
-    report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arguments.arch)
-    report(env_kernels.assemble, "any task, with its module's others", arguments.arch)
-    report(measure_feet, "any gait", arguments.arch)
-    report(measure, "any ray sensor", arguments.arch, same_bits=False)
-    report(shading.finish, "any picture", arguments.arch, same_bits=False)
+        check_every_kernel(arguments.arch)
 
 
-def scene_of(path: Path) -> vecrl.Scene:
+def check_every_kernel(arch: int) -> None:
+    for self_collision, most in MOST_LOCAL_BYTES.items():
+        name = "a quadruped" + " that hits itself" * self_collision
+        local = report(step_kernel(scene_of(BUILT_IN_ROBOT, self_collision)), name, arch, same_bits=False)
+        if arch == 90 and local > most:
+            raise SystemExit(f"That is over the limit of {most:,} bytes.")
+    check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arch)
+    report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arch)
+    report(env_kernels.assemble, "any task, with its module's others", arch)
+    report(measure_feet, "any gait", arch)
+    report(measure, "any ray sensor", arch, same_bits=False)
+    report(shading.finish, "any picture", arch, same_bits=False)
+
+
+def scene_of(path: Path, self_collision: bool) -> vecrl.Scene:
     if is_mjcf(path):
         return vecrl.Scene.from_mjcf(path)
     scene, asset = vecrl.Scene(), vecrl.load_asset(path)
     scene.add_ground()
-    scene.add_actor("robot", asset, fixed_base=asset.bodies[0].inertial.mass == 0)
+    scene.add_actor("robot", asset, fixed_base=asset.bodies[0].inertial.mass == 0, self_collision=self_collision)
     return scene
 
 
@@ -63,7 +73,8 @@ def check_quickly(kernel: Any, name: str, arch: int) -> None:
     print(f"Warp {wp.__version__}, sm_{arch}, {name} compiles, and rounds as a CPU does", flush=True)
 
 
-def report(kernel: Any, name: str, arch: int, same_bits: bool = True) -> None:
+def report(kernel: Any, name: str, arch: int, same_bits: bool = True) -> int:
+    """Returns the bytes of local memory."""
     with tempfile.TemporaryDirectory() as folder:
         for use_ptx in (True, False) if same_bits else (False,):
             wp.compile_aot_module(kernel.module, arch=arch, module_dir=folder, use_ptx=use_ptx)
@@ -76,6 +87,7 @@ def report(kernel: Any, name: str, arch: int, same_bits: bool = True) -> None:
         f"{attributes[STACK_SIZE]:,} bytes of local memory and {attributes[REGISTER_COUNT]} registers per thread",
         flush=True,
     )
+    return attributes[STACK_SIZE]
 
 
 def check_rounding(ptx: str) -> None:

@@ -33,7 +33,6 @@ from vecrl.sim.devices import resolve_device
 
 MINUTES = 8.0
 CHECKS_END, TIMINGS_END = 0.52, 0.97  # as shares of the time limit
-TRAINING_ENVS = "4096"
 PASSED, FAILED, LEFT_OUT = "passed", "FAILED", "left out"
 ON_MJCF = ("Ant", "Humanoid")
 SHOWN_LINES = 40
@@ -41,9 +40,11 @@ PYTEST = (sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprov
 GRAPH_TESTS = "tests/runs/test_graphs.py"
 # Any other file with tests for a GPU is a step too, named by its path.
 TEST_NAMES = {
+    "tests/benchmarks/test_cuda_nodes.py": "Counts of launches",
     "tests/deploy/test_export.py": "Export",
     "tests/env/test_waits.py": "Lines that wait",
     "tests/learn/test_homes.py": "Recurrent modules",
+    "tests/physics/test_same_bits.py": "The same bits, as a test",
     "tests/rays/test_sensor.py": "Rays against MuJoCo",
     "tests/runs/test_graphs_on_ranks.py": "Two ranks over NCCL",
     "tests/view/test_frames.py": "The viewer",
@@ -119,13 +120,13 @@ def checks(device: str, scratch: Path) -> list[Step]:
     ]
 
 
-def timings(device: str, sizes: Sequence[int], tasks: Sequence[str], folder: Path) -> list[Step]:
+def timings(device: str, sizes: Sequence[int], tasks: Sequence[str], folder: Path, robot: Path | None) -> list[Step]:
     bench = [*VECRL, "bench", "--sim_device", device, "--repeats", "3"]
     train = [sys.executable, "-m", "benchmarks.training", "--sim_device", device, "--seeds", "0"]
-    size = [] if device == "cpu" else ["--num_envs", TRAINING_ENVS]
+    model = ["--robot", str(robot.resolve())] if robot else []
     return [
-        *(Step(f"{task} learns", [*train, task, *size]) for task in tasks),
-        Step("Scaling", [*bench, "scaling", "--output", str(folder), "--num_envs", *map(str, sizes)]),
+        *(Step(f"{task} learns", [*train, task, *model * (task == "Quadruped")]) for task in tasks),
+        Step("Scaling", [*bench, "scaling", *model, "--output", str(folder), "--num_envs", *map(str, sizes)]),
         Step("The learner", [*bench, "learner", "--num_envs", str(sizes[0])]),
     ]
 
@@ -182,6 +183,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("--sim_device", default="cuda:0", help="cpu rehearses the check where there is no GPU")
     parser.add_argument("--num_envs", type=int, nargs="+", default=[4096, 16384, 65536], help="for the timing")
     parser.add_argument("--tasks", nargs="*", choices=SECONDS, default=list(SECONDS), help="to train")
+    parser.add_argument("--robot", type=Path, help="a quadruped to train and time, in place of the built-in one")
     parser.add_argument("--output", type=Path, default=Path("gpu_report"), help="the report's folder")
     parser.add_argument("--minutes", type=float, default=MINUTES, help="the time limit; slow cores need more")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="the steps whose names hold one of these")
@@ -207,7 +209,10 @@ def main(argv: list[str] | None = None) -> int:
     print(title := f"{name}, torch {torch.__version__}, Warp {wp.__version__}", flush=True)
 
     with tempfile.TemporaryDirectory() as scratch, concurrent.futures.ThreadPoolExecutor(usable_cores()) as pool:
-        phases = checks(device, Path(scratch)), timings(device, arguments.num_envs, arguments.tasks, folder)
+        phases = (
+            checks(device, Path(scratch)),
+            timings(device, arguments.num_envs, arguments.tasks, folder, arguments.robot),
+        )
         steps = [*phases[0], *phases[1]]
         if unknown := [name for name in arguments.only or () if not chosen(steps, [name])]:
             parser.error(f"No step is named '{unknown[0]}'. There are: {'; '.join(step.name for step in steps)}.")

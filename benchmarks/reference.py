@@ -20,8 +20,6 @@ from vecrl.bench import standing
 
 RECORD = Path(__file__).parents[1] / "tests/data/reference.safetensors"
 NUM_ENVS, CONTROL_STEPS = 21, 40
-# The same bits are the goal. Failing that, one control step must agree to rounding: later ones amplify any change.
-FIRST_STEP_TOLERANCE = 1e-3  # rad/s
 RESULTS = ("root_pos", "root_quat", "dof_pos", "dof_vel", "dof_force", "contact_force")
 RULES = {"own": Rules(), "mjcf": Rules("pyramidal", 1.0, "max", "after_solve", "explicit")}
 LOOSE = ("ball", "capsule", "box", "cylinder", "rock", "flail")
@@ -139,7 +137,7 @@ def main(argv: list[str] | None = None) -> int:
     same, first, last = compare(device)
     figures = f"speeds differ by up to {first:.1e} after one control step, and {last:.1e} after {CONTROL_STEPS}"
     print(f"Against the CPU's record: {'the same bits' if same else figures}")
-    return 0 if first <= FIRST_STEP_TOLERANCE else 1
+    return 0 if same else 1
 
 
 if __name__ == "__main__":

@@ -5,13 +5,15 @@ import sys
 import numpy as np
 import pytest
 import torch
-import warp as wp
 
 import vecrl
 from benchmarks import reference
-from tests.helpers import ROOT, same_bits
+from tests.helpers import CARTPOLE, ROOT, needs_gpu, same_bits
 from tests.physics.random_trees import random_mjcf_scene
 from vecrl.physics import compiler
+from vecrl.physics.records import BALL_JOINTS, CONES, CONTACTS, COUPLING, FREE_ROOTS, HULLS, LATE_DAMPING, PYRAMIDS
+
+FALLS = FREE_ROOTS | CONTACTS
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +75,44 @@ def test_the_kernel_that_cuda_runs_gives_the_same_bits_on_a_cpu(inputs, results,
     assert_same(reference.simulate(inputs, "cpu"), results)
 
 
+def lone_actor(asset, rules="own", **placement):
+    scene = vecrl.Scene()
+    scene.add_ground()
+    scene.add_actor("it", asset, self_collision=False, **placement)
+    blueprint = scene._blueprint
+    blueprint.rules, blueprint.file_actors, blueprint.file_grounds = reference.RULES[rules], {"it"}, {""}
+    return scene
+
+
+@pytest.mark.parametrize(
+    ("scene", "features"),
+    [
+        (lambda: lone_actor(vecrl.load_asset(CARTPOLE), fixed_base=True, collide=False), 0),
+        (lambda: lone_actor(reference._rock(), "mjcf", pos=(0, 0, 0.15)), PYRAMIDS | HULLS | LATE_DAMPING | FALLS),
+        (
+            lambda: lone_actor(reference._flail(vecrl.capsule(0.05, 0.2, 1.0)), pos=(0, 0, 0.2)),
+            CONES | COUPLING | BALL_JOINTS | FALLS,
+        ),
+    ],
+)
+def test_what_cuda_leaves_out_of_a_scenes_kernel_changes_no_bit(scene, features, monkeypatch):
+    def final_state():
+        sim = vecrl.Sim(scene(), 5, "cpu")
+        actor, spins = sim.actor("it"), 3 * torch.randn(5, 3, generator=torch.Generator().manual_seed(0))
+        actor.set_dof_state(vel=spins[:, : len(actor.dof_names)])
+        if features & FREE_ROOTS:
+            actor.set_root_state(ang_vel=spins)
+        sim.step(200)
+        assert bool(actor.contact_force.any()) == bool(features & CONTACTS)
+        return {name: sim.state_dict()[name] for name in reference.RESULTS}
+
+    assert compiler.Variant.tight(scene()._compile()).features == features
+    expected = final_state()
+    monkeypatch.setattr(compiler, "CPU_WIDTH", compiler.CUDA_WIDTH)
+    monkeypatch.setattr(compiler.Variant, "roomy", compiler.Variant.tight)
+    assert_same(final_state(), expected)
+
+
 def test_the_other_width_that_cpus_use_gives_the_same_bits(inputs, results, monkeypatch):
     monkeypatch.setattr(compiler, "CPU_WIDTH", {8: 16, 16: 8}[compiler.CPU_WIDTH])
     assert_same(reference.simulate(inputs, "cpu"), results)
@@ -123,7 +163,7 @@ def test_nan_stays_in_its_own_environment(inputs, results):
     assert_same(rearranged(actual, others), rearranged(results, others))
 
 
-@pytest.mark.skipif(not (torch.cuda.is_available() and wp.is_cuda_available()), reason="there is no GPU")
+@needs_gpu
 def test_cuda_gives_the_same_bits():
     same, first, last = reference.compare("cuda")
     assert same, f"speeds differ from the CPU's by up to {first:.1e} after one control step, and {last:.1e} at the end"

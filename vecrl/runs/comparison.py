@@ -25,6 +25,7 @@ FROM_THE_ROBOT = {f"task.{name}" for name in field_types(RobotConfig)} - {"task.
 IGNORED = (
     "seed",
     "play.",
+    "env.max_gpu_envs",
     "train.save_interval",
     "train.keep_checkpoints",
     "train.max_iterations",
