@@ -191,3 +191,17 @@ with pytest.raises(vecrl.VecrlError, match="max_contacts=60"):
 sim.ground_height(sim.actor("robot").body_pos)
 """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
+
+
+def test_a_cuda_kernel_has_one_name_in_the_cache_whatever_else_the_process_has_used():
+    code = """
+from benchmarks.cuda_compile import BUILT_IN_ROBOT, compiler, scene_of, step_kernel
+{}
+print(step_kernel(scene_of(BUILT_IN_ROBOT, False)).module.get_module_identifier())
+"""
+    alone, beside_a_cpus = (
+        subprocess.check_output([sys.executable, "-c", code.format(before)], cwd=ROOT, text=True)
+        for before in ("", "compiler.kernel_module(compiler.CPU_WIDTH, 'step')")
+    )
+    assert alone == beside_a_cpus
+    assert "vecrl_step_1_" in alone

@@ -26,6 +26,7 @@ def _cpu_width() -> int:
     return 16 if found & {"AVX512F", "X86_V4"} else 8
 
 
+WIDTHS = (1, 8, 16)
 CPU_WIDTH = _cpu_width()
 CUDA_WIDTH = 1
 CUDA_BLOCK_DIM = 32  # one warp, so that a few thousand environments spread over the whole card
@@ -153,15 +154,21 @@ def _features(model: Model) -> int:
 
 def kernel_module(width: int, name: str) -> Any:
     """Returns a module of `kernels/`, from the copy of that package in which `Real` has `width` lanes."""
-    package = f"{__package__}.lanes{width}"
-    if package not in sys.modules:
-        spec = importlib.util.spec_from_file_location(package, _KERNELS / "__init__.py")
+    _import_every_width()
+    return importlib.import_module(f"{__package__}.lanes{width}.{name}")
+
+
+@functools.cache
+def _import_every_width() -> None:
+    """Each overloads Warp's builtins, and a cache key covers all overloads. It must not depend on which are in use."""
+    for width in WIDTHS:
+        spec = importlib.util.spec_from_file_location(f"{__package__}.lanes{width}", _KERNELS / "__init__.py")
         assert spec is not None
         assert spec.loader is not None
-        copy = sys.modules[package] = importlib.util.module_from_spec(spec)
+        copy = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(copy)
         vars(copy)["WIDTH"] = width
-    return importlib.import_module(f"{package}.{name}")
+        importlib.import_module(f"{spec.name}.lanes")
 
 
 @functools.cache
@@ -188,6 +195,7 @@ def _module(name: str, width: int, checked: bool, features: int = 0) -> Any:
 
 def configure(name: str, preamble: str = _PLAIN_INDEXING, checked: bool = False) -> Any:
     """Gives the Warp module of that name the options of all our kernels, and returns it."""
+    _import_every_width()
     module = wp.get_module(name)
     module.options.update(
         extra_build_options=wp.ModuleBuildOptions(
