@@ -61,6 +61,15 @@ CUDA_CALLABLE inline Real* address(const array_t<Real>& rows, int row) {
 """
 
 
+# CUDA unrolls no loop whose counter it cannot follow, and then compiles in two thirds of the time.
+_ROLLED_LOOPS = """
+#ifdef __CUDACC__
+CUDA_CALLABLE inline bool goes_on(wp::range_t& range) { asm volatile("" : "+r"(range.i)); return iter_cmp(range); }
+#define iter_cmp goes_on
+#endif
+"""
+
+
 class ListLengths(NamedTuple):
     """Of the arrays in `kernels.data.Lists`."""
 
@@ -183,13 +192,14 @@ def heights_kernel(width: int, checked: bool = False) -> Any:
     return kernel_module(width, "heights").make_kernel(_module(f"vecrl_heights_{width}_{checked:d}", width, checked))
 
 
-def _module(name: str, width: int, checked: bool, features: int = 0) -> Any:
+def _module(name: str, width: int, checked: bool, features: int = records.ALL_FEATURES) -> Any:
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
     indexing = "" if checked else _STRIDED_TABLE + _PLAIN_INDEXING
+    loops = "" if features & records.CONTACTS else _ROLLED_LOOPS  # with no contacts, physics is little of a step
     lanes = kernel_module(width, "lanes").PREAMBLE
-    preamble = f"// {sources.hexdigest()}\n#define LANES_FEATURES {features}\n{lanes}{indexing}"
+    preamble = f"// {sources.hexdigest()}\n#define LANES_FEATURES {features}\n{lanes}{indexing}{loops}"
     return configure(name, preamble, checked)
 
 

@@ -59,6 +59,7 @@ def serve_requests(model: Model, table: Table, work: Workspace) -> None:
 def make_kernel(module: Any, variant: Any) -> Any:
     """Only a `compiler.Variant` is compiled in: one kernel serves every scene that fits it."""
     has_terrain, has_body_pairs, has_local_lists = variant.terrain, variant.body_pairs, variant.local_lists is not None
+    has_contacts = bool(variant.features & CONTACTS)
     local_reals, arrays_in = lay_out(variant)
     Floats = wp.types.vector(local_reals, float)
 
@@ -92,7 +93,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
                 tree = model.trees[index]
                 if compiled_with(BALL_JOINTS) and model.ball_limits > 0:
                     tally = limit_ball_joints(model, tree, table, work, tally)
-            if compiled_with(CONTACTS):
+            if wp.static(has_contacts):
                 tally = collide(model, tree, table, work, tally)
             work.spans[index] = Span(first, tally.slots)
         constrain(model, model.forest, table, work)
