@@ -33,13 +33,11 @@ MODIFIERS = {
     "st": ("", "global", "local", "param"),
     "bra": ("", "uni"),
 }
-SPECIAL_REGISTERS = ("zero", "%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x", "cleared")
+SPECIAL_REGISTERS = ("zero", "%tid.x", "%ntid.x", "%ctaid.x", "%nctaid.x")
 MOST_OPERANDS = 6
 
 FUNCTION = re.compile(r"\.(?:entry|func)\s+(?:\(([^)]*)\)\s*)?([\w$]+)\s*\(([^)]*)\)[^{;]*\{(.*?)^\}", re.S | re.M)
 STATEMENT = re.compile(r"([\w$]+):|([^\s{};][^;]*);")
-# The stores of the long loop in which `wp.zeros` clears the work arrays.
-ZERO_FILL = re.compile(r"(?:st\.local\.u32\s+\S+, %r\d+;\s+)+(?=add\.s32[^;]*;\s+setp\.ne\.s32[^;]*, \d{3,};)")
 VARIABLE = re.compile(r"\.(local|param)\s+(?:\.align (\d+)\s+)?\.[a-z](\d+)\s+([\w$]+)(?:\[(\d+)\])?")
 
 
@@ -67,7 +65,7 @@ class Program:
         self._code, self._results, self._constants = [], {}, {}
         self._values = [0] * len(SPECIAL_REGISTERS)
         self._jumps = []
-        ptx = ZERO_FILL.sub(lambda stores: re.sub(r"%r\d+;", "cleared;", stores[0]), re.sub(r"//.*", "", ptx))
+        ptx = re.sub(r"//.*", "", ptx)
         functions = FUNCTION.findall(ptx)
         scopes = {name: self._declare_function(name, result, parameters) for result, name, parameters, _ in functions}
         for _, name, _, body in functions:

@@ -25,7 +25,6 @@ def make_cluttered():
 @pytest.fixture(scope="session")
 def compiled():
     """This only saves time: a kernel that is not listed here is compiled when it is first launched."""
-    # A kernel's hash depends on the widths that are imported. With the CPU's first, its kernels are the other tests'.
     variants = [compiler.Variant.of(make().sim._model, "cuda") for make in (make_cluttered, make_quadruped)]
     width = compiler.CUDA_WIDTH
     steps = [(compiler.step_kernel(width, variant).module, compiler.CUDA_BLOCK_DIM) for variant in variants]

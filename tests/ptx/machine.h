@@ -7,8 +7,6 @@ using i64 = long long;
 
 constexpr u64 ALL = ~0ull;
 constexpr u64 WINDOW = 1ull << 62;  // set in a generic address of local memory or of a parameter
-// The mask of a zero from `wp.zeros`. Flags may start so. Floats may not: on a CPU they hold another block's numbers.
-constexpr u64 CLEARED = 0x01010101;
 constexpr int SEVERAL_READERS = 0x7fffffff;
 
 // To copy bits that were never written is harmless, as with padding. So they are followed until they decide something.
@@ -195,7 +193,6 @@ template <int BYTES> inline int access(Job& job, const Instruction& now) {
             Value loaded = {0, 0};
             __builtin_memcpy(&loaded.bits, region.bytes + at, BYTES);
             if (region.unwritten) __builtin_memcpy(&loaded.unwritten, region.unwritten + at, BYTES);
-            if (loaded.unwritten == CLEARED && now.type.kind != FLOAT) loaded.unwritten = 0;
             value = read(loaded, now.type);
         }
     }
@@ -210,7 +207,6 @@ __attribute__((flatten)) inline int run_thread(Job& job) {
     registers[2].bits = job.block_dim;
     registers[3].bits = job.thread / job.block_dim;
     registers[4].bits = job.blocks;
-    registers[5].unwritten = CLEARED;
     u64 next = job.start, returns[64], depth = 0;
     for (u64 left = job.most_instructions; left > 0; left--) {
         const Instruction& now = job.code[job.instruction = next++];

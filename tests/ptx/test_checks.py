@@ -49,7 +49,6 @@ def test_a_mistake_in_the_step_kernel_is_found(quadruped, mistake):
 
 @pytest.mark.parametrize("task", ["quadruped", "cluttered"])
 def test_a_read_of_a_work_array_before_a_write_is_found(task, request):
-    """If this fails, `assembler.ZERO_FILL` no longer finds the loop that clears them."""
     sim = request.getfixturevalue(task).sim
     without_local_floats = lambda ptx: re.sub(r"st\.local\.f32[^;]*;", "", ptx)
     with Card(sim, without_local_floats), pytest.raises(PtxError, match="never written"):

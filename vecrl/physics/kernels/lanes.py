@@ -48,6 +48,7 @@ LANES_FUNCTION int claim(wp::array_t<int> cursor, int count) {
     return __atomic_fetch_add(cursor.data, count, __ATOMIC_RELAXED);
 }
 #endif
+#define LANES_DECLARE(array, length) Real local_memory[length]; (array).data = local_memory
 #define LANES_OPERATOR(name, op) \\
     LANES_FUNCTION Real name(Real a, Real b) { return {a.lanes op b.lanes}; } \\
     LANES_FUNCTION Real name(Real a, float b) { return {a.lanes op b}; } \\
@@ -86,6 +87,8 @@ in_lane = _builtin("in_lane", float, x=Real, lane=int)
 claim = _builtin("claim", int, cursor=wp.array[int], count=int)  # Warp's own atomics are plain sums on a CPU
 compiled_with = _builtin("compiled_with", bool, feature=int)  # a constant, so what it rules out is dropped
 with_lane = _builtin("with_lane", Real, x=Real, lane=int, value=float)
+# Points an array at unwritten memory in the caller's frame. Warp's own local arrays are cleared, and at times copied.
+declare = add_builtin(f"declare{WIDTH}", {"array": wp.array[Real], "length": int}, native_name="LANES_DECLARE")
 
 
 _CHOOSES_INLINING = WIDTH == 1 and "inline" in inspect.signature(wp.func).parameters  # not in Warp 1.17

@@ -16,7 +16,7 @@ from .data import Lists, Span, Table, Workspace
 from .inertia import inertia
 from .integrate import average_forces, integrate
 from .kinematics import kinematics
-from .lanes import Real, any_positive, at_least, claim, compiled_with, if_positive, inlined_func, real
+from .lanes import Real, any_positive, at_least, claim, compiled_with, declare, if_positive, inlined_func, real
 from .publish import publish
 from .solve import solve
 from .tables import Model, ModelTables, Tree
@@ -61,7 +61,6 @@ def make_kernel(module: Any, variant: Any) -> Any:
     has_terrain, has_body_pairs, has_local_lists = variant.terrain, variant.body_pairs, variant.local_lists is not None
     has_contacts = bool(variant.features & CONTACTS)
     local_reals, arrays_in = lay_out(variant)
-    Floats = wp.types.vector(local_reals, float)
 
     @inlined_func
     def collide(model: Model, tree: Tree, table: Table, work: Workspace, before: Tally) -> Tally:
@@ -116,11 +115,8 @@ def make_kernel(module: Any, variant: Any) -> Any:
 
     @inlined_func
     def run_blocks(model: Model, blocks: Blocks, lists: Lists, cursor: Cursor, first: int, steps: Steps) -> None:
-        if wp.static(WIDTH == 1):
-            floats = Floats()  # Warp 1.17 would keep a second copy of an array
-            memory = wp.array(ptr=wp.address_of(floats), shape=(local_reals,), dtype=Real)
-        else:
-            memory = wp.zeros(shape=local_reals, dtype=Real)  # which is aligned for vectors
+        memory = wp.array(ptr=wp.uint64(0), shape=(local_reals,), dtype=Real)
+        declare(memory, local_reals)
         work = arrays_in(memory, lists)
         if wp.static(has_local_lists):
             run_block(model, blocks[first], work, steps)

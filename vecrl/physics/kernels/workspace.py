@@ -80,6 +80,8 @@ def lay_out(variant: Any) -> tuple[int, Any]:
             work.touches = lists.touches
             work.corners = lists.corners
             work.conjugate = lists.conjugate
+        for body in range(work.is_added_to.shape[0]):
+            work.is_added_to[body] = 0
         return work
 
     return reals, arrays_in
