@@ -16,6 +16,7 @@ from vecrl.bench.standing import BUILT_IN_ROBOT
 from vecrl.env import kernels as env_kernels
 from vecrl.locomotion.kernels import measure_feet
 from vecrl.physics import compiler
+from vecrl.physics.engine import local_bytes
 from vecrl.rays.measure import measure
 from vecrl.view import shading
 
@@ -40,7 +41,9 @@ def main(argv: list[str] | None = None) -> None:
 def check_every_kernel(arch: int) -> None:
     for self_collision, most in MOST_LOCAL_BYTES.items():
         name = "a quadruped" + " that hits itself" * self_collision
-        local = report(step_kernel(scene_of(BUILT_IN_ROBOT, self_collision)), name, arch, same_bits=False)
+        scene = scene_of(BUILT_IN_ROBOT, self_collision)
+        local = report(step_kernel(scene), name, arch, same_bits=False)
+        most = min(most, local_bytes(compiler.Variant.tight(scene._compile())))  # which users are told will be reserved
         if arch == 90 and local > most:
             raise SystemExit(f"That is over the limit of {most:,} bytes.")
     check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arch)

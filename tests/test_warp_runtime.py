@@ -1,7 +1,9 @@
 import logging
 import threading
+from unittest import mock
 
 import pytest
+import warp as wp
 
 from vecrl import warp_runtime
 
@@ -31,3 +33,15 @@ def test_a_kernel_from_the_cache_says_nothing_and_leaves_no_thread(news, monkeyp
     with warp_runtime.telling_of_compiles("the physics", "cuda:0"):
         pass
     assert (news.messages, set(threading.enumerate()) - before) == ([], set())
+
+
+def test_a_card_gets_machine_code_of_its_own_beside_an_older_one(monkeypatch):
+    warp_runtime.start_warp()
+    runtime = wp.get_device("cpu").runtime
+    for name, value in {"default_ptx_arch": 75, "driver_version": (99, 0)}.items():
+        monkeypatch.setattr(runtime, name, value, raising=False)
+    card = mock.Mock(is_cpu=False, is_cubin_supported=True, arch=90, runtime=runtime)
+    card.get_cuda_output_format = lambda: wp.Device.get_cuda_output_format(card)
+    assert (card.get_cuda_output_format(), wp.Device.get_cuda_compile_arch(card)) == ("cubin", 90)
+    monkeypatch.setattr(wp.config, "cuda_output", None)
+    assert (card.get_cuda_output_format(), wp.Device.get_cuda_compile_arch(card)) == ("ptx", 75)

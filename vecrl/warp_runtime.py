@@ -22,6 +22,9 @@ FIRST_NEWS, NEWS_INTERVAL = 3.0, 10.0  # s; a kernel that is in the cache loads 
 def start_warp() -> None:
     """Starts Warp quietly. Its native code complains of a missing GPU driver, which is no fault here."""
     wp.config.log_level = max(wp.config.log_level, wp.LOG_WARNING)
+    # The driver would compile PTX once more, into a cache of its own that containers lose. This cannot be a module's
+    # option, with which Warp would build for the oldest card that it sees.
+    wp.config.cuda_output = wp.config.cuda_output or "cubin"
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as captured:
         stderr = os.dup(2)
         os.dup2(captured.fileno(), 2)

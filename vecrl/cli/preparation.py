@@ -74,6 +74,8 @@ def prepare(
     assert task_class, "check_flags asks for a task or a run"
     given, filed = all_overrides(arguments, task_class, _FLAG_KEYS), from_files(arguments.cfg_env, arguments.cfg_train)
     unsaid = {key: value for key, value in filed.items() if key not in given}
+    if "env.num_envs" in given:
+        unsaid.pop("env.max_gpu_envs", None)
     overrides = (shaping_settings(donor) if donor else {}) | unsaid | given
     if source:
         saved, overrides = saved_settings(source, task_class), with_robot_file(overrides, task_class)

@@ -214,7 +214,6 @@ def configure(name: str, preamble: str = _PLAIN_INDEXING, checked: bool = False)
         enable_backward=False,
         fuse_fp=False,  # a fused multiply-add rounds differently, and each compiler fuses different pairs
         max_unroll=0,
-        cuda_output="cubin",  # the driver would compile PTX once more, into a cache of its own that containers lose
     )
     if checked:
         module.options.update(mode="debug")

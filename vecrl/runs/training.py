@@ -124,7 +124,10 @@ class Training:
         self._bring_back_parameters()
         self.task.sim._outdate()  # a replay moves the robots unseen
         collected = Moment(self._device)
+        could_capture = self.update.may_replay
         losses = self.update()
+        if could_capture and not self.update.may_replay and self.collect.is_replayed:
+            self.collect.forget()  # on torch 2.11, a failed capture spoils the generator's state that it holds too
         updated = Moment(self._device)
         counts = [self.peers.add_up(tensor) for tensor in (statistics.take_totals(), self.task._faults.count.clone())]
         totals, faults, loss_values, *state = to_host(
