@@ -9,6 +9,8 @@ Rules for code in this package:
 - Import `add`, `sub` and `mul` from `algebra` wherever a struct meets an operator: Warp finds them by name.
 - Use only + - * / and `sqrt`. They are exactly rounded, which is what makes every device give the same bits.
 - Branch on the model, or on `any_less` to skip work that changes no lane. Choose between values with `if_less`.
+- Ask `compiled_with` before a branch that only some scenes take, so that CUDA can leave it out.
+- Some work arrays share their memory. Read `workspace.SHARES_WITH` before using one in another stage.
 - Look-ups and searches run lane by lane on plain floats. A lane's result must not depend on which others are active.
 - Never index from the end, and keep every array but the table contiguous: `compiler` relies on both.
 - Warp 1.17 cannot compile `array[struct.field].member`: put the index in a variable first.

@@ -28,7 +28,8 @@ def find_places(variant: Any) -> tuple[dict[str, Any], int]:
     lengths |= {"spans": variant.trees + 1, "unsolved": variant.trees}
     lengths |= variant.local_lists._asdict() if variant.local_lists else {}
     sizes = {name: length * item_bytes(name) for name, length in lengths.items()}
-    places, reals = {}, 0
+    places: dict[str, Any] = {}
+    reals = 0
     for name in (name for name in sizes if name not in SHARES_WITH):
         together = [name, *(other for other in sizes if SHARES_WITH.get(other) == name)]
         places |= {each: wp.vec2i(reals, lengths[each]) for each in together}
