@@ -11,7 +11,7 @@ import torch
 import warp as wp
 
 import vecrl
-from vecrl.built_in import built_in_tasks
+from vecrl.config.built_in import built_in_tasks
 from vecrl.errors import quiet
 from vecrl.physics import compiler
 

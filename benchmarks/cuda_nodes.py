@@ -21,10 +21,10 @@ import vecrl
 from benchmarks.cuda_weights import nodes_of
 from benchmarks.pretend_cuda import pretend_cuda
 from benchmarks.pretend_cuda.cards import Work
-from vecrl.built_in import built_in_tasks
+from vecrl.config.built_in import built_in_tasks
 from vecrl.errors import quiet
-from vecrl.runs.training import Training
 from vecrl.sim.devices import resolve_device
+from vecrl.training.training import Training
 
 NUM_ENVS = 64
 PACKAGE = Path(vecrl.__file__).parent

@@ -18,7 +18,7 @@ import torch
 import vecrl
 from benchmarks.training import ROOT
 from vecrl.env.faults import Faults
-from vecrl.runs.training import Training
+from vecrl.training.training import Training
 
 CPU = torch.device("cpu")
 

@@ -27,8 +27,8 @@ import warp as wp
 import vecrl
 from benchmarks.training import ROOT, SECONDS
 from vecrl.bench.commands import VECRL, environment
-from vecrl.built_in import built_in_tasks
-from vecrl.pool import usable_cores
+from vecrl.compute.pool import usable_cores
+from vecrl.config.built_in import built_in_tasks
 from vecrl.sim.devices import resolve_device
 
 MINUTES = 8.0
@@ -37,7 +37,7 @@ PASSED, FAILED, LEFT_OUT = "passed", "FAILED", "left out"
 ON_MJCF = ("Ant", "Humanoid")
 SHOWN_LINES = 40
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider")
-GRAPH_TESTS = "tests/runs/test_graphs.py"
+GRAPH_TESTS = "tests/training/test_graphs.py"
 # Any other file with tests for a GPU is a step too, named by its path.
 TEST_NAMES = {
     "tests/benchmarks/test_cuda_nodes.py": "Counts of launches",
@@ -46,7 +46,7 @@ TEST_NAMES = {
     "tests/learn/test_homes.py": "Recurrent modules",
     "tests/physics/test_same_bits.py": "The same bits, as a test",
     "tests/rays/test_sensor.py": "Rays against MuJoCo",
-    "tests/runs/test_graphs_on_ranks.py": "Two ranks over NCCL",
+    "tests/training/test_graphs_on_ranks.py": "Two ranks over NCCL",
     "tests/view/test_frames.py": "The viewer",
     "tests/view/test_video.py": "Pictures",
 }

@@ -7,7 +7,7 @@ import torch
 
 from vecrl.bench import physics
 from vecrl.bench.figures import Request
-from vecrl.pool import usable_cores
+from vecrl.compute.pool import usable_cores
 
 
 def main(argv: list[str] | None = None) -> None:

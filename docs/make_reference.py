@@ -14,8 +14,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import yaml
 
 import vecrl
-from vecrl.built_in import built_in_tasks
 from vecrl.config import settings
+from vecrl.config.built_in import built_in_tasks
 from vecrl.config.convert import field_types, plain
 from vecrl.env.loader import task_settings
 from vecrl.locomotion import RobotConfig

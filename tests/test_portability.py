@@ -14,8 +14,8 @@ warnings.filterwarnings("error", category=EncodingWarning, module="vecrl")
 for module, names in ((os, "sched_getaffinity sched_setaffinity register_at_fork fork getuid"), (signal, "SIGHUP")):
     for name in names.split():
         vars(module).pop(name, None)
-import vecrl.pool
-vecrl.pool._current_core = lambda: -1
+import vecrl.compute.pool
+vecrl.compute.pool._current_core = lambda: -1
 os.cpu_count = lambda: 2
 
 statuses = []

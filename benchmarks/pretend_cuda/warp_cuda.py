@@ -12,7 +12,7 @@ import torch
 import warp as wp
 
 from benchmarks.pretend_cuda.cards import Cards, Work, illegal_access
-from vecrl.warp_runtime import start_warp
+from vecrl.compute.warp_runtime import start_warp
 
 
 @contextlib.contextmanager

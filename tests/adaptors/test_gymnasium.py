@@ -12,7 +12,7 @@ from gymnasium.vector import AutoresetMode
 import vecrl
 import vecrl.adaptors
 from tests.helpers import DRIFTER, ROOT
-from vecrl.built_in import built_in_tasks
+from vecrl.config.built_in import built_in_tasks
 
 SMALL = {"QuadrupedRough": {"task.terrain": {"stairs_up": 1}}}
 

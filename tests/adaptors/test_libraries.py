@@ -7,7 +7,7 @@ import torch
 import vecrl
 import vecrl.adaptors
 from tests.helpers import samples
-from vecrl.runs.evaluation import evaluate
+from vecrl.evaluation.episodes import evaluate
 
 
 def run_sample(containing):

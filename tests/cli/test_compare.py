@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import DRIFTER
-from vecrl.runs.comparison import grouped, read_runs
+from vecrl.evaluation.comparison import grouped, read_runs
 from vecrl.view.comparison import comparison_figure
 
 

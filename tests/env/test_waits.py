@@ -7,7 +7,7 @@ import torch
 
 from tests.helpers import needs_gpu
 from vecrl.env.waits import WaitFinder
-from vecrl.runs.graphs import CudaRecorder
+from vecrl.training.graphs import CudaRecorder
 
 WAITING = """
 x[:, ids] = 0.

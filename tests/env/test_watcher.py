@@ -3,7 +3,7 @@ import torch
 
 import vecrl
 from tests.env.drifter import Drifter
-from vecrl.built_in import built_in_tasks
+from vecrl.config.built_in import built_in_tasks
 from vecrl.env.watcher import StepWatcher
 
 

@@ -4,7 +4,7 @@ from torch import nn
 
 import vecrl
 from tests.helpers import needs_gpu
-from tests.runs.test_graphs import device, trained, with_hooks  # noqa: F401
+from tests.training.test_graphs import device, trained, with_hooks  # noqa: F401
 from vecrl.runs.checkpoint import read_checkpoint
 
 

@@ -15,7 +15,7 @@ from vecrl.learn.ppo import section
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.policy import Policy, load_networks
 from vecrl.runs.restore import saved_settings
-from vecrl.runs.training import Training
+from vecrl.training.training import Training
 
 GRU = ("train", "--task", DRIFTER, "train.gru_size=6")
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from vecrl import reads
+from vecrl.compute import reads
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.normalizer import Normalizer
 from vecrl.learn.ppo import PPO

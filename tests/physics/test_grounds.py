@@ -10,7 +10,7 @@ import trimesh
 
 import vecrl
 from tests.helpers import QUADRUPED, G, collision, inertial, joint, link, real_robot, solid, write_mjcf, write_urdf
-from vecrl.rotations import matrix_from_quat
+from vecrl.support.rotations import matrix_from_quat
 
 POSE = {".*thigh.*": 0.8, ".*calf.*": -1.5}
 KINDS = ["sphere", "capsule", "box", "cylinder", "hull"]

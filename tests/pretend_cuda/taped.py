@@ -6,9 +6,9 @@ import sys
 from unittest import mock
 
 from benchmarks.pretend_cuda import pretend_cuda
-from tests.runs.tape import TapeRecorder
+from tests.training.tape import TapeRecorder
 from vecrl.cli import main
-from vecrl.runs import training
+from vecrl.training import training
 
 
 class CardRecorder(TapeRecorder):

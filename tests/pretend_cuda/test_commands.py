@@ -18,12 +18,12 @@ from tests.helpers import (
     write_task,
 )
 from tests.pretend_cuda.taped import taped_cards
-from tests.runs.test_ranks import run_ranks
+from tests.training.test_ranks import run_ranks
 from tests.view.test_video import decoded, is_orange
 from vecrl.bench.walk import reaches_its_mark
-from vecrl.built_in import built_in_tasks
+from vecrl.config.built_in import built_in_tasks
 from vecrl.learn.networks import ActorCritic
-from vecrl.runs.training import Training
+from vecrl.training.training import Training
 from vecrl.view import server, stage
 from vecrl.view.viewer import Viewer
 

@@ -8,7 +8,7 @@ import warp as wp
 
 from tests.ptx import assembler
 from tests.ptx.assembler import SPACES, PtxError, address_of
-from vecrl.warp_runtime import start_warp
+from vecrl.compute.warp_runtime import start_warp
 
 MOST_INSTRUCTIONS = 10**8  # of one thread; a control step of a quadruped takes a quarter of a million
 FAULTS = {

@@ -9,7 +9,7 @@ import torch
 from benchmarks import reference
 from tests.ptx.card import Card
 from vecrl.physics import compiler
-from vecrl.runs.training import Training
+from vecrl.training.training import Training
 from vecrl.view.camera import Camera
 
 pytestmark = pytest.mark.ptx

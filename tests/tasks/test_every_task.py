@@ -5,7 +5,7 @@ import torch
 
 import vecrl
 from tests.helpers import ROOT, G, differing, last_tensors
-from vecrl.built_in import built_in_tasks
+from vecrl.config.built_in import built_in_tasks
 
 
 @pytest.mark.parametrize("task", built_in_tasks())

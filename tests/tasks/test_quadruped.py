@@ -8,7 +8,7 @@ from tests.helpers import real_robot
 from vecrl.bench.mjcf_twin import gymnasium_model
 from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
-from vecrl.runs.evaluation import evaluate
+from vecrl.evaluation.episodes import evaluate
 
 
 def as_played(num_envs, training_overrides=None):

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from vecrl.adaptors.registry import register
-from vecrl.extras import import_extra
+from vecrl.support.extras import import_extra
 
 if TYPE_CHECKING:
     from vecrl.adaptors.rsl_rl import RslRlEnv

@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecrl import checks
 from vecrl.env.kernels import LARGEST
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.layout import PARAMETERS
 from vecrl.runs.policy import width_of
+from vecrl.support import checks
 from vecrl.view.camera import Camera
 
 logger = logging.getLogger(__name__)

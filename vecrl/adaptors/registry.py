@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium
 
-from vecrl.built_in import built_in_tasks
+from vecrl.config.built_in import built_in_tasks
 
 
 def register(task: Any) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vecrl.rotations import Array, matrix_from_quat, quat_multiply
+from vecrl.support.rotations import Array, matrix_from_quat, quat_multiply
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]

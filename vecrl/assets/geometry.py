@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from vecrl.assets.description import Asset, Pose, Shape
-from vecrl.rotations import Array, quat_from_axis_angle
+from vecrl.support.rotations import Array, quat_from_axis_angle
 
 OVERLAP_SEARCH_STEPS = 300
 

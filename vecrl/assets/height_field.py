@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.typing import NDArray
 
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 # A cell's four samples, anticlockwise from above. Side k runs from corner k to the next.
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])

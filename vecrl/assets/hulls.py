@@ -8,7 +8,7 @@ import numpy as np
 
 from vecrl.assets.description import Asset, Pose, Shape, as_vector
 from vecrl.errors import VecrlError
-from vecrl.rotations import Array, quat_from_matrix
+from vecrl.support.rotations import Array, quat_from_matrix
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from vecrl.assets.description import Asset
 from vecrl.assets.urdf import read_urdf
 from vecrl.assets.world import World
 from vecrl.errors import VecrlError
-from vecrl.files import is_file, read_bytes
+from vecrl.support.files import is_file, read_bytes
 
 Loaded = TypeVar("Loaded", Asset, World)
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from vecrl.assets.description import Vector, as_vector
 from vecrl.errors import VecrlError
-from vecrl.files import read_bytes
-from vecrl.rotations import Array
+from vecrl.support.files import read_bytes
+from vecrl.support.rotations import Array
 
 STL_HEADER_BYTES, STL_TRIANGLE_BYTES = 84, 50
 FORMATS = (".stl", ".obj", ".dae", ".ply")

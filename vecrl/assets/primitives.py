@@ -1,8 +1,8 @@
 """Assets that are one solid shape of even density."""
 
-from vecrl import checks
 from vecrl.assets.description import Asset, Body, Link, Pose, Shape, ShapeKind, Vector, as_vector
 from vecrl.assets.inertia import solid
+from vecrl.support import checks
 
 
 def sphere(radius: float, mass: float) -> Asset:

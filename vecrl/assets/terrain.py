@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vecrl.assets.height_field import height_field_triangles
 from vecrl.assets.world import Ground
 from vecrl.errors import VecrlError
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 logger = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from vecrl.assets.meshes import places_to_look, read_triangles
 from vecrl.assets.tree import Part, assemble
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged, suggest
-from vecrl.files import is_file
-from vecrl.rotations import quat_from_rpy
+from vecrl.support.files import is_file
+from vecrl.support.rotations import quat_from_rpy
 
 logger = logging.getLogger(__name__)
 

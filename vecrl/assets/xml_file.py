@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.parsers import expat
 
 from vecrl.errors import VecrlError
-from vecrl.files import MEBIBYTE, read_text
+from vecrl.support.files import MEBIBYTE, read_text
 
 MAX_BYTES = 16 * MEBIBYTE
 MAX_DEPTH = 100

@@ -13,7 +13,7 @@ from vecrl.bench.figures import OURS, Figure, Request, in_turn, optional, ratio,
 from vecrl.config.settings import Precision, TrainSettings
 from vecrl.learn.backprop import has_fast_bfloat16
 from vecrl.learn.ppo import PPO
-from vecrl.runs.graphs import WARM_UPS, Replayed, recorder_for
+from vecrl.training.graphs import WARM_UPS, Replayed, recorder_for
 
 # legged_gym's sizes and batch, with the networks that it gives flat ground.
 NUM_ENVS, OBSERVATIONS, ACTIONS = 4096, 48, 12

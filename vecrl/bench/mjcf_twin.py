@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 import vecrl
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 
 class MjcfTwin:

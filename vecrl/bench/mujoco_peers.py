@@ -17,7 +17,7 @@ from vecrl.bench.figures import seconds_of
 from vecrl.bench.mjcf_twin import MjcfTwin
 from vecrl.bench.mujoco_twin import Twin, get_state
 from vecrl.errors import VecrlError
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 # A robot with no position drives falls, so it is timed only while it is still up. Its controls are this share of
 # their range.

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import vecrl
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ import torch
 import vecrl
 from vecrl.bench import standing
 from vecrl.bench.figures import Figure, Request, in_turn, seconds_of
+from vecrl.compute.process import give_back_memory
 from vecrl.env.task import VecTask
 from vecrl.errors import TooManyEnvsError, quiet
-from vecrl.process import give_back_memory
-from vecrl.runs.graphs import WARM_UPS
-from vecrl.runs.memory import check_training_memory
-from vecrl.runs.training import Training
+from vecrl.training.graphs import WARM_UPS
+from vecrl.training.memory_estimate import check_training_memory
+from vecrl.training.training import Training
 
 logger = logging.getLogger(__name__)
 

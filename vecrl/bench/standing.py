@@ -8,7 +8,7 @@ import torch
 
 import vecrl
 from vecrl.bench.figures import seconds_of
-from vecrl.built_in import BUILT_IN_FOLDER
+from vecrl.config.built_in import BUILT_IN_FOLDER
 from vecrl.errors import RunError
 from vecrl.locomotion import standing_height
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from vecrl.cli.arguments import parse_arguments
 from vecrl.cli.failures import report_failure
+from vecrl.compute.process import tune_process
 from vecrl.errors import printable
-from vecrl.process import tune_process
 
 
 class _PlainText(logging.Formatter):

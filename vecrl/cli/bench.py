@@ -14,10 +14,10 @@ from vecrl.assets.loading import is_mjcf
 from vecrl.bench.figures import Figure, Request, optional
 from vecrl.cli.arguments import BENCH_PARTS
 from vecrl.cli.shared import choose_devices
+from vecrl.compute.pool import usable_cores
 from vecrl.errors import VecrlError, suggest
-from vecrl.files import missing_file
 from vecrl.learn.backprop import cpu_features
-from vecrl.pool import usable_cores
+from vecrl.support.files import missing_file
 
 DEFAULT_PARTS = ("physics", "learner")
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from vecrl.cli.columns import aligned
 from vecrl.errors import VecrlError, printable, suggest
-from vecrl.extras import import_extra
-from vecrl.runs.comparison import Run, grouped, read_runs
+from vecrl.evaluation.comparison import Run, grouped, read_runs
+from vecrl.support.extras import import_extra
 
 SUFFIXES = (".png", ".svg", ".pdf")
 ALWAYS = ("train/mean_return", "train/mean_length")

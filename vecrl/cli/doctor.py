@@ -9,8 +9,8 @@ import torch
 import warp as wp
 
 import vecrl
+from vecrl.compute.pool import usable_cores
 from vecrl.errors import VecrlError
-from vecrl.pool import usable_cores
 from vecrl.sim import machine
 from vecrl.sim.capacity import free_bytes
 from vecrl.sim.diagnosis import NO_DEVICE, diagnose

@@ -121,8 +121,8 @@ def _extras(asset: Asset) -> Iterator[str]:
 
 
 def _verdicts(asset: Asset, given: dict[str, float]) -> Iterator[str]:
-    from vecrl.locomotion.stance import joint_positions  # this loads torch and Warp, so the tables come first
-    from vecrl.locomotion.trial import TRIAL_SECONDS, try_standing
+    from vecrl.robots.stance import joint_positions  # this loads torch and Warp, so the tables come first
+    from vecrl.robots.trial import TRIAL_SECONDS, try_standing
 
     root_joints = asset.joints[: asset.links[0].body]
     if asset.anchored and not any(

@@ -16,20 +16,20 @@ import torch
 from vecrl.cli import shared
 from vecrl.cli.results import as_dict, as_text
 from vecrl.cli.saved import chosen_checkpoint
+from vecrl.compute.pool import usable_cores
 from vecrl.config.layers import for_evaluation, with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import build, load_task
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError, quiet
-from vecrl.extras import import_extra
-from vecrl.pool import usable_cores
+from vecrl.evaluation.episodes import evaluate
+from vecrl.evaluation.sweep import conditions
 from vecrl.runs.checkpoint import read_checkpoint
-from vecrl.runs.evaluation import evaluate
 from vecrl.runs.folders import run_folder_of
 from vecrl.runs.logs import read_log, to_json
 from vecrl.runs.policy import Act, Policy, load_networks
 from vecrl.runs.restore import saved_settings, saved_task_class
-from vecrl.runs.sweep import conditions
+from vecrl.support.extras import import_extra
 from vecrl.view import video
 
 logger = logging.getLogger(__name__)

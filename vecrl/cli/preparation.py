@@ -10,25 +10,25 @@ from typing import Any
 
 import torch
 
-from vecrl.built_in import built_in_tasks
 from vecrl.cli.saved import asks_for_checkpoint, continued_checkpoint, runs_folder
 from vecrl.cli.shared import all_overrides, followed_env, from_files, with_robot_file
+from vecrl.config.built_in import built_in_tasks
 from vecrl.config.layers import with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import build, load_task, task_settings
 from vecrl.env.task import VecTask
 from vecrl.errors import TooManyEnvsError, VecrlError, printable
-from vecrl.learn.peers import Peers
+from vecrl.learn.collectives import Peers
 from vecrl.physics.compiler import DEBUG_VARIABLE
 from vecrl.runs import folders
 from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
-from vecrl.runs.memory import check_training_memory
-from vecrl.runs.ranks import for_rank
 from vecrl.runs.restore import saved_settings, saved_task_class
-from vecrl.runs.sizing import first_that_fits, sizes_to_try
-from vecrl.runs.teacher import Teacher, student_settings
-from vecrl.runs.training import Training
-from vecrl.runs.transfer import shaping_settings, transfer
+from vecrl.training.memory_estimate import check_training_memory
+from vecrl.training.sizing import first_that_fits, sizes_to_try
+from vecrl.training.teacher import Teacher, student_settings
+from vecrl.training.torchrun import for_rank
+from vecrl.training.training import Training
+from vecrl.training.transfer import shaping_settings, transfer
 
 logger = logging.getLogger(__name__)
 

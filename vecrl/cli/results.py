@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 from vecrl.cli.columns import aligned
+from vecrl.env.statistics import Summary
 from vecrl.errors import printable
-from vecrl.runs.statistics import Summary
 
 
 def as_dict(summary: Summary) -> dict[str, Any]:

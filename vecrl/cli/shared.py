@@ -11,15 +11,15 @@ from typing import Any
 
 import torch
 
+from vecrl.compute.pool import usable_cores
 from vecrl.config.text import read_overrides
 from vecrl.env.loader import config_class
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, printable
-from vecrl.extras import import_extra
-from vecrl.locomotion.robot import RobotConfig, yaml_overrides
-from vecrl.pool import usable_cores
-from vecrl.runs.ranks import Place
+from vecrl.robots.config import RobotConfig, yaml_overrides
 from vecrl.sim.devices import default_device, resolve_device
+from vecrl.support.extras import import_extra
+from vecrl.training.torchrun import Place
 
 logger = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from vecrl.config.convert import plain
 from vecrl.env.loader import is_built_in
 from vecrl.runs import folders
 from vecrl.runs.logs import WANDB_ID_FILE, RunLog, import_wandb
-from vecrl.runs.ranks import Place, joined
-from vecrl.runs.training import Training
+from vecrl.training.torchrun import Place, joined
+from vecrl.training.training import Training
 
 VIEWED_RATE = 15  # frames a second; each takes the interpreter from training for a moment
 LONGEST_SHARED_PAUSE = 300  # s; after twice that, the other ranks would take this one for dead

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from vecrl.errors import VecrlError
-from vecrl.files import MEBIBYTE, read_text
+from vecrl.support.files import MEBIBYTE, read_text
 
 MAX_BYTES = MEBIBYTE
 MAX_DEPTH = 50

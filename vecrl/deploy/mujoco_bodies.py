@@ -12,7 +12,7 @@ from vecrl.assets.loading import is_mjcf
 from vecrl.assets.meshes import places_to_look, read_triangles
 from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.xml_file import Element, read_xml
-from vecrl.files import is_file
+from vecrl.support.files import is_file
 
 LEAST_MOMENT = 1e-10
 GEOMS = {"sphere": "SPHERE", "capsule": "CAPSULE", "box": "BOX", "cylinder": "CYLINDER", "hull": "MESH"}

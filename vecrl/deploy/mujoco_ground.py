@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from vecrl.assets.terrain import Samples
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 DEPTH = 1.0  # m of solid under the lowest point
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from vecrl import checks
 from vecrl.errors import VecrlError
 from vecrl.sim.selection import check_device
 from vecrl.sim.writes import as_floats, per_row
+from vecrl.support import checks
 
 
 class Buffers:

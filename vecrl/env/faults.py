@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import torch
 
+from vecrl.compute.reads import largest_on_cpu, read_on_cpu, reads_are_free
 from vecrl.env.kernels import LARGEST
 from vecrl.env.observations import Slot
 from vecrl.env.terms import Terms
 from vecrl.physics.layout import PARAMETERS, STATE
-from vecrl.reads import largest_on_cpu, read_on_cpu, reads_are_free
 from vecrl.sim.sim import Sim
 
 logger = logging.getLogger(__name__)

@@ -18,7 +18,7 @@ import torch
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import AssetRecord
 from vecrl.assets.world import World
-from vecrl.built_in import BUILT_IN_FOLDER, CFG_FOLDER, built_in_tasks
+from vecrl.config.built_in import BUILT_IN_FOLDER, CFG_FOLDER, built_in_tasks
 from vecrl.config.convert import field_types
 from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
@@ -26,7 +26,7 @@ from vecrl.config.text import read_yaml
 from vecrl.env.hooks import check_hooks
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
-from vecrl.files import missing_file
+from vecrl.support.files import missing_file
 
 
 def load_task(name_or_path: str | os.PathLike[str]) -> Any:

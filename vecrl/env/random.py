@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
-from vecrl import checks
 from vecrl.env import kernels
 from vecrl.errors import VecrlError
 from vecrl.sim.launch import Launch
 from vecrl.sim.writes import as_floats
+from vecrl.support import checks
 
 Shape = int | Sequence[int] | None
 Bound = float | Sequence[float] | torch.Tensor

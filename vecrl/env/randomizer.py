@@ -8,7 +8,6 @@ from typing import get_args
 
 import torch
 
-from vecrl import checks
 from vecrl.config.settings import Parameter, RandomizeSettings
 from vecrl.env import kernels
 from vecrl.env.random import Random, place_keys
@@ -16,6 +15,7 @@ from vecrl.errors import VecrlError, suggest
 from vecrl.sim.actor import Actor
 from vecrl.sim.launch import Launch
 from vecrl.sim.sim import Sim
+from vecrl.support import checks
 
 logger = logging.getLogger(__name__)
 

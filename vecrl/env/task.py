@@ -8,7 +8,6 @@ from typing import Any
 
 import torch
 
-from vecrl import checks
 from vecrl.assets.loading import AssetRecord
 from vecrl.config.settings import Settings
 from vecrl.env.buffers import Buffers
@@ -23,6 +22,7 @@ from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.sim import Sim
 from vecrl.sim.writes import as_floats
+from vecrl.support import checks
 
 TABLE_COPIES = 2  # a task's own tensors take about this many times the memory of its simulator's table
 

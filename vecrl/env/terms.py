@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from vecrl import checks
 from vecrl.errors import VecrlError, suggest
+from vecrl.support import checks
 
 Terms = dict[str, torch.Tensor]
 Metrics = Mapping[str, torch.Tensor | tuple[torch.Tensor, torch.Tensor]]

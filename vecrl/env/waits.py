@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vecrl.reads import largest_on_cpu, read_on_cpu
+from vecrl.compute.reads import largest_on_cpu, read_on_cpu
 
 _READS = {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"}
 _READS |= {"__bool__", "__int__", "__float__", "__index__", "__array__", "__format__", "__repr__", "__contains__"}

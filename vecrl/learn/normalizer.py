@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from vecrl.learn.peers import ALONE, Peers
+from vecrl.learn.collectives import ALONE, Peers
 
 MIN_DEVIATION = 1e-4
 CLIP = 10.0  # deviations; it bounds an input that never varied before

@@ -9,17 +9,17 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
+from vecrl.compute.reads import reads_are_free
 from vecrl.config.settings import TrainSettings
 from vecrl.errors import VecrlError
 from vecrl.learn import cpu
 from vecrl.learn.backprop import has_fast_bfloat16
+from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.memory import Memory
 from vecrl.learn.networks import ActorCritic, Create
 from vecrl.learn.objective import Batch, Imitation, Objective, log_probability
 from vecrl.learn.optimizer import Optimizer
-from vecrl.learn.peers import ALONE, Peers
 from vecrl.learn.rollout import Env, Observations, Rollout, advantages
-from vecrl.reads import reads_are_free
 
 logger = logging.getLogger(__name__)
 

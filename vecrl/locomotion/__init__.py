@@ -5,10 +5,11 @@ from vecrl.locomotion.frames import heading, rotate
 from vecrl.locomotion.gait import Gait
 from vecrl.locomotion.motors import Motors
 from vecrl.locomotion.pushes import push
-from vecrl.locomotion.robot import RobotConfig, load_robot
+from vecrl.locomotion.robot import load_robot
 from vecrl.locomotion.scan import HeightScan
-from vecrl.locomotion.stance import standing_height
 from vecrl.locomotion.terrain import Terrain
+from vecrl.robots.config import RobotConfig
+from vecrl.robots.stance import standing_height
 
 __all__ = [
     "Gait",

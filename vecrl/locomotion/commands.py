@@ -2,11 +2,11 @@
 
 import torch
 
-from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
 from vecrl.sim.actor import Actor
+from vecrl.support import checks
 
 SETTLING_SECONDS = 1.0  # after each new command, left out of the metrics
 LEAST_MOTION = 0.1  # the length of a command that is not one to stand

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
-from vecrl.locomotion.biped import middle_of_sole
 from vecrl.locomotion.kernels import measure_feet
-from vecrl.locomotion.legs import find_legs
+from vecrl.robots.biped import middle_of_sole
+from vecrl.robots.legs import find_legs
 from vecrl.sim.actor import Actor
 from vecrl.sim.launch import Launch
+from vecrl.support import checks
 
 LONGEST_FOOT = 0.06  # m from a link's origin to its far end; a longer link is a shank, and its foot is that end
 

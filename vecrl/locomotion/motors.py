@@ -4,10 +4,10 @@ import math
 
 import torch
 
-from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.sim.actor import Actor
+from vecrl.support import checks
 
 SATURATED = 0.95  # of the torque that a drive can give at its speed
 

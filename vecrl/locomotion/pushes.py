@@ -2,9 +2,9 @@
 
 import torch
 
-from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.sim.actor import Actor
+from vecrl.support import checks
 
 
 def push(task: VecTask, robot: Actor, *, speed: float, interval: float) -> None:

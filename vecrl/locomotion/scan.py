@@ -2,10 +2,10 @@
 
 import torch
 
-from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.locomotion.frames import heading
 from vecrl.sim.actor import Actor
+from vecrl.support import checks
 
 
 class HeightScan:

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
-from vecrl import checks
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError, suggest
 from vecrl.locomotion import tiles
 from vecrl.sim.actor import Actor
 from vecrl.sim.scene import Scene
+from vecrl.support import checks
 
 LEVELS = 10
 TILE = tiles.SAMPLES * tiles.CELL

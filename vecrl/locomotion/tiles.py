@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 CELL = 0.1  # m
 SAMPLES = 64  # along a side

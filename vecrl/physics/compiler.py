@@ -13,10 +13,10 @@ import numpy as np
 import warp as wp
 
 from vecrl.assets.hulls import MAX_HULL_VERTICES
+from vecrl.compute.warp_runtime import start_warp
 from vecrl.physics import records
 from vecrl.physics.model import Model
 from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES, MAX_CORNERS
-from vecrl.warp_runtime import start_warp
 
 
 def _cpu_width() -> int:

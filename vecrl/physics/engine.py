@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from vecrl.compute.pool import shared_pool
+from vecrl.compute.warp_runtime import telling_of_compiles, warp_stream
 from vecrl.physics import compiler, upload
 from vecrl.physics.model import Model
-from vecrl.pool import shared_pool
-from vecrl.warp_runtime import telling_of_compiles, warp_stream
 
 FLOAT_BYTES = 4
 LINE_FLOATS = 16

@@ -13,7 +13,7 @@ from vecrl.physics.collision_tables import CollisionTables, roughest
 from vecrl.physics.layout import FIELDS, Layout
 from vecrl.physics.records import Record, softness_record
 from vecrl.physics.terrain_grid import terrain_record
-from vecrl.rotations import quat_multiply
+from vecrl.support.rotations import quat_multiply
 
 logger = logging.getLogger(__name__)
 

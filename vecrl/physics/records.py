@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vecrl.assets.description import Pose, Shape, Softness
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 Record = dict[str, Any]  # becomes a struct of `kernels/tables.py`, field for field
 

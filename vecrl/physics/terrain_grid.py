@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vecrl.assets import terrain as terrains
 from vecrl.physics.records import Record
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 FINEST_CELL = 0.1  # m, for a mesh
 MAX_ENTRIES = 2_000_000  # beyond a few for each triangle

@@ -8,20 +8,20 @@ import torch
 import warp as wp
 from numpy.typing import ArrayLike
 
-from vecrl import checks
 from vecrl.assets.description import Pose, Quaternion, Vector
 from vecrl.assets.visuals import solid_visuals
+from vecrl.compute.reads import read_on_cpu, reads_are_free
 from vecrl.env.random import place_keys
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.rays.measure import measure
 from vecrl.rays.targets import Targets, link_rows
-from vecrl.reads import read_on_cpu, reads_are_free
-from vecrl.rotations import Array
 from vecrl.sim.actor import Actor
 from vecrl.sim.capacity import check_memory
 from vecrl.sim.launch import Launch, as_array
 from vecrl.sim.scene import checked_pose
+from vecrl.support import checks
+from vecrl.support.rotations import Array
 
 MOST_RAYS = 2**31 - 1  # in all environments; the kernel counts them in 32 bits
 

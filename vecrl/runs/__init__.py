@@ -1,1 +1,1 @@
-"""Runs: the training loop, evaluation, checkpoints and logs."""
+"""What a run stores, and how it is opened again: folders, logs and checkpoints."""

@@ -16,8 +16,8 @@ from vecrl.config.convert import plain
 from vecrl.env.loader import source_files
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
-from vecrl.files import missing_file
 from vecrl.runs.logs import LOG_FILE
+from vecrl.support.files import missing_file
 
 EVIDENCE_FILE = "first_fault.safetensors"
 ORIGIN_FILE = "origin.yaml"

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from vecrl.errors import VecrlError
-from vecrl.extras import import_extra
+from vecrl.support.extras import import_extra
 
 logger = logging.getLogger(__name__)
 

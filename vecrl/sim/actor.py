@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 
-from vecrl import checks
 from vecrl.assets.description import Asset, Pose
 from vecrl.errors import VecrlError, abridged
 from vecrl.physics.layout import FIELDS
@@ -14,6 +13,7 @@ from vecrl.sim.actuators import stage_controls, stage_targets
 from vecrl.sim.selection import Envs, Names, constant, index_tensor, select_names
 from vecrl.sim.sensors import ContactSensor, Imu
 from vecrl.sim.writes import Transaction, Values, Write
+from vecrl.support import checks
 
 if TYPE_CHECKING:
     from vecrl.sim.sim import Sim

@@ -4,8 +4,8 @@ import re
 
 import torch
 
+from vecrl.compute.reads import read_on_cpu, reads_are_free
 from vecrl.errors import VecrlError
-from vecrl.reads import read_on_cpu, reads_are_free
 from vecrl.sim import machine
 from vecrl.sim.diagnosis import diagnose
 

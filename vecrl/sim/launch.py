@@ -6,8 +6,8 @@ from typing import Any
 import torch
 import warp as wp
 
-from vecrl.pool import shared_pool
-from vecrl.warp_runtime import start_warp, telling_of_compiles, warp_stream
+from vecrl.compute.pool import shared_pool
+from vecrl.compute.warp_runtime import start_warp, telling_of_compiles, warp_stream
 
 ENVS_PER_THREAD = 2048  # on a CPU; with fewer, waking a thread costs more than it saves
 CUDA_BLOCK_DIM = 64

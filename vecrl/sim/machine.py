@@ -12,8 +12,8 @@ import warnings
 import torch
 import warp as wp
 
+from vecrl.compute.warp_runtime import start_warp
 from vecrl.sim.diagnosis import CUDA_12_DRIVER, CUDA_13_DRIVER, Card, Facts
-from vecrl.warp_runtime import start_warp
 
 CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 

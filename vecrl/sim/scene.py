@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vecrl import checks
 from vecrl.assets import terrain
 from vecrl.assets.description import Asset, Pose, Quaternion, Surface, Vector, as_vector
 from vecrl.assets.loading import load_world, locate
@@ -18,7 +17,8 @@ from vecrl.assets.world import Ground
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.blueprint import GROUND, Blueprint, LinkKey, Placement
 from vecrl.physics.model import Model
-from vecrl.rotations import Array
+from vecrl.support import checks
+from vecrl.support.rotations import Array
 
 MAX_BODIES = 1000  # their scratch space must fit on a worker's stack
 

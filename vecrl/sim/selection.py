@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from vecrl import checks
 from vecrl.errors import VecrlError
+from vecrl.support import checks
 
 Envs: TypeAlias = torch.Tensor | np.ndarray | Sequence[int] | int | None
 Names: TypeAlias = str | int | Sequence[str] | Sequence[int] | torch.Tensor | np.ndarray | None

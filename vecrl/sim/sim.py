@@ -6,12 +6,11 @@ from typing import Any
 
 import torch
 
-from vecrl import checks
+from vecrl.compute.pool import usable_cores
 from vecrl.errors import RunError, VecrlError, suggest
 from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import bytes_each, local_bytes
 from vecrl.physics.model import Model
-from vecrl.pool import usable_cores
 from vecrl.sim.actor import Actor
 from vecrl.sim.capacity import check_local_memory, check_memory
 from vecrl.sim.devices import DeviceChecks, default_device, resolve_device
@@ -21,6 +20,7 @@ from vecrl.sim.self_check import check_kernel
 from vecrl.sim.sensors import ContactSensor, Derived
 from vecrl.sim.table import Table, ViewGuard
 from vecrl.sim.writes import Transaction, Values, as_floats
+from vecrl.support import checks
 
 logger = logging.getLogger(__name__)
 

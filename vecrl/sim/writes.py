@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from vecrl import checks
 from vecrl.errors import VecrlError
 from vecrl.sim.devices import DeviceChecks
 from vecrl.sim.selection import EnvSelection, check_device, constant
+from vecrl.support import checks
 
 Values: TypeAlias = float | Sequence[Any] | np.ndarray | torch.Tensor | Mapping[str, Any]
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from vecrl.env.task import VecTask
 from vecrl.rays.targets import Targets, link_rows
-from vecrl.rotations import Array
 from vecrl.sim.launch import Launch, as_array
+from vecrl.support.rotations import Array
 from vecrl.view import shading
 from vecrl.view.scenery import FIELD_OF_VIEW, Follower, Scenery
 

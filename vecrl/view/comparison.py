@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from vecrl.runs.comparison import Run, spread
+from vecrl.evaluation.comparison import Run, spread
 from vecrl.view.plots import COLOURS, over_steps, plain_text, smoothed, style
 
 COLUMNS = 3

@@ -10,7 +10,7 @@ import trimesh
 from vecrl.assets.description import Pose, Vector
 from vecrl.assets.meshes import Mesh
 from vecrl.assets.visuals import Visual
-from vecrl.rotations import Array, quat_multiply
+from vecrl.support.rotations import Array, quat_multiply
 
 SIDES = 24
 BOX, BALL, CYLINDER = "box", "ball", "cylinder"

@@ -15,7 +15,7 @@ from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, quiet
 from vecrl.locomotion.lookup import robot_of
 from vecrl.rays.targets import centre_and_reach, first_link, link_rows
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ import viser
 from vecrl.assets import terrain
 from vecrl.env.task import VecTask
 from vecrl.rays.targets import first_link
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 from vecrl.view.meshes import copies_of, terrain_patches
 from vecrl.view.scenery import FIELD_OF_VIEW, Follower, Scenery
 from vecrl.view.tape import Frame

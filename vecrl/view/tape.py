@@ -8,7 +8,7 @@ import torch
 from vecrl.env.task import VecTask
 from vecrl.locomotion import VelocityCommand
 from vecrl.locomotion.lookup import parts_of, robot_of
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 MOST_ENVS = 9
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
-from vecrl.extras import import_extra
+from vecrl.support.extras import import_extra
 from vecrl.view.camera import Camera
 
 logger = logging.getLogger(__name__)

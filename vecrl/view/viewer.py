@@ -13,7 +13,7 @@ import torch
 from vecrl.env.task import VecTask
 from vecrl.locomotion import VelocityCommand
 from vecrl.locomotion.lookup import parts_of, robot_of
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 from vecrl.view.panel import Panel
 from vecrl.view.server import directions, start_server, stop_server
 from vecrl.view.stage import Stage

@@ -18,7 +18,7 @@ from vecrl.assets.mjcf.shapes import GROUND_TYPES, contact_rules, ground_of, pos
 from vecrl.assets.mjcf.support import colliding_geoms, disabled, refuse_unsupported, report_stand_ins
 from vecrl.assets.world import Rules, World
 from vecrl.errors import VecrlError, abridged
-from vecrl.rotations import quat_from_axis_angle
+from vecrl.support.rotations import quat_from_axis_angle
 
 logger = logging.getLogger(__name__)
 

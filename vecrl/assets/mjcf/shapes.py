@@ -11,7 +11,7 @@ from vecrl.assets.hulls import MAX_HULL_VERTICES, convex_hull
 from vecrl.assets.mjcf.compiling import name_of
 from vecrl.assets.mjcf.support import disabled
 from vecrl.assets.world import Ground
-from vecrl.rotations import Array
+from vecrl.support.rotations import Array
 
 GROUND_TYPES = (int(mjtGeom.mjGEOM_PLANE), int(mjtGeom.mjGEOM_HFIELD))
 

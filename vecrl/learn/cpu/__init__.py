@@ -14,11 +14,11 @@ import torch
 import warp as wp
 from torch import nn
 
+from vecrl.compute.pool import shared_pool
+from vecrl.compute.warp_runtime import start_warp
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.objective import Batch, Objective, kl_divergence
-from vecrl.pool import shared_pool
-from vecrl.warp_runtime import start_warp
 
 SHARD_ROWS, MOST_SHARDS = 256, 32  # each shard of a minibatch has gradients of its own
 # These repeat the headers.

@@ -10,16 +10,16 @@ import torch.distributed as dist
 
 import vecrl
 from tests.helpers import DRIFTER, ROOT, needs_gpu, write_task
-from tests.runs.test_ranks import run_ranks
+from tests.training.test_ranks import run_ranks
 from vecrl.errors import RunError
-from vecrl.learn import peers as peers_module
-from vecrl.learn.peers import Peers
-from vecrl.runs import ranks
-from vecrl.runs.training import Training
+from vecrl.learn import collectives as peers_module
+from vecrl.learn.collectives import Peers
+from vecrl.training import torchrun as ranks
+from vecrl.training.training import Training
 
 TROUBLES = {
     "off": "graphs are off",
-    "waits": f"{ROOT / 'tests/runs/graphed_rank.py'}, line",
+    "waits": f"{ROOT / 'tests/training/graphed_rank.py'}, line",
     "differs": "a replay gave another result",
     "fails": "the capture failed (not while capturing)",
 }
@@ -42,7 +42,7 @@ def run_on_one_card():
 
 def assert_ranks_agree(run, device, cases):
     """Each rank checks that it has learned what it learns with no graphs."""
-    results = run("-m", "tests.runs.graphed_rank", device, *cases)
+    results = run("-m", "tests.training.graphed_rank", device, *cases)
     assert [status for _, _, status in results] == [0, 0], "\n".join(out + err for out, err, _ in results)
     for case in cases:
         assert all(f"{case}: replayed {case == 'sound'}" in out for out, _, _ in results), results
@@ -64,7 +64,7 @@ def test_over_nccl_one_ranks_trouble_takes_the_graph_from_all(run_on_one_card):
 
 
 def test_a_rank_that_cannot_start_its_replay_ends_and_so_frees_the_other():
-    (_, _, status), (_, err, other_status) = run_ranks("-m", "tests.runs.graphed_rank", "cpu", "stalls")
+    (_, _, status), (_, err, other_status) = run_ranks("-m", "tests.training.graphed_rank", "cpu", "stalls")
     assert (status, other_status) == (1, 1)
     assert "RuntimeError: no launch" in err
 
@@ -74,7 +74,7 @@ def test_over_nccl_a_rank_that_dies_gets_the_other_out_of_its_graph(cli, run_on_
     task = write_task(
         "def update_curriculum(self, iteration, metrics):\n"
         "    import os\n"
-        "    from vecrl.learn.peers import Peers\n"
+        "    from vecrl.learn.collectives import Peers\n"
         "    if iteration == 6 and os.environ['RANK'] == '1':\n"
         "        ask = Peers.any\n"
         "        Peers.any = lambda *arguments: ask(*arguments) or os._exit(9)  # once both have said that they go on"

@@ -10,7 +10,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import torch
 
 from vecrl.errors import RunError
-from vecrl.learn.peers import ALONE, Peers
+from vecrl.learn.collectives import ALONE, Peers
 
 logger = logging.getLogger(__name__)
 

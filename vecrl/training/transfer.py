@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from vecrl import checks
 from vecrl.assets.world import World
 from vecrl.config.convert import plain
 from vecrl.config.settings import TrainSettings
@@ -18,6 +17,7 @@ from vecrl.learn.ppo import section
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 from vecrl.runs.policy import unfit_networks
 from vecrl.runs.restore import layout_of
+from vecrl.support import checks
 
 # The critic's normalisers keep the weight of this many samples, so that they soon follow a new task. The actor's keeps
 # all of its weight, since moving it would change the policy.

@@ -12,11 +12,11 @@ from vecrl.config.convert import field_types, plain
 from vecrl.config.settings import Settings
 from vecrl.config.text import MAX_BYTES
 from vecrl.errors import VecrlError, abridged
-from vecrl.files import read_text
-from vecrl.locomotion import RobotConfig
-from vecrl.rotations import Array
+from vecrl.robots.config import RobotConfig
 from vecrl.runs.folders import ORIGIN_FILE
 from vecrl.runs.logs import LOG_FILE, flattened, read_log
+from vecrl.support.files import read_text
+from vecrl.support.rotations import Array
 
 FINAL_SHARE = 0.05  # of a run's iterations, over which its final figures are averaged
 LIKE_LENGTH = 0.8  # a run that is shorter than this share of its group's longest was cut off, and stands apart

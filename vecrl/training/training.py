@@ -12,25 +12,25 @@ import vecrl
 from vecrl.config.convert import plain
 from vecrl.env.faults import Fault
 from vecrl.env.loader import is_built_in, source_files
+from vecrl.env.statistics import RecentEpisodes
 from vecrl.env.task import VecTask
 from vecrl.env.waits import WaitFinder
 from vecrl.env.watcher import StepWatcher, changes, snapshot
 from vecrl.errors import RunError, VecrlError
+from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.homes import Homes
 from vecrl.learn.networks import SHAPING
-from vecrl.learn.peers import ALONE, Peers
 from vecrl.learn.ppo import PPO, section
 from vecrl.runs.checkpoint import Checkpoint, Header, write_checkpoint
-from vecrl.runs.curriculum import python_values, restore_python_values
-from vecrl.runs.fault_watch import FaultWatch
-from vecrl.runs.graphs import Replayed, Result, recorder_for
-from vecrl.runs.learner_env import LearnerEnv
 from vecrl.runs.policy import POLICY_STATE, own_networks, unfit_networks
-from vecrl.runs.ranks import can_be_captured
-from vecrl.runs.readout import Moment, Packer, to_host
+from vecrl.runs.python_state import python_values, restore_python_values
 from vecrl.runs.restore import check_layout, layout_of, saved_settings
-from vecrl.runs.statistics import RecentEpisodes
-from vecrl.runs.teacher import Teacher
+from vecrl.training.fault_watch import FaultWatch
+from vecrl.training.graphs import Replayed, Result, recorder_for
+from vecrl.training.learner_env import LearnerEnv
+from vecrl.training.readout import Moment, Packer, to_host
+from vecrl.training.teacher import Teacher
+from vecrl.training.torchrun import can_be_captured
 
 logger = logging.getLogger(__name__)
 

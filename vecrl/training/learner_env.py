@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from vecrl.env.observations import LEARNER_GROUPS
+from vecrl.env.statistics import Statistics
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Terms
 from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError
-from vecrl.runs.fault_watch import REMEDY, FaultWatch
-from vecrl.runs.statistics import Statistics
-from vecrl.runs.teacher import Teacher
+from vecrl.training.fault_watch import REMEDY, FaultWatch
+from vecrl.training.teacher import Teacher
 
 logger = logging.getLogger(__name__)
 

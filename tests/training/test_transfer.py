@@ -12,7 +12,7 @@ from vecrl.learn.networks import ActorCritic
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.folders import find_checkpoint
 from vecrl.runs.policy import load_networks
-from vecrl.runs.transfer import shaping_settings, transfer
+from vecrl.training.transfer import shaping_settings, transfer
 
 TINY = ("--num_envs", 16, "--max_iterations", 2)
 

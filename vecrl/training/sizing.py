@@ -9,7 +9,7 @@ import torch
 from vecrl.config.settings import EnvSettings
 from vecrl.env.task import VecTask
 from vecrl.errors import TooManyEnvsError
-from vecrl.learn.peers import Peers
+from vecrl.learn.collectives import Peers
 
 ENVS_PER_MULTIPROCESSOR = 128  # a warp for each of its four schedulers
 

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 from tests.helpers import DRIFTER, ROOT, log_of, only_run, write_task
-from vecrl.runs.ranks import Place
+from vecrl.training.torchrun import Place
 
 TRAIN = [str(ROOT / "train.py"), "--sim_device", "cpu", "--num_envs", "16"]
 
@@ -73,7 +73,7 @@ def test_two_ranks_learn_what_one_learns_from_all_their_samples(tmp_path):
 import torch
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.ppo import PPO
-from vecrl.runs.ranks import Place, joined
+from vecrl.training.torchrun import Place, joined
 
 def learned(envs, *peers):
     settings = TrainSettings(rollout_steps=5, minibatches=1, actor_layers=(8,), critic_layers=(8,))

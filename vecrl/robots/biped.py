@@ -8,8 +8,8 @@ import numpy as np
 from vecrl.assets.description import Asset, Pose
 from vecrl.assets.geometry import farthest_point, link_poses
 from vecrl.errors import VecrlError
-from vecrl.locomotion.legs import LIMIT_MARGIN, PITCHING, Leg, centre_of_mass, dof_of, find_legs, place, trace
-from vecrl.rotations import Array
+from vecrl.robots.legs import LIMIT_MARGIN, PITCHING, Leg, centre_of_mass, dof_of, find_legs, place, trace
+from vecrl.support.rotations import Array
 
 STANCE_DEPTH = 0.95  # of the straight leg, from hip to sole
 REACHED = 0.01  # leg lengths, and radians

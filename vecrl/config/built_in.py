@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).resolve().parents[1]
 # An installed wheel has tasks/ and cfg/ inside the package, and a checkout has them beside it.
 _HOME = _PACKAGE if (_PACKAGE / "tasks").is_dir() else _PACKAGE.parent
 BUILT_IN_FOLDER = _HOME / "tasks"

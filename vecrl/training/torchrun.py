@@ -12,7 +12,7 @@ import torch.distributed as dist
 
 from vecrl.config.settings import Settings
 from vecrl.errors import RunError, VecrlError
-from vecrl.learn.peers import ALONE, PATIENCE, Peers
+from vecrl.learn.collectives import ALONE, PATIENCE, Peers
 
 ABORT_SECONDS = 20
 SEED_STRIDE = 0x9E3779B97F4A7C15  # odd and large, so that no rank has the seed of a neighbouring run

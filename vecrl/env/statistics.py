@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from vecrl.reads import largest_on_cpu, reads_are_free
+from vecrl.compute.reads import largest_on_cpu, reads_are_free
 
 
 @dataclass(frozen=True)

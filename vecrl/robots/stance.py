@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from vecrl import checks
 from vecrl.assets.description import Asset, Pose
 from vecrl.assets.geometry import depth_below_base
 from vecrl.errors import VecrlError
+from vecrl.support import checks
 
 
 def standing_height(asset: Asset, pose: Mapping[str, float]) -> float:

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from vecrl import pool
+from vecrl.compute import pool
 
 
 @pytest.mark.parametrize(

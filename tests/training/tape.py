@@ -13,8 +13,8 @@ import torch.distributed as dist
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from vecrl.compute.reads import read_on_cpu
 from vecrl.physics.engine import Engine
-from vecrl.reads import read_on_cpu
 from vecrl.sim.launch import Launch
 
 aten = torch.ops.aten

@@ -9,14 +9,14 @@ import torch.distributed as dist
 
 import vecrl
 from tests.env.drifter import Drifter
-from tests.runs.tape import TapeRecorder
-from vecrl import reads
+from tests.training.tape import TapeRecorder
+from vecrl.compute import reads
 from vecrl.learn import cpu
 from vecrl.learn.optimizer import Optimizer
-from vecrl.runs import graphs
-from vecrl.runs import training as training_module
-from vecrl.runs.ranks import Place, joined
-from vecrl.runs.training import Training
+from vecrl.training import graphs
+from vecrl.training import training as training_module
+from vecrl.training.torchrun import Place, joined
+from vecrl.training.training import Training
 
 SMALL = {"train.rollout_steps": 3, "train.epochs": 1, "train.minibatches": 2}
 

@@ -8,7 +8,7 @@ import numpy as np
 from vecrl.assets.description import Asset, Pose, Shape
 from vecrl.assets.geometry import farthest_point, link_poses, reach
 from vecrl.errors import VecrlError
-from vecrl.rotations import Array, matrix_from_quat, quat_from_axis_angle
+from vecrl.support.rotations import Array, matrix_from_quat, quat_from_axis_angle
 
 STANCE_DEPTH = 0.7  # of the leg's length, from hip to sole
 LIMIT_MARGIN = 0.1  # rad that a standing joint keeps from its limits

@@ -5,7 +5,7 @@ from unittest import mock
 import pytest
 import warp as wp
 
-from vecrl import warp_runtime
+from vecrl.compute import warp_runtime
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ import logging
 
 import torch
 
+from vecrl.env.statistics import Statistics, Summary
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError
 from vecrl.runs.policy import Act
-from vecrl.runs.statistics import Statistics, Summary
 
 logger = logging.getLogger(__name__)
 

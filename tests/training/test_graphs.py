@@ -9,12 +9,12 @@ import torch
 import vecrl
 from tests.env.drifter import Drifter
 from tests.helpers import needs_gpu
-from tests.runs.tape import Tape, TapeRecorder
-from vecrl import reads
-from vecrl.built_in import built_in_tasks
+from tests.training.tape import Tape, TapeRecorder
+from vecrl.compute import reads
+from vecrl.config.built_in import built_in_tasks
 from vecrl.learn import cpu
-from vecrl.runs import training as training_module
-from vecrl.runs.training import Training
+from vecrl.training import training as training_module
+from vecrl.training.training import Training
 
 TIMES = ("seconds", "steps_per_second", "collection_seconds", "learning_seconds")
 SMALL = {"train.rollout_steps": 3, "train.epochs": 1, "train.minibatches": 2, "env.episode_length": 7}

@@ -5,9 +5,9 @@ import torch
 
 import vecrl
 from tests.env.drifter import Drifter
+from vecrl.env.statistics import RecentEpisodes, Statistics, Summary
 from vecrl.errors import RunError
-from vecrl.runs.evaluation import evaluate
-from vecrl.runs.statistics import RecentEpisodes, Statistics, Summary
+from vecrl.evaluation.episodes import evaluate
 
 
 class Conveyor(Drifter):

@@ -1,0 +1,1 @@
+"""Judging policies and runs: episodes, sweeps and comparisons."""

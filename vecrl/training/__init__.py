@@ -1,0 +1,1 @@
+"""The training loop, and what it needs: CUDA graphs, ranks, teachers and the transfer of networks."""
