@@ -17,6 +17,7 @@ from vecrl.env import kernels as env_kernels
 from vecrl.locomotion.kernels import measure_feet
 from vecrl.physics import compiler
 from vecrl.physics.engine import local_bytes
+from vecrl.physics.model import Model
 from vecrl.rays.measure import measure
 from vecrl.view import shading
 
@@ -43,7 +44,9 @@ def check_every_kernel(arch: int) -> None:
         name = "a quadruped" + " that hits itself" * self_collision
         scene = scene_of(BUILT_IN_ROBOT, self_collision)
         local = report(step_kernel(scene), name, arch, same_bits=False)
-        most = min(most, local_bytes(compiler.Variant.tight(scene._compile())))  # which users are told will be reserved
+        most = min(
+            most, local_bytes(compiler.Variant.tight(Model(scene.blueprint)))
+        )  # which users are told will be reserved
         if arch == 90 and local > most:
             raise SystemExit(f"That is over the limit of {most:,} bytes.")
     check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arch)
@@ -64,7 +67,7 @@ def scene_of(path: Path, self_collision: bool) -> vecrl.Scene:
 
 
 def step_kernel(scene: vecrl.Scene) -> Any:
-    return compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(scene._compile()))
+    return compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(Model(scene.blueprint)))
 
 
 def check_quickly(kernel: Any, name: str, arch: int) -> None:

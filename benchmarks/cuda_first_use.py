@@ -25,7 +25,7 @@ def seconds_of(task_name: str, arch: int) -> tuple[float, float]:
         task.step(torch.zeros_like(task.actions))
     used = {call.args[0].module.name: call.args[0].module for call in launch.call_args_list}
     start = time.process_time()
-    _compile(compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(task.sim._model)).module, arch)
+    _compile(compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(task.sim.core.model)).module, arch)
     physics = time.process_time()
     for name, module in used.items():
         if name.startswith("vecrl_heights"):

@@ -18,6 +18,7 @@ import torch
 import vecrl
 from benchmarks.training import ROOT
 from vecrl.env.faults import Faults
+from vecrl.env.task import runtime_of
 from vecrl.training.training import Training
 
 CPU = torch.device("cpu")
@@ -91,11 +92,11 @@ def guards(pairs: int = 60) -> bool:
         absent = mock.Mock(Faults, envs=none, settle=none.clone, count=none.sum())
         absent.screen_observations = lambda groups, _: groups
         absent.before_physics = absent.after_physics = absent.screen_rewards = lambda *_: None
-        both: list[Any] = [training.task._faults, absent]
+        both: list[Any] = [runtime_of(training.task).faults, absent]
         for pair in range(pairs):
             speeds = {}
             for faults in both[:: 1 if pair % 2 else -1]:
-                training.task._faults = faults
+                runtime_of(training.task).faults = faults
                 speeds[faults is absent] = training.run_iteration()["steps_per_second"]
             ratios.append(speeds[True] / speeds[False])
         low, median, high = (ratio - 1 for ratio in statistics.quantiles(ratios, n=4))

@@ -77,8 +77,8 @@ def contest(task: Any, sensor: vecrl.RaySensor, model: Any, repeats: int) -> dic
 
     peers = {"mj_ray": rate(mj_ray, len(worlds)), "mj_multiRay": rate(mj_multi_ray, len(worlds))}
     rates = in_turn({OURS: rate(ours, task.num_envs), **peers}, repeats)
-    expected = np.where(single < 0, RANGE, single * sensor._shares.numpy()).clip(0, RANGE)
-    if (agreeing := (np.abs(sensor._readings[:PEER_ENVS].numpy() - expected) < 1e-3).mean()) < 0.999:
+    expected = np.where(single < 0, RANGE, single * sensor.depth_shares.numpy()).clip(0, RANGE)
+    if (agreeing := (np.abs(sensor.readings[:PEER_ENVS].numpy() - expected) < 1e-3).mean()) < 0.999:
         raise SystemExit(f"Only {agreeing:.1%} of the rays are within 1 mm of mj_ray's.")
     return rates
 

@@ -27,7 +27,7 @@ LOOSE = ("ball", "capsule", "box", "cylinder", "rock", "flail")
 
 def scene_of(rules: Rules) -> vecrl.Scene:
     scene = vecrl.Scene(dt=standing.DT)
-    blueprint = scene._blueprint
+    blueprint = scene.blueprint
     x, y = np.indices((14, 14))
     scene.add_ground(friction=0.9)
     scene.add_height_field(0.09 * ((x // 3 + y // 4) % 2) + 0.01 * (x * y % 3) - 0.015, 0.1)

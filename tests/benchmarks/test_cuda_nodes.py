@@ -34,7 +34,7 @@ def test_one_more_kernel_shows_in_its_own_part_and_under_its_own_name(monkeypatc
         def post_physics_step(self):
             super().post_physics_step()
             self.actions.T[0].atan()
-            self.sim._table.launch()
+            self.sim.core.table.launch()
             torch.ones(3).atan()  # the host's own work
 
     def step(optimizer, *arguments, step=Optimizer.step):

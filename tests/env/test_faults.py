@@ -8,6 +8,7 @@ from safetensors.torch import load_file
 import vecrl
 from tests.env.drifter import Drifter
 from tests.helpers import log_of, only_run, same_bits, write_task
+from vecrl.env.task import runtime_of
 from vecrl.env.watcher import StepWatcher
 
 OTHERS = [0, 1, 2, 4]
@@ -17,7 +18,7 @@ OTHERS = [0, 1, 2, 4]
 def make(request):
     def make(task, **overrides):
         made = vecrl.make(task, 5, "cpu", overrides=overrides)
-        made._faults._reads_are_free = request.param == "as on a CPU"
+        runtime_of(made).faults._reads_are_free = request.param == "as on a CPU"
         return made
 
     return make
@@ -43,9 +44,9 @@ def test_a_blown_up_environment_is_reset_alone(make, value):
         observations, _, _, _, info = task.step(actions)
         assert same_bits(observations["critic"][OTHERS], twin.step(actions)[0]["critic"][OTHERS])
         assert not info["faults"].any()
-    count, fault = task._faults.collect()
+    count, fault = runtime_of(task).faults.collect()
     assert (count, str(fault)) == (1, "the physics blew up in env 3 at step 11")
-    assert task._faults.collect() == (0, None)
+    assert runtime_of(task).faults.collect() == (0, None)
 
 
 def test_only_the_first_fault_is_kept_and_none_waits_for_the_device(make):
@@ -58,9 +59,9 @@ def test_only_the_first_fault_is_kept_and_none_waits_for_the_device(make):
         with watcher.watching():
             reward = task.step(actions)[1]
         assert reward.isfinite().all()
-    count, fault = task._faults.collect()
+    count, fault = runtime_of(task).faults.collect()
     assert (count, str(fault)) == (2, "an action was not finite in env 4 at step 4")
-    assert task._faults._reads_are_free or watcher.obstacles == []
+    assert runtime_of(task).faults._reads_are_free or watcher.obstacles == []
 
 
 def spoiled(hook, term, when):

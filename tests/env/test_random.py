@@ -4,13 +4,13 @@ import torch
 import vecrl
 from tests.env.drifter import Drifter
 from tests.helpers import same_bits
-from vecrl.env.random import Random
+from vecrl.env.random import Random, Streams
 
 CPU = torch.device("cpu")
 
 
 def test_the_distributions_have_the_right_moments():
-    random = Random(0, 20_000, CPU)
+    random = Random(Streams(0, 20_000, CPU))
     uniform, normal, integers = random.uniform(-1, 3, 10), random.normal(2, 3, (2, 5)), random.integers(-2, 3, 10)
     assert (uniform.shape, normal.shape, integers.dtype) == ((20_000, 10), (20_000, 2, 5), torch.int64)
     assert [uniform.min(), uniform.max(), uniform.mean(), uniform.var()] == pytest.approx([-1, 3, 1, 4 / 3], abs=0.01)
@@ -19,23 +19,23 @@ def test_the_distributions_have_the_right_moments():
 
 
 def test_columns_draws_steps_environments_and_seeds_are_uncorrelated():
-    random = Random(0, 20_000, CPU)
+    random = Random(streams := Streams(0, 20_000, CPU))
     draws = [*random.uniform(shape=3).T, random.uniform()]
-    random._advance(1)
+    streams.advance(1)
     draws += [
         random.uniform(),
         draws[0].roll(1),
-        Random(1, 20_000, CPU).uniform(),
-        Random(2**32, 20_000, CPU).uniform(),
+        Random(Streams(1, 20_000, CPU)).uniform(),
+        Random(Streams(2**32, 20_000, CPU)).uniform(),
     ]
     assert (torch.stack(draws).corrcoef() - torch.eye(len(draws))).abs().max() < 0.03
 
 
 def test_bounds_may_be_rows():
-    values = Random(0, 100, CPU).uniform([0, 10], torch.tensor([1.0, 11.0]))
+    values = Random(Streams(0, 100, CPU)).uniform([0, 10], torch.tensor([1.0, 11.0]))
     assert values.floor().unique(dim=0).tolist() == [[0, 10]]
     with pytest.raises(vecrl.VecrlError, match="does not broadcast"):
-        Random(0, 100, CPU).uniform([0, 10], 20, shape=3)
+        Random(Streams(0, 100, CPU)).uniform([0, 10], 20, shape=3)
 
 
 def test_an_environments_draws_depend_on_nothing_that_other_environments_do():

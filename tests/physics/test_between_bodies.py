@@ -22,6 +22,7 @@ from tests.helpers import (
     write_mjcf,
     write_urdf,
 )
+from vecrl.physics.model import Model
 
 KINDS = ["sphere", "capsule", "box", "cylinder", "hull"]
 PAIRS = list(itertools.combinations_with_replacement(KINDS, 2))
@@ -178,7 +179,7 @@ def test_no_pair_touches_at_more_points_than_there_is_room_for(tmp_path, kinds):
     a.set_root_state(random.uniform(-0.2, 0.2, (5000, 3)), random.normal(size=(5000, 4)))
     sim.step()
     assert b.contact_force.any(2).float().mean() > 0.3
-    assert not sim._table.fields["dropped_contacts"].any()
+    assert not sim.core.table.fields["dropped_contacts"].any()
 
 
 def test_a_capsule_lies_still_in_the_groove_between_two_others():
@@ -261,8 +262,8 @@ def test_a_scene_has_only_the_pairs_that_can_touch():
     scene = vecrl.Scene()
     scene.add_actor("robot", vecrl.load_asset(QUADRUPED))
     scene.add_actor("marker", vecrl.sphere(0.1, 1), collide=False)
-    assert scene._compile().collision.pairs == []
+    assert Model(scene.blueprint).collision.pairs == []
     scene.add_actor("wall", vecrl.box((1, 1, 1), 1), fixed_base=True)
-    with_one_wall = len(scene._compile().collision.pairs)
+    with_one_wall = len(Model(scene.blueprint).collision.pairs)
     scene.add_actor("another", vecrl.box((1, 1, 1), 1), fixed_base=True)
-    assert len(scene._compile().collision.pairs) == 2 * with_one_wall > 0
+    assert len(Model(scene.blueprint).collision.pairs) == 2 * with_one_wall > 0

@@ -11,6 +11,7 @@ from benchmarks import reference
 from tests.helpers import CARTPOLE, ROOT, needs_gpu, same_bits
 from tests.physics.random_trees import random_mjcf_scene
 from vecrl.physics import compiler
+from vecrl.physics.model import Model
 from vecrl.physics.records import BALL_JOINTS, CONES, CONTACTS, COUPLING, FREE_ROOTS, HULLS, LATE_DAMPING, PYRAMIDS
 
 FALLS = FREE_ROOTS | CONTACTS
@@ -79,7 +80,7 @@ def lone_actor(asset, rules="own", **placement):
     scene = vecrl.Scene()
     scene.add_ground()
     scene.add_actor("it", asset, self_collision=False, **placement)
-    blueprint = scene._blueprint
+    blueprint = scene.blueprint
     blueprint.rules, blueprint.file_actors, blueprint.file_grounds = reference.RULES[rules], {"it"}, {""}
     return scene
 
@@ -106,7 +107,7 @@ def test_what_cuda_leaves_out_of_a_scenes_kernel_changes_no_bit(scene, features,
         assert bool(actor.contact_force.any()) == bool(features & CONTACTS)
         return {name: sim.state_dict()[name] for name in reference.RESULTS}
 
-    assert compiler.Variant.tight(scene()._compile()).features == features
+    assert compiler.Variant.tight(Model(scene().blueprint)).features == features
     expected = final_state()
     monkeypatch.setattr(compiler, "CPU_WIDTH", compiler.CUDA_WIDTH)
     monkeypatch.setattr(compiler.Variant, "roomy", compiler.Variant.tight)
@@ -179,7 +180,7 @@ os.environ["VECRL_DEBUG"] = "1"
 compiler.CPU_WIDTH, compiler.Variant.roomy = compiler.CUDA_WIDTH, compiler.Variant.tight
 inputs = {name: tensor[-4:] for name, tensor in reference.load()[0].items()}
 scene = reference.scene_of(reference.RULES["mjcf"])
-scene._blueprint.max_contacts = 60
+scene.blueprint.max_contacts = 60
 reference.scene_of = lambda rules: scene
 sim = reference.started(inputs, "cpu", None, None)
 sim.actor("robot").imu("trunk")

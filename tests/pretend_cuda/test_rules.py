@@ -152,7 +152,7 @@ def test_the_engine_takes_only_addresses_on_its_device(cards, monkeypatch, devic
     sim = vecrl.Sim(scene, 2, device)
     assert sim.ground_height([[1.0, 2.0]]).tolist() == [0]
     with pytest.raises(RuntimeError, match=f"'points' of find_heights is memory of {other}"):
-        sim._table.ground_height(torch.zeros(1, 2, device=other))
+        sim.core.table.ground_height(torch.zeros(1, 2, device=other))
     stray, engine = torch.zeros(1, device=other), table.Engine
     monkeypatch.setattr(table, "Engine", lambda model, _, *rest, **more: engine(model, stray.data_ptr(), *rest, **more))
     with pytest.raises(RuntimeError, match=f"table is memory of {other}"):

@@ -30,14 +30,14 @@ class Card(contextlib.ExitStack):
 
     def __init__(self, sim, edit=lambda ptx: ptx, tolerances=None):
         super().__init__()
-        self._engine, self._edit, self._tolerances = sim._table._engine, functools.cache(edit), tolerances or {}
+        self._engine, self._edit, self._tolerances = sim.core.table._engine, functools.cache(edit), tolerances or {}
         self._scratch, self._started = [], []
         self._runs = collections.defaultdict(int)  # of each instruction, by program
         self.programs = {}  # by the name of each kernel that was launched
         self.changed = set()  # the names of the buffers that PTX has changed
         with self._as_a_card():
-            address, variant = sim._table.memory.data_ptr(), compiler.Variant.of(sim._model, "cuda")
-            self._twin = engine.Engine(sim._model, address, sim.num_envs, DEVICE, 1, variant)
+            address, variant = sim.core.table.memory.data_ptr(), compiler.Variant.of(sim.core.model, "cuda")
+            self._twin = engine.Engine(sim.core.model, address, sim.num_envs, DEVICE, 1, variant)
 
     def __enter__(self):
         for name in ("launch", "find_heights"):

@@ -13,7 +13,7 @@ from vecrl.locomotion import Gait, HeightScan
 class Cluttered(vecrl.load_task("Quadruped")):
     def create_scene(self, scene):
         super().create_scene(scene)
-        scene._blueprint = reference.scene_of(reference.RULES["mjcf"])._blueprint
+        scene.blueprint = reference.scene_of(reference.RULES["mjcf"]).blueprint
         self.trunk_is_solid = False  # litter is no reason to end an episode
 
     def setup(self):

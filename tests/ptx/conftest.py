@@ -25,7 +25,7 @@ def make_cluttered():
 @pytest.fixture(scope="session")
 def compiled():
     """This only saves time: a kernel that is not listed here is compiled when it is first launched."""
-    variants = [compiler.Variant.of(make().sim._model, "cuda") for make in (make_cluttered, make_quadruped)]
+    variants = [compiler.Variant.of(make().sim.core.model, "cuda") for make in (make_cluttered, make_quadruped)]
     width = compiler.CUDA_WIDTH
     steps = [(compiler.step_kernel(width, variant).module, compiler.CUDA_BLOCK_DIM) for variant in variants]
     small = [(kernel.module, launch.CUDA_BLOCK_DIM) for kernel in (finish, assemble, measure, place, measure_feet)]

@@ -63,7 +63,7 @@ def test_a_read_of_the_global_list_of_contacts_before_a_write_is_found(quadruped
 
 
 def test_a_short_table_behind_the_array_of_terrains_is_found(cluttered):
-    terrain = cluttered.sim._model.terrain
+    terrain = cluttered.sim.core.model.terrain
     terrain["faces"] = terrain["faces"][:1]
     with Card(cluttered.sim), pytest.raises(PtxError, match=r"outside its memory.* of model\.terrains\[0\]\.faces"):
         cluttered.sim.step(30)

@@ -229,7 +229,7 @@ def test_the_drawn_rays_end_on_what_they_met():
     camera = lambda task: vecrl.RaySensor.depth_camera(task, task.eye, "sphere", **tilted)
     sensor = looking(lambda scene: scene.add_ground(), camera).sensor
     mount = Pose.of((3, 4, 0), (0, 0, 0.6, 0.8))
-    lines = sensor._segments(np.r_[mount.pos, mount.quat], sensor._readings[0].numpy())
+    lines = sensor.segments(np.r_[mount.pos, mount.quat], sensor.readings[0].numpy())
     assert 16 < len(lines) < 64
     assert np.abs(lines[:, 0] - (3, 4, 1)).max() < 1e-6
     assert np.abs(lines[:, 1, 2]).max() < 1e-5

@@ -12,6 +12,7 @@ from tests.helpers import needs_gpu
 from tests.training.tape import Tape, TapeRecorder
 from vecrl.compute import reads
 from vecrl.config.built_in import built_in_tasks
+from vecrl.env.task import runtime_of
 from vecrl.learn import cpu
 from vecrl.training import training as training_module
 from vecrl.training.training import Training
@@ -172,7 +173,7 @@ def test_a_changing_reward_weight_costs_the_graph_only_if_a_step_reads_it(device
 
 def test_faults_in_a_replay_are_counted_and_named(device, caplog):
     def compute_rewards(self):
-        late = self.random._counters == 17
+        late = runtime_of(self).streams.counters == 17
         return {name: term.float().masked_fill(late, math.nan) for name, term in Drifter.compute_rewards(self).items()}
 
     training, (log, _, _) = trained(

@@ -9,11 +9,10 @@ import torch
 from gymnasium import spaces
 
 from vecrl.env.kernels import LARGEST
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.layout import PARAMETERS
-from vecrl.runs.policy import width_of
 from vecrl.support import checks
 from vecrl.view.camera import Camera
 
@@ -26,16 +25,18 @@ PICTURE_SIZE = (480, 270)
 def checked_task(adaptor: str, task: Any) -> VecTask:
     if not isinstance(task, VecTask):
         raise VecrlError(f"{adaptor} needs a task, such as vecrl.make('Cartpole'), not {task!r}.")
-    if task._defines("update_curriculum"):
+    if runtime_of(task).defines("update_curriculum"):
         logger.warning("Only vecrl's own training calls update_curriculum. Call it yourself between iterations.")
     return task
 
 
 def observation_space(task: VecTask, group: str) -> spaces.Box:
     """Its bounds are those beyond which a number is a fault."""
-    if not isinstance(group, str) or group not in task._layout:
-        raise VecrlError(f"There is no observation group {group!r}. {suggest(group, task._layout)}")
-    return spaces.Box(-LARGEST, LARGEST, (width_of(task, group),), np.float32)
+    if not isinstance(group, str) or group not in runtime_of(task).observations.layout:
+        raise VecrlError(
+            f"There is no observation group {group!r}. {suggest(group, runtime_of(task).observations.layout)}"
+        )
+    return spaces.Box(-LARGEST, LARGEST, (runtime_of(task).observations.width(group),), np.float32)
 
 
 class Reseeder:
@@ -49,7 +50,7 @@ class Reseeder:
     def reset(self, seed: int | None) -> Terms:
         if seed is not None:
             self._task.load_state_dict(self._start)
-            self._task.random._reseed(checks.integer("reset: seed", seed, at_least=0))
+            runtime_of(self._task).streams.reseed(checks.integer("reset: seed", seed, at_least=0))
         return self._task.reset()
 
 

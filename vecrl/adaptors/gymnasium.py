@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 
 from vecrl.adaptors.common import RENDER_MODES, Pictures, Reseeder, checked_task, metric_samples, observation_space
 from vecrl.env.loader import make
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.writes import as_floats
 
@@ -52,7 +52,8 @@ class SingleEnv(_Adaptor, gymnasium.Env):  # type: ignore[misc]
         made = make(task, 1, device, overrides=overrides, num_threads=1)
         self.observation_space, self.action_space = self._start(made, group, render_mode)
         if camera := self._pictures.camera:
-            made._listen(lambda _: camera.pose(0))  # so that an episode's last picture is not of the next one
+            # So that an episode's last picture is not of the next one.
+            runtime_of(made).listeners.append(lambda _: camera.pose(0))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         _refuse(options)
@@ -103,7 +104,7 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         self._convert = _as_numpy if arrays == "numpy" else torch.clone
         self._defers = mode == AutoresetMode.NEXT_STEP
         self._waiting = torch.zeros_like(made.reset_buf)  # ended, and the caller has not seen the new episode yet
-        self._shown = made._observations[group]
+        self._shown = runtime_of(made).latest[group]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"reset_mask": mask}` resets only some."""
@@ -128,7 +129,11 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         task, active, convert = self.task, ~self._waiting, self._convert
         actions = self._scaled(actions, task.actions.shape).masked_fill_(self._waiting[:, None], 0)
         waiting = self._waiting.nonzero()[:, 0] if self._defers else None
-        with task._holding_still(waiting) if waiting is not None and len(waiting) else contextlib.nullcontext():
+        with (
+            runtime_of(task).holding_still(waiting)
+            if waiting is not None and len(waiting)
+            else contextlib.nullcontext()
+        ):
             observations, reward, terminated, truncated, info = task.step(actions)
         terminated, truncated, final = terminated & active, truncated & active, info["final_observations"][self._group]
         ended, self._shown = terminated | truncated, observations[self._group]

@@ -8,7 +8,7 @@ from tensordict import TensorDict
 
 from vecrl.adaptors.common import checked_task
 from vecrl.config.convert import plain
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.terms import Terms
 
 
@@ -35,10 +35,10 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
     @episode_length_buf.setter
     def episode_length_buf(self, lengths: torch.Tensor) -> None:
         self.task.progress_buf = lengths
-        self.task._observe_again()  # a gait's clock follows it
+        runtime_of(self.task).refresh_observations()  # a gait's clock follows it
 
     def get_observations(self) -> TensorDict:
-        return self._grouped(self.task._observations)
+        return self._grouped(runtime_of(self.task).latest)
 
     def reset(self) -> tuple[TensorDict, dict[str, Any]]:
         return self._grouped(self.task.reset()), {}

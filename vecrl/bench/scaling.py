@@ -13,7 +13,7 @@ import vecrl
 from vecrl.bench import standing
 from vecrl.bench.figures import Figure, Request, in_turn, seconds_of
 from vecrl.compute.process import give_back_memory
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import TooManyEnvsError, quiet
 from vecrl.training.graphs import WARM_UPS
 from vecrl.training.memory_estimate import check_training_memory
@@ -111,7 +111,9 @@ def _environment_speed(task: VecTask, steps: int) -> float:
 
 
 def _training_speed(training: Training, steps: int) -> float:
-    training.learner.rollout.observe(training.task._observe_again())  # the task has been stepped meanwhile
+    training.learner.rollout.observe(
+        runtime_of(training.task).refresh_observations()
+    )  # the task has been stepped meanwhile
     iterations = max(steps // training.task.settings.train.rollout_steps, 1)
     before = training.env_steps
     seconds = seconds_of(lambda: [training.run_iteration() for _ in range(iterations)], training.task.device)

@@ -20,7 +20,7 @@ from vecrl.compute.pool import usable_cores
 from vecrl.config.layers import for_evaluation, with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import build, load_task
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError, VecrlError, quiet
 from vecrl.evaluation.episodes import evaluate
 from vecrl.evaluation.sweep import conditions
@@ -138,7 +138,7 @@ def _view(arguments: argparse.Namespace, player: "Player") -> None:
         while True:
             task.step(policy(task.obs_buf))
             if viewer.exchange():
-                task._observe_again()
+                runtime_of(task).refresh_observations()
             due = max(due + task.dt, time.perf_counter())
             time.sleep(max(due - time.perf_counter(), 0))
 

@@ -1,10 +1,8 @@
 """From the flags of `train` and `distill` to a training that is ready to run, and its folder."""
 
 import argparse
-import contextlib
 import logging
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,6 @@ from vecrl.env.loader import build, load_task, task_settings
 from vecrl.env.task import VecTask
 from vecrl.errors import TooManyEnvsError, VecrlError, printable
 from vecrl.learn.collectives import Peers
-from vecrl.physics.compiler import DEBUG_VARIABLE
 from vecrl.runs import folders
 from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
 from vecrl.runs.restore import saved_settings, saved_task_class
@@ -154,9 +151,9 @@ def _build(
     assets: Any,
 ) -> VecTask:
     sim_device, rl_device = devices
-    with _bounds_checks(arguments.debug):
+    if True:
         try:
-            task = build(task_class, settings, sim_device, arguments.num_threads, assets)
+            task = build(task_class, settings, sim_device, arguments.num_threads, assets, arguments.debug)
         except TooManyEnvsError:  # a small task tells what the learner needs too, for a number that really fits
             task = build(task_class, with_overrides(settings, {"env.num_envs": 1}), sim_device, 1, assets)
             check_training_memory(task, settings.env.num_envs, rl_device)
@@ -176,14 +173,3 @@ def _own_folder(arguments: argparse.Namespace, path: Path) -> Path | None:
     if newest.name != folder.absolute().name and arguments.load_run is None and arguments.run_name is None:
         print(f"That is the run that saved last. The one that started last is {folder.parent / newest.name}.")
     return folder
-
-
-@contextlib.contextmanager
-def _bounds_checks(wanted: bool) -> Iterator[None]:
-    """For the simulators that are made meanwhile."""
-    before = os.environ.get(DEBUG_VARIABLE, "")
-    os.environ[DEBUG_VARIABLE] = "1" if wanted else before
-    try:
-        yield
-    finally:
-        os.environ[DEBUG_VARIABLE] = before

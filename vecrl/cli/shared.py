@@ -14,7 +14,7 @@ import torch
 from vecrl.compute.pool import usable_cores
 from vecrl.config.text import read_overrides
 from vecrl.env.loader import config_class
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, printable
 from vecrl.robots.config import RobotConfig, yaml_overrides
 from vecrl.sim.devices import default_device, resolve_device
@@ -113,7 +113,7 @@ def describe(task: VecTask) -> str:
         f"Task: {type(task).__name__}, {task.num_envs:,} environments, {task.num_actions} actions, "
         f"control at {1 / task.dt:.4g} Hz, physics at {1 / task.sim.dt:.4g} Hz"
     ]
-    for group, slots in task._layout.items():
+    for group, slots in runtime_of(task).observations.layout.items():
         terms = [f"{slot.name} {slot.size}" + (f"x{slot.history}" if slot.history > 1 else "") for slot in slots]
         lines.append(f"Observations, {group} ({sum(slot.width for slot in slots)}): {', '.join(terms)}")
     return printable("\n".join(lines))

@@ -14,11 +14,10 @@ from vecrl.deploy import runner
 from vecrl.deploy.manifest import describe
 from vecrl.deploy.network import to_onnx
 from vecrl.deploy.recording import Recording, record
+from vecrl.env.parts import commands_of
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.networks import ActorCritic
-from vecrl.locomotion import VelocityCommand
-from vecrl.locomotion.lookup import parts_of
 from vecrl.runs.policy import Policy
 
 FILES = ("policy.onnx", "manifest.json", "reference.npz", "runner.py")
@@ -68,8 +67,8 @@ def _shaker(task: VecTask) -> Callable[[torch.Tensor], torch.Tensor]:
     sizes = torch.linspace(0.1, 1, task.num_envs)[:, None] * (task.settings.env.clip_actions or UNCLIPPED_ACTIONS)
 
     def shake(_: torch.Tensor) -> torch.Tensor:
-        for command in parts_of(task, VelocityCommand):
-            command.value[::4] = 0
+        if commands := commands_of(task):
+            commands.value[::4] = 0
         return (sizes * (2 * torch.rand(task.actions.shape, generator=noise) - 1)).to(task.device)
 
     return shake

@@ -9,9 +9,8 @@ import vecrl
 from vecrl.config.settings import ObservationSettings
 from vecrl.deploy.recording import STEPS, Recording
 from vecrl.deploy.runner import FORMAT_VERSION, SOURCES
-from vecrl.env.task import VecTask
-from vecrl.locomotion import Gait
-from vecrl.locomotion.lookup import parts_of, robot_of
+from vecrl.env.parts import gaits_of, robot_of
+from vecrl.env.task import VecTask, runtime_of
 
 FIT = 2e-5  # relative to one, or to the largest value
 CONVENTIONS = {
@@ -38,14 +37,14 @@ def describe(task: VecTask, played: Recording, shaken: Recording, memory_size: i
     robot = robot_of(task)
     actions, default_pose = _actions(task, [shaken, played], robot.dof_names)
     terms, start = [], 0
-    for slot in task._layout["actor"]:
+    for slot in runtime_of(task).observations.layout["actor"]:
         scale = task.settings.observations.get(slot.name, ObservationSettings()).scale
         source = _source(task, slot.name, [shaken, played])
         terms.append({**slot._asdict(), "start": start, "scale": scale, **source})
         start += slot.width
     unknown = [f"the observation '{term['name']}'" for term in terms if term["source"] == "user_defined"]
     unknown += ["what actions do (pre_physics_step)"] * (actions["kind"] == "user_defined")
-    unknown += ["the actuator model (pre_physics_substep)"] * task._defines("pre_physics_substep")
+    unknown += ["the actuator model (pre_physics_substep)"] * runtime_of(task).defines("pre_physics_substep")
     per_joint = {
         "stiffness": robot.drive_stiffness,
         "damping": robot.drive_damping,
@@ -63,7 +62,7 @@ def describe(task: VecTask, played: Recording, shaken: Recording, memory_size: i
         "format_version": FORMAT_VERSION if memory_size else 1,  # which earlier runners read too
         "vecrl_version": vecrl.__version__,
         "task": type(task).__name__,
-        "robot": {"name": robot._asset.name, "root": robot.body_names[0]},
+        "robot": {"name": robot.rows.asset.name, "root": robot.body_names[0]},
         "period": task.dt,
         "physics_step": task.sim.dt,
         "joints": joints | {name: _listed(values[0].tolist()) for name, values in per_joint.items()},
@@ -95,7 +94,7 @@ def _source(task: VecTask, name: str, runs: list[Recording]) -> dict[str, Any]:
     state |= {"actions": joined([run.last_actions for run in runs]), "seconds": joined([run.seconds for run in runs])}
     absent = {"dof_pos", "clock", "user_defined"} | ({"command"} - state.keys())
     candidates: list[dict[str, Any]] = [{"source": source} for source in SOURCES if source not in absent]
-    candidates += [{"source": "clock", "period": gait.period} for gait in parts_of(task, Gait)]
+    candidates += [{"source": "clock", "period": gait.period} for gait in gaits_of(task)]
     if term.shape == state["dof_pos"].shape:
         candidates.append({"source": "dof_pos", "offset": _listed(np.median(state["dof_pos"] - term, axis=0))})
     varies = np.ptp(term, axis=0).max(initial=0) > 100 * FIT  # or it could fit by chance
@@ -109,7 +108,7 @@ def _actions(task: VecTask, runs: list[Recording], joints: list[str]) -> tuple[d
     """Looks for a delay after which each action scales one joint's target or force. Also returns the default pose."""
     held_targets = runs[0].targets[0, 0, 0]
     # Actions must set one of the two alone. An actuator model's forces are listed apart.
-    only_targets = task._defines("pre_physics_substep") or not any(run.forces.any() for run in runs)
+    only_targets = runtime_of(task).defines("pre_physics_substep") or not any(run.forces.any() for run in runs)
     only_forces = all((run.targets == held_targets).all() for run in runs)
     for kind in ["targets"] * only_targets + ["forces"] * only_forces:
         for lag in range(STEPS // 4 * task.settings.sim.decimation):

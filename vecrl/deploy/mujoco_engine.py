@@ -16,8 +16,8 @@ from mujoco import rollout
 from vecrl.deploy.mujoco_model import Member, build_model, refusal
 from vecrl.deploy.recording import as_array, sensed
 from vecrl.deploy.runner import Controller, to_local
-from vecrl.env.task import VecTask
-from vecrl.locomotion.lookup import robot_of
+from vecrl.env.parts import robot_of
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.physics.layout import PARAMETERS
 
 DRIVE_PASSES = 5
@@ -50,7 +50,7 @@ class MujocoEngine:
         self._task, self._robot = task, robot_of(task)
         self._controller = Controller(export, self._robot.dof_names, task.num_envs)
         manifest = self._controller.manifest
-        if task._defines("pre_physics_substep"):
+        if runtime_of(task).defines("pre_physics_substep"):
             raise refusal(task, "it has an actuator model of its own, in pre_physics_substep")
         if manifest["actions"]["kind"] == "user_defined":
             raise refusal(task, "its pre_physics_step does not scale each action onto one joint, with a fixed delay")
@@ -67,7 +67,7 @@ class MujocoEngine:
         self._model, self._members = model, _ = build_model(task)
         self._joints = {member.actor: _addresses(model, member) for member in self._members}
         # Damping at the speed that ends the step is this much more inertia, which the constraints' softness ignores.
-        rules, dofs = task.sim._blueprint.rules, self._joints[self._robot][1]
+        rules, dofs = task.sim.core.blueprint.rules, self._joints[self._robot][1]
         self._drive_inertia = task.sim.dt * self._drives.damping * (rules.drive_damping != "explicit")
         model.dof_armature += task.sim.dt * model.dof_damping * (rules.joint_damping == "in_solve")
         model.dof_armature[dofs] += self._drive_inertia
@@ -75,7 +75,7 @@ class MujocoEngine:
         self._state = np.zeros((task.num_envs, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
         self._qpos, self._qvel = self._state[:, 1 : 1 + model.nq], self._state[:, 1 + model.nq :][:, : model.nv]
         self._acceleration = np.zeros((task.num_envs, model.nv))
-        task.sim._advance = self._advance
+        task.sim.core.backend = self._advance
 
     def act(self, _: torch.Tensor) -> torch.Tensor:
         """The runner builds its own observation."""
@@ -83,18 +83,18 @@ class MujocoEngine:
         self._controller.reset(fresh)
         for waiting in self._on_the_way:
             waiting[fresh] = self._rest
-        terms = task._observation_terms() if self._own_terms else {}
+        terms = runtime_of(task).observation_terms() if self._own_terms else {}
         self._output = self._controller.step({name: as_array(terms[name]) for name in self._own_terms}, **sensed(task))
         return torch.tensor(self._controller.actions, device=task.device)
 
     def _must_not_vary(self) -> dict[str, torch.Tensor]:
         """MuJoCo has one model for all environments."""
         sim = self._task.sim
-        fixed = [name for name, placed in sim._blueprint.actors.items() if placed.fixed_base and placed.collide]
+        fixed = [name for name, placed in sim.core.blueprint.actors.items() if placed.fixed_base and placed.collide]
         bases = {
-            f"the base of '{name}'": sim._table.fields["root_pos"][:, sim.actor_names.index(name)] for name in fixed
+            f"the base of '{name}'": sim.core.table.fields["root_pos"][:, sim.actor_names.index(name)] for name in fixed
         }
-        return {name: sim._table.fields[name] for name in PARAMETERS} | bases
+        return {name: sim.core.table.fields[name] for name in PARAMETERS} | bases
 
     def _check_constants(self) -> None:
         for name, tensor in self._must_not_vary().items():
@@ -112,13 +112,13 @@ class MujocoEngine:
             torque, force = self._step(self._on_the_way.popleft(), applied)
             torques.append(torque)
             forces.append(force)
-        self._robot._fields["dof_force"].copy_(torch.from_numpy(np.mean(torques, axis=0)))
+        self._robot.rows.fields["dof_force"].copy_(torch.from_numpy(np.mean(torques, axis=0)))
         felt = iter(np.mean(forces, axis=0).reshape(len(applied), -1, 3).transpose(1, 0, 2))
         for member in self._members:
             contact_force = np.zeros(member.actor.contact_force.shape)
             for _, link in member.geoms:
                 contact_force[:, link] += next(felt)
-            member.actor._fields["contact_force"].copy_(torch.from_numpy(contact_force))
+            member.actor.rows.fields["contact_force"].copy_(torch.from_numpy(contact_force))
             self._write(member)
 
     def _step(self, told: Any, applied: Any) -> tuple[Any, Any]:
@@ -159,12 +159,12 @@ class MujocoEngine:
         """Takes the task's resets, pushes and forces into MuJoCo's state."""
         actor, (positions, dofs) = member.actor, self._joints[member.actor]
         self._qpos[:, positions], self._qvel[:, dofs] = as_array(actor.dof_pos), as_array(actor.dof_vel)
-        forces, torques = (as_array(actor._fields[name]) for name in ("external_force", "external_torque"))
+        forces, torques = (as_array(actor.rows.fields[name]) for name in ("external_force", "external_torque"))
         is_point = not actor.dof_names and not actor.com.any() and not member.placement.fixed_base
         if (forces.any() or torques.any()) and not is_point:
             raise refusal(self._task, f"it applies set_body_forces to '{actor.name}', which is not one plain shape")
         if actor is not self._robot and any(
-            actor._fields[name].any() for name in ("added_force", "drive_stiffness", "drive_damping")
+            actor.rows.fields[name].any() for name in ("added_force", "drive_stiffness", "drive_damping")
         ):
             raise refusal(
                 self._task, f"it drives the joints of '{actor.name}' as well as those of '{self._robot.name}'"

@@ -14,7 +14,7 @@ from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.world import World
 from vecrl.deploy.mujoco_bodies import spec_from_asset, spec_from_file
 from vecrl.deploy.mujoco_ground import add_height_field
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.physics.blueprint import Placement
 from vecrl.physics.collision_tables import roughest
@@ -41,7 +41,7 @@ class Member:
 
 
 def build_model(task: VecTask) -> tuple[Any, list[Member]]:
-    blueprint = task.sim._blueprint
+    blueprint = task.sim.core.blueprint
     members: list[Member] = []
     for name, placement in blueprint.actors.items():
         asset = placement.asset
@@ -73,11 +73,11 @@ def build_model(task: VecTask) -> tuple[Any, list[Member]]:
 
 def _whole_file(task: VecTask, members: list[Member]) -> Any:
     """A scene from an MJCF file keeps the file's own options, its integrator among them."""
-    blueprint = task.sim._blueprint
-    worlds = [loaded for loaded in task._loaded_assets.values() if isinstance(loaded, World)]
+    blueprint = task.sim.core.blueprint
+    worlds = [loaded for loaded in runtime_of(task).assets.assets.values() if isinstance(loaded, World)]
     if blueprint.file_actors != blueprint.actors.keys() or {g.name for g in blueprint.grounds} - blueprint.file_grounds:
         raise refusal(task, "it adds actors or grounds to an MJCF scene")
-    path = task._file_of(worlds[-1]) if worlds else None
+    path = runtime_of(task).assets.file_of(worlds[-1]) if worlds else None
     if path is None:
         raise refusal(task, "its MJCF scene has moved or changed since training")
     logger.info("MuJoCo reads %s itself.", path)
@@ -94,7 +94,7 @@ def _nominal_friction(asset: Asset) -> Any:
 
 
 def _assembled(task: VecTask, members: list[Member]) -> Any:
-    blueprint, spec = task.sim._blueprint, mujoco.MjSpec()
+    blueprint, spec = task.sim.core.blueprint, mujoco.MjSpec()
     spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, blueprint.rules.impedance_ratio
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP
     spec.compiler.fusestatic = not any(member.placement.asset.contact_rules for member in members)
@@ -118,7 +118,7 @@ def _assembled(task: VecTask, members: list[Member]) -> Any:
 def _attach(spec: Any, task: VecTask, member: Member, ground_friction: float) -> list[tuple[str, float]]:
     """Returns the geoms that collide, each with its friction."""
     actor, placement = member.actor, member.placement
-    own = _read(task, placement, task._file_of(placement.asset))
+    own = _read(task, placement, runtime_of(task).assets.file_of(placement.asset))
     root = own.body(actor.body_names[0])
     _name_geoms(own, member)
     for element in [*own.keys, *own.sensors, *own.actuators, *(j for j in root.joints if j.type == 0)]:
@@ -157,7 +157,7 @@ def _read(task: VecTask, placement: Placement, path: Path | None) -> Any:
             reason = f"MuJoCo refuses {path} ({' '.join(str(error).split())})"
     if any(body.link < 0 for body in asset.bodies):
         raise refusal(task, f"'{placement.name}' has several joints on one body, and {reason}")
-    if asset in task._loaded_assets.values():
+    if asset in runtime_of(task).assets.assets.values():
         logger.warning("MuJoCo gets '%s' as vecrl read it, since %s.", placement.name, reason)
     return spec_from_asset(asset)
 

@@ -35,13 +35,13 @@ class Fault:
 class Faults:
     def __init__(self, sim: Sim, max_speed: float, actions: torch.Tensor, layout: Mapping[str, Sequence[Slot]]) -> None:
         self._sim, self._max_speed, self._actions, self._layout = sim, max_speed, actions, layout
-        self._rows = rows = sim._model.layout.rows
-        table = sim._table.memory[:, : sim.num_envs]
-        self._state = sim._table.memory[: sim._model.layout.row_count(STATE)]
+        self._rows = rows = sim.core.model.layout.rows
+        table = sim.core.table.memory[:, : sim.num_envs]
+        self._state = sim.core.table.memory[: sim.core.model.layout.row_count(STATE)]
         self._before = self._state.clone()
-        self._parameters = table[len(self._before) : len(self._before) + sim._model.layout.row_count(PARAMETERS)]
+        self._parameters = table[len(self._before) : len(self._before) + sim.core.model.layout.row_count(PARAMETERS)]
         self._positions, self._speeds = table[: rows["dof_pos"].stop], table[rows["dof_vel"]]
-        self._motion = sim._table.memory[: rows["dof_vel"].stop]  # both, as one piece of memory
+        self._motion = sim.core.table.memory[: rows["dof_vel"].stop]  # both, as one piece of memory
         self._reads_are_free = reads_are_free(sim.device)
         self.steps = torch.zeros((), dtype=torch.int64, device=sim.device)
         self.count = torch.zeros_like(self.steps)
@@ -148,7 +148,7 @@ class Faults:
             kind = culprit = "the physics blew up" if values.isfinite().all() else "an action was not finite"
         table = self._first["table"].cpu()
         evidence = {
-            name: table[self._rows[name]].reshape(1, *self._sim._table.fields[name].shape[1:]).clone()
+            name: table[self._rows[name]].reshape(1, *self._sim.core.table.fields[name].shape[1:]).clone()
             for name in STATE | PARAMETERS
         }
         fault = Fault(culprit, env, step, evidence | {"actions": self._first["actions"].cpu().clone()})

@@ -24,8 +24,10 @@ from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
 from vecrl.config.text import read_yaml
 from vecrl.env.hooks import check_hooks
+from vecrl.env.runtime import Runtime
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
+from vecrl.sim.sim import Sim
 from vecrl.support.files import missing_file
 
 
@@ -67,12 +69,16 @@ def build(
     device: str | torch.device | None,
     num_threads: int | None,
     saved_assets: Mapping[str, Asset | World] | None = None,
+    debug: bool = False,
 ) -> VecTask:
     """`saved_assets` stand in for the files that they were read from."""
     check_hooks(task_class, VecTask)
     folders = [path.parent for path in reversed(source_files(task_class))]
+    make_sim = functools.partial(
+        Sim, num_envs=settings.env.num_envs, device=device, num_threads=num_threads, debug=debug
+    )
     with torch.inference_mode(False):
-        return task_class(settings, device, num_threads, AssetRecord(folders, saved_assets or {}))
+        return task_class(Runtime(settings, AssetRecord(folders, saved_assets or {}), make_sim))
 
 
 def task_settings(task_class: type[VecTask], overrides: Mapping[str, Any]) -> Settings:

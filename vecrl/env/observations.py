@@ -2,14 +2,14 @@
 
 import difflib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import torch
 
 from vecrl.config.settings import ObservationSettings
 from vecrl.env import kernels
-from vecrl.env.random import Random, place_keys
+from vecrl.env.random import place_keys
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.engine import row_stride
@@ -30,8 +30,14 @@ class Slot(NamedTuple):
         return self.size * self.history
 
 
+def columns_of(slots: Sequence[Slot]) -> dict[str, slice]:
+    ends = itertools.accumulate(slot.width for slot in slots)
+    return {slot.name: slice(end - slot.width, end) for slot, end in zip(slots, ends, strict=True)}
+
+
 class Observations:
-    def __init__(self, terms: Terms, settings: Mapping[str, ObservationSettings], random: Random) -> None:
+    def __init__(self, terms: Terms, settings: Mapping[str, ObservationSettings], keys: torch.Tensor) -> None:
+        """`keys` are those of the task's random streams."""
         for name, term in settings.items():
             for group in set(term.groups) - set(LEARNER_GROUPS):
                 for meant in difflib.get_close_matches(group.lower(), LEARNER_GROUPS, 1, 0.8):
@@ -52,7 +58,7 @@ class Observations:
             if not sum(slot.size for slot in slots):
                 raise VecrlError(f"The {group} observes nothing. Return a term from compute_observations that it sees.")
 
-        keys, num_envs = random._keys, len(random._keys)
+        num_envs = len(keys)
         # Environments last, as in the simulator, whose rows are then copied whole.
         self._terms = keys.new_zeros(sum(self._sizes.values()), row_stride(num_envs), dtype=torch.float32)[:, :num_envs]
         self._rows = [rows.T for rows in self._terms.split(list(self._sizes.values()))]
@@ -65,6 +71,9 @@ class Observations:
         self._launches: dict[bool, list[Launch]] = {False: [], True: []}
         for group in self.layout:
             self._prepare(group, keys)
+
+    def width(self, group: str) -> int:
+        return sum(slot.width for slot in self.layout[group])
 
     def forget(self, envs: torch.Tensor) -> None:
         """The next `assemble` clears their histories."""

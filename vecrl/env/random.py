@@ -20,22 +20,66 @@ Bound = float | Sequence[float] | torch.Tensor
 MOST_LAUNCHES = 4096  # kept; only draws outside a step can have ever new places
 
 
+class Streams:
+    """A stream of bits for each environment. `counters` is all its state, and kernels draw from `keys`."""
+
+    def __init__(self, seed: int, num_envs: int, device: torch.device) -> None:
+        self._device = device
+        self._env_keys = _env_keys(seed, num_envs).to(device)
+        self.counters = torch.zeros_like(self._env_keys)
+        self.keys = torch.zeros_like(self._env_keys)
+        self._find_keys = Launch(kernels.find_keys, num_envs, self._env_keys, self.counters, self.keys)
+        self._launches: dict[tuple[str, int, int, int], Launch] = {}
+        self._scratch: dict[int, torch.Tensor] = {}  # by the number of columns
+        self._hook, self._draws = "", 0
+        self.advance(0)
+
+    def reseed(self, seed: int) -> None:
+        self._env_keys.copy_(_env_keys(seed, len(self.keys)))
+        self.advance(0)
+
+    def advance(self, amount: int | torch.Tensor) -> None:
+        self.counters += amount
+        self._find_keys()
+        if not self._hook:
+            self._draws = 0
+
+    @contextmanager
+    def within(self, hook: str) -> Iterator[None]:
+        """Numbers draws from the start of `hook`, so that a draw in one hook does not shift those in another."""
+        outer = self._hook, self._draws
+        self._hook, self._draws = f"{self._hook}/{hook}", 0
+        try:
+            yield
+        finally:
+            self._hook, self._draws = outer
+
+    def bits(self, row: tuple[int, ...], count: int) -> torch.Tensor:
+        """The result lasts until the next draw."""
+        columns = math.prod(row)
+        if columns not in self._scratch:
+            with torch.inference_mode(False):
+                self._scratch[columns] = self.keys.new_empty(len(self.keys), columns)
+        bits, place = self._scratch[columns], (self._hook, self._draws, columns, count)
+        launch = self._launches.get(place)
+        if launch is None:
+            places = place_keys(*place[:3]).to(self._device)
+            launch = Launch(kernels.draw_bits, len(bits), self.keys, places, 2**count - 1, bits)
+            if self._hook or len(self._launches) < MOST_LAUNCHES:
+                self._launches[place] = launch
+        launch()
+        self._draws += 1
+        return bits.view(len(bits), *row)
+
+
 class Random:
     """Draws a row per environment, from the seed, the environment's id and step counter, and the place of the call.
 
     `shape` is that of one row. It defaults to the shape of the other arguments.
     """
 
-    def __init__(self, seed: int, num_envs: int, device: torch.device) -> None:
-        self._device = device
-        self._env_keys = _env_keys(seed, num_envs).to(device)
-        self._counters = torch.zeros_like(self._env_keys)
-        self._keys = torch.zeros_like(self._env_keys)
-        self._find_keys = Launch(kernels.find_keys, num_envs, self._env_keys, self._counters, self._keys)
-        self._launches: dict[tuple[str, int, int, int], Launch] = {}
-        self._scratch: dict[int, torch.Tensor] = {}  # by the number of columns
-        self._hook, self._draws = "", 0
-        self._advance(0)
+    def __init__(self, streams: Streams) -> None:
+        self._bits, self._num_envs, self._device = streams.bits, len(streams.keys), streams.keys.device
 
     def uniform(self, low: Bound = 0.0, high: Bound = 1.0, shape: Shape = None) -> torch.Tensor:
         start, end, row = self._arguments("uniform", low, high, shape)
@@ -54,53 +98,16 @@ class Random:
             raise VecrlError(f"random.integers: high - low is {span}. It must be at most 2**31.")
         return low + ((self._bits(_row_shape(shape), 31).long() * span) >> 31)
 
-    def _reseed(self, seed: int) -> None:
-        self._env_keys.copy_(_env_keys(seed, len(self._keys)))
-        self._advance(0)
-
-    def _advance(self, amount: int | torch.Tensor) -> None:
-        self._counters += amount
-        self._find_keys()
-        if not self._hook:
-            self._draws = 0
-
-    @contextmanager
-    def _within(self, hook: str) -> Iterator[None]:
-        """Numbers draws from the start of `hook`, so that a draw in one hook does not shift those in another."""
-        outer = self._hook, self._draws
-        self._hook, self._draws = f"{self._hook}/{hook}", 0
-        try:
-            yield
-        finally:
-            self._hook, self._draws = outer
-
-    def _bits(self, row: tuple[int, ...], count: int) -> torch.Tensor:
-        """The result lasts until the next draw."""
-        columns = math.prod(row)
-        if columns not in self._scratch:
-            with torch.inference_mode(False):
-                self._scratch[columns] = self._keys.new_empty(len(self._keys), columns)
-        bits, place = self._scratch[columns], (self._hook, self._draws, columns, count)
-        launch = self._launches.get(place)
-        if launch is None:
-            places = place_keys(*place[:3]).to(self._device)
-            launch = Launch(kernels.draw_bits, len(bits), self._keys, places, 2**count - 1, bits)
-            if self._hook or len(self._launches) < MOST_LAUNCHES:
-                self._launches[place] = launch
-        launch()
-        self._draws += 1
-        return bits.view(len(bits), *row)
-
     def _arguments(self, method: str, first: Any, second: Any, shape: Shape) -> tuple[Any, Any, tuple[int, ...]]:
         what = f"random.{method}"
         values = [v if isinstance(v, int | float) else as_floats(what, v, self._device) for v in (first, second)]
         shapes = [tuple(value.shape) for value in values if isinstance(value, torch.Tensor)]
         row = max(shapes, key=len, default=()) if shape is None else _row_shape(shape)
-        if shape is None and row[:1] == (len(self._keys),):
+        if shape is None and row[:1] == (self._num_envs,):
             if len(row) == 1:
                 raise VecrlError(f"{what}: a bound of shape {row} could be per environment or per column. Pass shape=.")
             row = row[1:]
-        whole = (len(self._keys), *row)
+        whole = (self._num_envs, *row)
         for given in shapes:
             if len(given) > len(whole) or any(a not in (1, b) for a, b in zip(given[::-1], whole[::-1], strict=False)):
                 raise VecrlError(f"{what}: a bound of shape {given} does not broadcast to the result's, {whole}.")

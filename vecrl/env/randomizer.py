@@ -10,7 +10,7 @@ import torch
 
 from vecrl.config.settings import Parameter, RandomizeSettings
 from vecrl.env import kernels
-from vecrl.env.random import Random, place_keys
+from vecrl.env.random import place_keys
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.actor import Actor
 from vecrl.sim.launch import Launch
@@ -48,10 +48,10 @@ class Varied:
     """One parameter of one actor. Tensors have the environment last, as the simulator's memory does."""
 
     def __init__(self, actor: Actor, parameter: str, entries: Mapping[str, RandomizeSettings]) -> None:
-        field = actor._fields[FIELDS.get(parameter, parameter)]
+        field = actor.rows.fields[FIELDS.get(parameter, parameter)]
         chosen = {name: _columns(f"randomize.{name}", actor, parameter, entry) for name, entry in entries.items()}
         columns = sorted({column for each in chosen.values() for column in each})
-        self.rows = actor._sim._table.rows_of(field)[columns]
+        self.rows = actor.rows.core.table.rows_of(field)[columns]
         self.nominal = field.movedim(0, -1)[columns]
         self.changes = []
         lowest = self.nominal.clone()
@@ -75,7 +75,7 @@ class Varied:
 class Randomizer:
     """The values that the simulator has when this is made are the nominal ones."""
 
-    def __init__(self, settings: Mapping[str, RandomizeSettings], sim: Sim, random: Random) -> None:
+    def __init__(self, settings: Mapping[str, RandomizeSettings], sim: Sim, keys: torch.Tensor) -> None:
         groups: dict[tuple[str, str], dict[str, RandomizeSettings]] = {}
         for name, entry in settings.items():
             parameter, actor = entry.parameter or name, entry.actor or main_actor(sim).name
@@ -87,9 +87,9 @@ class Randomizer:
             groups.setdefault((actor, parameter), {})[name] = entry
         varied = [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
         self._reweighs = any(parameter in REWEIGHING for _, parameter in groups)
-        self._needs_weights = sim._table.fields["needs_weights"][:, 0]
+        self._needs_weights = sim.core.table.fields["needs_weights"][:, 0]
         self._chosen = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)
-        self._launch = _launch_of(varied, self._chosen, random, sim) if varied else None
+        self._launch = _launch_of(varied, self._chosen, keys, sim) if varied else None
 
     def draw(self, envs: torch.Tensor) -> None:
         """The reset that must follow brings the simulator up to date."""
@@ -100,7 +100,7 @@ class Randomizer:
             self._needs_weights.copy_(envs)
 
 
-def _launch_of(varied: list[Varied], chosen: torch.Tensor, random: Random, sim: Sim) -> Launch:
+def _launch_of(varied: list[Varied], chosen: torch.Tensor, keys: torch.Tensor, sim: Sim) -> Launch:
     """Flattens every change into one for each row of the simulator's table."""
     changes, ranges = [], []
     for each in varied:
@@ -117,7 +117,7 @@ def _launch_of(varied: list[Varied], chosen: torch.Tensor, random: Random, sim: 
         torch.tensor(ranges, dtype=torch.float32),
     )
     on_device = (table.to(sim.device) for table in tables)
-    return Launch(kernels.randomize, sim.num_envs, chosen, random._keys, *on_device, sim._table.memory)
+    return Launch(kernels.randomize, sim.num_envs, chosen, keys, *on_device, sim.core.table.memory)
 
 
 def main_actor(sim: Sim) -> Actor:
@@ -146,7 +146,7 @@ def _columns(what: str, actor: Actor, parameter: str, entry: RandomizeSettings) 
         return checks.matching(f"{what}.dofs", entry.dofs or ".*", actor.dof_names)
     links = [0] if entry.bodies == ROOT else checks.matching(f"{what}.bodies", entry.bodies or ".*", actor.body_names)
     if parameter == "friction":
-        able, lack = [index for index in links if actor._asset.links[index].shapes], "collision shape"
+        able, lack = [index for index in links if actor.rows.asset.links[index].shapes], "collision shape"
     else:
         able, lack = [index for index in links if actor.mass[0, index] > 0], "mass of its own (a fixed link is merged)"
     if not able:

@@ -82,18 +82,18 @@ class RewardWeights(MutableMapping[str, float]):
     def __init__(self, weights: Mapping[str, float], device: torch.device) -> None:
         self._values = dict(weights)
         self._column = torch.tensor(list(weights.values()), dtype=torch.float32, device=device)[:, None]
-        self._takes_new_names = True  # until the task's setup ends
-        self._was_read = False
+        self.takes_new_names = True  # until the task's setup ends
+        self.was_read = False
 
     def __getitem__(self, name: str) -> float:
-        self._was_read = True
+        self.was_read = True
         if name not in self._values:
             raise _UnknownReward(f"reward_weights has no '{name}'. {suggest(name, self._values)}")
         return self._values[name]
 
     def __setitem__(self, name: str, weight: float) -> None:
         weight = checks.number(f"reward_weights['{name}']", weight)
-        if self._takes_new_names and name not in self._values:
+        if self.takes_new_names and name not in self._values:
             self._column = torch.nn.functional.pad(self._column, (0, 0, 0, 1))
         else:
             self[name]
@@ -111,6 +111,10 @@ class RewardWeights(MutableMapping[str, float]):
 
     def __repr__(self) -> str:
         return repr(self._values)
+
+    def copy(self) -> dict[str, float]:
+        """Unlike a look-up, this does not count as a read by the task."""
+        return dict(self._values)
 
     def weighted(self, terms: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """Returns (terms, envs), in the order of the weights."""

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, own_attributes
 from vecrl.env.terms import RewardWeights
 from vecrl.env.waits import WaitFinder
 
@@ -66,19 +66,18 @@ def snapshot(task: VecTask) -> dict[str, Any]:
             for suffix, child in _children(value):
                 visit(path + suffix, child)
 
-    for name, value in vars(task).items():
-        if not name.startswith("_VecTask__"):
-            visit(f"self.{name}", value)
+    for name, value in own_attributes(task).items():
+        visit(f"self.{name}", value)
     for base in type(task).__mro__[: type(task).__mro__.index(VecTask)]:
         for name, value in vars(base).items():
             if not name.startswith("__"):
                 visit(f"{base.__name__}.{name}", value)
-    return {path: value for path, value in found.items() if not path.startswith("self._faults")}
+    return found
 
 
 def _children(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, RewardWeights):
-        value = value._values  # looking one up would count as a read by the task
+        value = value.copy()
     if isinstance(value, Mapping):
         return [(f"[{key!r}]", item) for key, item in value.items()]
     if isinstance(value, list | tuple | set | deque):

@@ -5,7 +5,7 @@ import logging
 import torch
 
 from vecrl.env.statistics import Statistics, Summary
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError
 from vecrl.runs.policy import Act
 
@@ -30,7 +30,7 @@ def evaluate(task: VecTask, policy: Act, to_the_end: bool = False) -> Summary:
         if step % CHECK_INTERVAL == 0 and not to_the_end and not running.any():
             break
     task.sim.check()
-    first = task._faults.collect()[1]
+    first = runtime_of(task).faults.collect()[1]
     if faults > MOST_FAULTS * task.num_envs:
         raise RunError(f"There is no result, since faults ended {int(faults)} episodes. The first: {first}.")
     if faults:

@@ -20,9 +20,11 @@ def conditions(task: VecTask) -> list[tuple[str, float, dict[str, Any]]]:
         return {"randomize.swept": {"parameter": parameter, **change}}
 
     found = []
-    if task.sim._blueprint.grounds and not task.sim._blueprint.file_actors:  # a file's floor would hide a low value
+    if (
+        task.sim.core.blueprint.grounds and not task.sim.core.blueprint.file_actors
+    ):  # a file's floor would hide a low value
         found += [("friction", value, fixed("friction", set=[value] * 2)) for value in FRICTIONS]
-    if not task.sim._blueprint.actors[robot.name].fixed_base:
+    if not task.sim.core.blueprint.actors[robot.name].fixed_base:
         loads = [float(f"{share * mass:.3g}") for share in PAYLOADS]
         found += [("payload", load, fixed("mass", bodies="$root", add=[load] * 2)) for load in loads]
     for name, key, values in (("delay", "delay", DELAYS), ("push", "push_speed", PUSHES)):

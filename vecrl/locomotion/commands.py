@@ -2,6 +2,7 @@
 
 import torch
 
+from vecrl.env.parts import Axis, register
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
@@ -10,6 +11,7 @@ from vecrl.support import checks
 
 SETTLING_SECONDS = 1.0  # after each new command, left out of the metrics
 LEAST_MOTION = 0.1  # the length of a command that is not one to stand
+UNITS = {"Forward": "m/s", "Sideways": "m/s", "Turning": "rad/s"}
 
 Interval = tuple[float, float]
 
@@ -46,15 +48,16 @@ class VelocityCommand:
             )
         self._task = task
         self._robot = robot
-        self._ranges = ranges
+        self.axes = [Axis(name, unit, *ends) for (name, unit), ends in zip(UNITS.items(), ranges, strict=True)]
         self._low, self._high = torch.tensor(ranges, device=task.device).T
         self._period_steps = max(round(checks.number("The command period", period, above=0) / task.dt), 1)
         self.value = task.add_state("velocity_command", 3)
-        self._followed = task.add_state("followed_velocity_command", 3)  # what the last action was an answer to
+        self.followed = task.add_state("followed_velocity_command", 3)
+        register(task, self)
 
     def update(self) -> None:
         """Call in `post_physics_step`."""
-        self._followed.copy_(self.value)
+        self.followed.copy_(self.value)
         self.draw(self._task.progress_buf % self._period_steps == 0)
 
     def draw(self, envs: torch.Tensor) -> None:
@@ -68,13 +71,17 @@ class VelocityCommand:
 
     def moving(self) -> torch.Tensor:
         """(envs,) bool: whether the last action answered a command other than to stand."""
-        return self._followed.square().sum(1) > LEAST_MOTION**2
+        return self.followed.square().sum(1) > LEAST_MOTION**2
+
+    def achieved(self) -> torch.Tensor:
+        """(envs, 3): what the robot does, in the same terms."""
+        return torch.cat([self._robot.root_lin_vel_local[:, :2], self._robot.root_ang_vel_local[:, 2:]], dim=1)
 
     def errors(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The length of the planar velocity's error in m/s, and the size of the turning rate's in rad/s."""
         velocity = self._robot.root_lin_vel_local
-        planar = torch.hypot(self._followed[:, 0] - velocity[:, 0], self._followed[:, 1] - velocity[:, 1])
-        return planar, (self._followed[:, 2] - self._robot.root_ang_vel_local[:, 2]).abs()
+        planar = torch.hypot(self.followed[:, 0] - velocity[:, 0], self.followed[:, 1] - velocity[:, 1])
+        return planar, (self.followed[:, 2] - self._robot.root_ang_vel_local[:, 2]).abs()
 
     def metrics(self) -> Metrics:
         earlier_steps = (self._task.progress_buf - 1) % self._period_steps

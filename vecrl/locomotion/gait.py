@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from vecrl.env.parts import register
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
@@ -38,7 +39,7 @@ class Gait:
         flat_feet: bool = False,
     ) -> None:
         self._task = task
-        self._feet = robot.find_bodies(feet)
+        self.feet = robot.find_bodies(feet)
         force = robot.contact_sensor(feet)
         self._radians_per_step = math.tau * task.dt / checks.number("The gait's period", period, above=0)
         self.period = period
@@ -46,36 +47,39 @@ class Gait:
         if swing >= 1:
             raise VecrlError(f"The gait's share of swing is {swing:g}, so no foot would stand. Keep it below 1.")
 
-        links, own = robot._asset.links, self._feet.tolist()
-        legs = find_legs(robot._asset, own) if all(links[foot].body for foot in own) else []
-        points = [(middle_of_sole(robot._asset, leg) if flat_feet else leg.tip, links[leg.foot].pose) for leg in legs]
+        links, own = robot.rows.asset.links, self.feet.tolist()
+        legs = find_legs(robot.rows.asset, own) if all(links[foot].body for foot in own) else []
+        points = [
+            (middle_of_sole(robot.rows.asset, leg) if flat_feet else leg.tip, links[leg.foot].pose) for leg in legs
+        ]
         tips = np.array([(point - pose.pos) @ pose.rotation for point, pose in points])
         at_tips = bool(legs) and (flat_feet or np.linalg.norm(tips, axis=1).max() > LONGEST_FOOT)
         for index, link in enumerate(links):
             own += [index] if link.sensed_by in own else []
-        others = self._feet.new_tensor([index for index, link in enumerate(links) if link.shapes and index not in own])
+        others = self.feet.new_tensor([index for index, link in enumerate(links) if link.shapes and index not in own])
         # Environments are last in memory, as in the simulator, which is the faster way for sums over the feet.
-        self._positions = force.new_zeros(len(self._feet), 3, task.num_envs).movedim(-1, 0)
-        self._slip = force.new_zeros(len(self._feet), task.num_envs).T
+        self._positions = force.new_zeros(len(self.feet), 3, task.num_envs).movedim(-1, 0)
+        self._slip = force.new_zeros(len(self.feet), task.num_envs).T
         self._touching = self._slip.new_zeros(self._slip.shape, dtype=torch.bool)
-        self._collisions = self._feet.new_zeros(task.num_envs)
+        self._collisions = self.feet.new_zeros(task.num_envs)
         motion = robot.body_pos, robot.body_quat, robot.body_lin_vel, robot.body_ang_vel
         ends = force.new_tensor(tips.reshape(-1, 1)) if at_tips else force.new_zeros(0, 1)
         per_link = *motion, force, robot.contact_force, self._touching, self._positions, self._slip
         tables = (tensor.movedim(0, -1).view(-1, task.num_envs) for tensor in per_link)
-        self._measured = task.sim._derive(
-            Launch(measure_feet, task.num_envs, self._feet, ends, others, *tables, self._collisions)
+        self._measured = task.sim.core.derive(
+            Launch(measure_feet, task.num_envs, self.feet, ends, others, *tables, self._collisions)
         )
         if offsets is None:
             x, y, _ = self.positions()[0].T
             offsets = (0.5 * ((x > x.mean()) != (y > y.mean()))).tolist()
-        offsets = checks.vector("The gait's offsets", offsets, len(self._feet))
+        offsets = checks.vector("The gait's offsets", offsets, len(self.feet))
         self._offsets = math.tau * torch.tensor(offsets, device=task.device)
         # Steps for which each foot was in the air while the robot was to move, and then all of those steps.
         name = "air_steps"
         while hasattr(task, name):  # a task may have several gaits
             name += "_"
-        self._air_steps = task.add_state(name, len(self._feet) + 1)
+        self._air_steps = task.add_state(name, len(self.feet) + 1)
+        register(task, self)
 
     def clock(self) -> torch.Tensor:
         """(envs, 2): the sine and cosine of the phase, for the policy to observe."""

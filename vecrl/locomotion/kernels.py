@@ -2,11 +2,10 @@
 
 import warp as wp
 
+from vecrl.env.parts import TOUCH_FORCE
 from vecrl.physics.compiler import configure
 
 configure(__name__)
-
-TOUCH_FORCE = 1.0  # newtons
 
 
 @wp.func

@@ -4,6 +4,7 @@ import math
 
 import torch
 
+from vecrl.env.parts import register
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.sim.actor import Actor
@@ -31,7 +32,7 @@ class Motors:
     ) -> None:
         cfg = task.cfg
         self._task = task
-        self._robot = robot
+        self.robot = robot
         self.action_scale = checks.number("action_scale", action_scale, above=0)
         self.delay = checks.number("delay", delay, at_least=0)
         if checks.number("delay_spread", delay_spread, at_least=0) > 1:
@@ -57,13 +58,14 @@ class Motors:
         self._queued_steps = max(math.ceil(longest / self._decimation) - 1, 0)
         self._queue = task.add_state("queued_actions", (self._queued_steps, self.num_actions))
         self._delay_steps = task.add_state("delay_steps")
+        register(task, self)
 
     def reset(self, envs: torch.Tensor) -> None:
         """Call in `reset_envs`, with its mask."""
         if self.delay:
             seconds = self._task.random.uniform(self.delay - self._spread, self.delay + self._spread)
             torch.where(envs, (seconds / self._task.sim.dt).round(), self._delay_steps, out=self._delay_steps)
-            self._robot.set_dof_targets(self.default_pose, envs=envs)
+            self.robot.set_dof_targets(self.default_pose, envs=envs)
 
     def apply(self, actions: torch.Tensor) -> None:
         """Call in `pre_physics_step`."""
@@ -77,11 +79,11 @@ class Motors:
         if self.num_actions < len(self.default_pose):
             actions = actions.new_zeros(len(actions), len(self.default_pose)).index_copy_(1, self._driven, actions)
         delay = steps * self._task.sim.dt if self.delay else None
-        self._robot.set_dof_targets(self.default_pose + self.action_scale * actions, delay=delay)
+        self.robot.set_dof_targets(self.default_pose + self.action_scale * actions, delay=delay)
 
     def metrics(self) -> dict[str, torch.Tensor]:
         """The share of joints that are at their torque limit, and the mechanical power of all, in watts."""
-        robot = self._robot
+        robot = self.robot
         power = robot.dof_force * robot.dof_vel
         fading = (robot.dof_vel.abs() - robot.drive_corner_speed) / (robot.dof_vel_limits - robot.drive_corner_speed)
         share = robot.drive_strength.clamp_max(1) * (1 - fading.nan_to_num(0).clamp(0, 1) * (power > 0))

@@ -9,7 +9,7 @@ import yaml
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import load_asset, locate
 from vecrl.config.convert import field_types, plain
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.robots.config import RobotConfig, read_robot_files
 from vecrl.robots.derive import fill_from_model
@@ -34,8 +34,8 @@ def load_robot(task: VecTask, built_in: str | os.PathLike[str], *, legs: int = 4
         chosen["robot"] = str(locate("task.robot", cfg.robot).resolve())
     if found:
         logger.info("Found from the model of %r:\n%s", asset, _as_yaml({name: chosen[name] for name in found}).rstrip())
-    task._records["robot.yaml"] = "# Edit this, and pass it to --robot. What you delete is found again.\n" + _as_yaml(
-        chosen
+    runtime_of(task).records["robot.yaml"] = (
+        "# Edit this, and pass it to --robot. What you delete is found again.\n" + _as_yaml(chosen)
     )
     return asset
 

@@ -12,7 +12,7 @@ from vecrl.assets.description import Pose, Quaternion, Vector
 from vecrl.assets.visuals import solid_visuals
 from vecrl.compute.reads import read_on_cpu, reads_are_free
 from vecrl.env.random import place_keys
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.rays.measure import measure
 from vecrl.rays.targets import Targets, link_rows
@@ -50,10 +50,10 @@ class RaySensor:
         period: float = 0.0,
         sees_self: bool = True,
     ) -> None:
-        if not isinstance(task, VecTask) or not isinstance(actor, Actor) or actor._sim is not task.sim:
+        if not isinstance(task, VecTask) or not isinstance(actor, Actor) or actor.rows.core is not task.sim.core:
             raise VecrlError("RaySensor needs the task, and then one of its actors: RaySensor(self, self.robot, ...).")
         self._task, self._actor = task, actor
-        self._link, on_link = actor._frame("RaySensor: frame", frame)[1:]
+        self._link, on_link = actor.rows.find_frame("RaySensor: frame", frame)[1:]
         offset = on_link @ checked_pose("RaySensor", pos, quat)
         starts, units, self._shape = _rays(origins, directions)
         # In the link's frame.
@@ -65,30 +65,30 @@ class RaySensor:
         if task.num_envs * len(units) > MOST_RAYS:
             raise VecrlError(f"RaySensor has over {MOST_RAYS:,} rays in all. Use fewer, or fewer environments.")
 
-        name = f"rays_{len(task.sim._ray_sensors)}"
-        self._readings = task.add_state(f"{name}_readings", len(units), reset=None)
-        self._mounts = task.add_state(f"{name}_mounts", 7, reset=None)  # the link's pose, at the last reading
+        name = f"rays_{len(task.sim.core.ray_sensors)}"
+        self.readings = task.add_state(f"{name}_readings", len(units), reset=None)
+        self.mounts = task.add_state(f"{name}_mounts", 7, reset=None)  # the link's pose, at the last reading
         self._read_at = task.add_state(f"{name}_read_at", reset=-1, dtype=torch.int64)  # a step of the episode
         self._due = torch.zeros_like(task.reset_buf)
-        self._shares = self._readings.new_ones(len(units))
+        self.depth_shares = self.readings.new_ones(len(units))
         self._targets = self._targets_in_sight(checks.flag("RaySensor: sees_self", sees_self))
-        self._rays = self._readings.new_tensor(np.stack([self._origins, self._directions]))
+        self._rays = self.readings.new_tensor(np.stack([self._origins, self._directions]))
         self._measure = Launch(
             measure,
-            self._readings.numel(),
+            self.readings.numel(),
             self._targets.struct,
             self._due,
-            self._mounts,
+            self.mounts,
             *(as_array(rows, wp.vec3) for rows in self._rays),
-            self._shares,
+            self.depth_shares,
             least,
             self._max_range,
             checks.number("RaySensor: noise", noise, at_least=0),
-            task.random._keys,
+            runtime_of(task).streams.keys,
             place_keys(name, 0, len(units)).to(task.device),
-            self._readings,
+            self.readings,
         )
-        task.sim._ray_sensors.append(self)
+        task.sim.core.ray_sensors.append(self)
 
     @classmethod
     def lidar(
@@ -131,7 +131,7 @@ class RaySensor:
         pitch = 2 * math.tan(fov / 2) / columns
         directions = np.stack(np.broadcast_arrays(1, -pitch * _centred(columns), -pitch * _centred(rows)[:, None]), -1)
         sensor = cls(task, actor, frame, directions, **options)
-        sensor._shares.copy_(torch.from_numpy(1 / np.linalg.norm(directions, axis=-1).ravel()))
+        sensor.depth_shares.copy_(torch.from_numpy(1 / np.linalg.norm(directions, axis=-1).ravel()))
         return sensor
 
     def read(self) -> torch.Tensor:
@@ -141,25 +141,25 @@ class RaySensor:
         torch.logical_or(self._read_at < 0, (age >= self._period_steps) | (age < 0), out=self._due)
         if not reads_are_free(progress.device) or read_on_cpu(self._due.any()):
             mounts = torch.cat([actor.body_pos[:, self._link], actor.body_quat[:, self._link]], dim=1)
-            torch.where(self._due[:, None], mounts, self._mounts, out=self._mounts)
+            torch.where(self._due[:, None], mounts, self.mounts, out=self.mounts)
             torch.where(self._due, progress, self._read_at, out=self._read_at)
             self._targets.place()
             self._measure()
-        return self._readings.view(-1, *self._shape).clone()
+        return self.readings.view(-1, *self._shape).clone()
 
-    def _segments(self, mount: Array, readings: Array) -> Array:
+    def segments(self, mount: Array, readings: Array) -> Array:
         """(rays that met something, 2 ends, 3) in the world, from one environment's state."""
         pose, met = Pose.of(mount[:3], mount[3:]), readings < np.float32(self._max_range)
-        ends = self._origins + self._directions * (readings / self._shares.cpu().numpy())[:, None]
+        ends = self._origins + self._directions * (readings / self.depth_shares.cpu().numpy())[:, None]
         return np.stack([self._origins[met], ends[met]], 1) @ pose.rotation.T + pose.pos
 
     def _targets_in_sight(self, sees_self: bool) -> Targets:
-        sim, own, links = self._task.sim, self._actor.name, self._actor._asset.links
+        sim, own, links = self._task.sim, self._actor.name, self._actor.rows.asset.links
         visuals = {
-            name: solid_visuals(placed.asset) for name, placed in sim._blueprint.actors.items() if placed.collide
+            name: solid_visuals(placed.asset) for name, placed in sim.core.blueprint.actors.items() if placed.collide
         }
         visuals[own] = [v for v in visuals.get(own, []) if sees_self and links[v.link].body != links[self._link].body]
-        planes = [plane.pose for plane in sim._blueprint.planes]
+        planes = [plane.pose for plane in sim.core.blueprint.planes]
         return Targets(sim, visuals, planes, link_rows(sim, "body_pos"), link_rows(sim, "body_quat"))
 
 

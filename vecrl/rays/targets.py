@@ -46,7 +46,7 @@ class Targets:
         struct.group_starts = self._array([0, *itertools.accumulate(map(len, groups))], wp.int32)
         normals = [plane.rotation[:, 2] for plane in planes]
         struct.planes = self._array([[*n, n @ plane.pos] for n, plane in zip(normals, planes, strict=True)], wp.vec4)
-        struct.grid = self._grid(sim._model.terrain) if sim._model.terrain else Grid()
+        struct.grid = self._grid(sim.core.model.terrain) if sim.core.model.terrain else Grid()
         struct.poses, struct.bounds = as_array(self._poses, wp.transform), as_array(self._bounds, wp.vec4)
         self.place = Launch(cast.place, num_envs, struct, pos, quat)
         wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on torch's
@@ -84,12 +84,12 @@ class Targets:
 
 def first_link(sim: Sim, actor: str) -> int:
     """Where an actor's links start among those of all."""
-    return int(sim._model.trees[sim.actor_names.index(actor)]["first_link"])
+    return int(sim.core.model.trees[sim.actor_names.index(actor)]["first_link"])
 
 
 def link_rows(sim: Sim, field: str) -> torch.Tensor:
     """A live view with a row for each number of each link, and a column for each environment."""
-    return sim._table.memory[sim._model.layout.rows[field], : sim.num_envs]
+    return sim.core.table.memory[sim.core.model.layout.rows[field], : sim.num_envs]
 
 
 def centre_and_reach(visual: Visual) -> tuple[Any, float]:

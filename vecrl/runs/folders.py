@@ -14,7 +14,7 @@ import yaml
 
 from vecrl.config.convert import plain
 from vecrl.env.loader import source_files
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
 from vecrl.runs.logs import LOG_FILE
 from vecrl.support.files import missing_file
@@ -71,7 +71,7 @@ def record_task(folder: Path, task: VecTask, iteration: int) -> None:
         folder = folder / f"resumed_at_{iteration:06d}"
     (folder / "source").mkdir(parents=True, exist_ok=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(plain(task.settings), sort_keys=False), encoding="utf-8")
-    for name, text in task._records.items():
+    for name, text in runtime_of(task).records.items():
         (folder / name).write_text(text, encoding="utf-8")
     names: set[str] = set()
     for source in reversed(source_files(type(task))):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import torch
 
 from vecrl.env.observations import Slot
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.learn.networks import ActorCritic, Create
 from vecrl.learn.ppo import section
@@ -40,7 +40,9 @@ class Policy:
 
 def own_networks(task: VecTask) -> Create:
     def create(role: str, inputs: int, outputs: int) -> torch.nn.Module | None:
-        return task.create_learner_network(role, inputs, outputs, columns_of(task._layout[role]))
+        return task.create_learner_network(
+            role, inputs, outputs, columns_of(runtime_of(task).observations.layout[role])
+        )
 
     return create
 
@@ -51,7 +53,7 @@ def columns_of(slots: Sequence[Slot]) -> dict[str, slice]:
 
 
 def width_of(task: VecTask, group: str) -> int:
-    return sum(slot.width for slot in task._layout[group])
+    return sum(slot.width for slot in runtime_of(task).observations.layout[group])
 
 
 def load_networks(checkpoint: Checkpoint, task: VecTask) -> ActorCritic:
@@ -66,7 +68,7 @@ def load_networks(checkpoint: Checkpoint, task: VecTask) -> ActorCritic:
 
 
 def unfit_networks(checkpoint: Checkpoint, task: VecTask) -> VecrlError:
-    if task._defines("create_learner_network"):
+    if runtime_of(task).defines("create_learner_network"):
         return VecrlError(
             f"The networks of {checkpoint.path} are not those of {type(task).__name__}.create_learner_network. "
             "Use the task as it was (the run's source folder has a copy), or train again."

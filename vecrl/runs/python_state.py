@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from vecrl.config.convert import convert, field_types, plain
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, own_attributes
 
 
 def python_values(task: VecTask) -> dict[str, Any]:
-    own = {name: value for name, value in vars(task).items() if not name.startswith("_VecTask__")}
-    scalars = {name: value for name, value in own.items() if isinstance(value, bool | int | float | str)}
+    scalars = {
+        name: value for name, value in own_attributes(task).items() if isinstance(value, bool | int | float | str)
+    }
     return scalars | {f"cfg.{name}": value for name, value in plain(task.cfg).items()}
 
 

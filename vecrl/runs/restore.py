@@ -7,7 +7,7 @@ from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
 from vecrl.env.loader import config_class, load_task
 from vecrl.env.observations import LEARNER_GROUPS
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 
@@ -38,10 +38,9 @@ def saved_settings(checkpoint: Checkpoint, task_class: type[VecTask]) -> Setting
 
 
 def layout_of(task: VecTask) -> TaskLayout:
-    observations = {group: [tuple(slot) for slot in slots] for group, slots in task._layout.items()}
-    return TaskLayout(
-        observations, task.num_actions, {name: actor.dof_names for name, actor in task.sim._actors.items()}
-    )
+    layout, sim = runtime_of(task).observations.layout, task.sim
+    observations = {group: [(s.name, s.size, s.history) for s in slots] for group, slots in layout.items()}
+    return TaskLayout(observations, task.num_actions, {name: sim.actor(name).dof_names for name in sim.actor_names})
 
 
 def check_layout(checkpoint: Checkpoint, task: VecTask, groups: Sequence[str] = LEARNER_GROUPS) -> None:

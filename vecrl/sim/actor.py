@@ -1,22 +1,18 @@
 """One actor across all environments: live views of its state, and the setters that change it."""
 
 import logging
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import torch
 
-from vecrl.assets.description import Asset, Pose
 from vecrl.errors import VecrlError, abridged
 from vecrl.physics.layout import FIELDS
-from vecrl.physics.records import Record
 from vecrl.sim.actuators import stage_controls, stage_targets
+from vecrl.sim.rows import ActorRows
 from vecrl.sim.selection import Envs, Names, constant, index_tensor, select_names
 from vecrl.sim.sensors import ContactSensor, Imu
 from vecrl.sim.writes import Transaction, Values, Write
 from vecrl.support import checks
-
-if TYPE_CHECKING:
-    from vecrl.sim.sim import Sim
 
 logger = logging.getLogger(__name__)
 
@@ -33,10 +29,11 @@ class _Read:
     def __get__(self, actor: "Actor", owner: type | None = None) -> torch.Tensor:
         if actor is None:
             return self  # looked up on the class, as help() does
-        if self._name not in actor._views:
+        rows = actor.rows
+        if self._name not in rows.views:
             complaint = self._complaint(actor, "was written in place")
-            actor._views[self._name] = actor._sim._guard.guarded(actor._fields[self._name], complaint)
-        return actor._views[self._name]
+            rows.views[self._name] = rows.core.guard.guarded(rows.fields[self._name], complaint)
+        return rows.views[self._name]
 
     def __set__(self, actor: "Actor", value: Any) -> NoReturn:
         raise VecrlError(self._complaint(actor, "cannot be assigned"))
@@ -87,32 +84,16 @@ class Actor:
     com = _Read("set_parameters(com=...)")
     friction = _Read("set_parameters(friction=...)")
 
-    def __init__(self, sim: "Sim", name: str, asset: Asset, index: int, tree: Record) -> None:
-        self._name = name
-        self._sim = sim
-        self._asset = asset
-        self._dof_names = [dof.name for dof in asset.dofs]
-        self._body_names = [link.name for link in asset.links]
-        self._views: dict[str, torch.Tensor] = {}
+    rows: ActorRows  # for vecrl's own tools
+
+    def __init__(self, rows: ActorRows) -> None:
+        vars(self)["rows"] = rows
+        self._core, self._asset, self._fields = rows.core, rows.asset, rows.fields
+        self._dof_names = [dof.name for dof in rows.asset.dofs]
+        self._body_names = [link.name for link in rows.asset.links]
         self._sensors: dict[str, torch.Tensor] = {}
         self._imus: dict[int, Imu] = {}
-        self._fixed = tree["first_dof"] == tree["first_joint"]
-        self._root_is_jointed = asset.bodies[0].link < 0
-        self._friction_caveats = sim._model.collision.friction_caveats(tree)
-
-        fields = sim._table.fields
-        own_rows = {
-            "env": 0,
-            "tree": index,
-            "body": slice(tree["first_body"], tree["end_body"]),
-            "link": slice(tree["first_link"], tree["end_link"]),
-            "frame": slice(tree["first_frame"], tree["end_frame"]),
-            "dof": slice(tree["first_joint"], tree["end_dof"]),
-        }
-        self._fields = {key: fields[key][:, own_rows[field.owner]] for key, field in FIELDS.items()}
-        for key in ("lin_vel", "ang_vel", *(("pos", "quat") if self._root_is_jointed else ())):
-            self._fields[f"root_{key}"] = self._fields[f"body_{key}"][:, 0]
-        self._free_velocity = fields["dof_vel"][:, tree["first_dof"] : tree["first_joint"]]
+        self._friction_caveats = rows.core.model.collision.friction_caveats(rows.tree)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and not isinstance(vars(Actor).get(name), _Read):
@@ -125,7 +106,7 @@ class Actor:
 
     @property
     def name(self) -> str:
-        return self._name
+        return self.rows.name
 
     @property
     def dof_names(self) -> list[str]:
@@ -144,12 +125,12 @@ class Actor:
     def find_dofs(self, pattern: str) -> torch.Tensor:
         """Returns int64 indices of the joints whose whole name matches the regular expression."""
         found = checks.matching(f"{self.name}.find_dofs", pattern, self._dof_names)
-        return index_tensor(tuple(found), self._sim.device)
+        return index_tensor(tuple(found), self._core.device)
 
     def find_bodies(self, pattern: str) -> torch.Tensor:
         """Returns int64 indices of the links whose whole name matches the regular expression."""
         found = checks.matching(f"{self.name}.find_bodies", pattern, self._body_names)
-        return index_tensor(tuple(found), self._sim.device)
+        return index_tensor(tuple(found), self._core.device)
 
     def contact_sensor(self, pattern: str) -> torch.Tensor:
         """Returns a live (envs, matches, 3) view: the contact force on each matching link and those fixed below it.
@@ -161,22 +142,22 @@ class Actor:
             matches = checks.matching(what, pattern, self._body_names)
             with torch.inference_mode(False):
                 sensor = ContactSensor(what, self._asset.links, matches, self._fields["contact_force"])
-            self._sim._sensors.append(sensor)
+            self._core.contact_sensors.append(sensor)
             complaint = f"{what}({pattern!r}) was written in place: it is a live view. Write to a .clone() of it."
-            self._sensors[pattern] = self._sim._guard.guarded(sensor.force, complaint)
+            self._sensors[pattern] = self._core.guard.guarded(sensor.force, complaint)
         return self._sensors[pattern]
 
     def imu(self, frame: str) -> Imu:
         """Returns live readings at a link or an MJCF site. A site wins over a link of the same name."""
         what = f"{self.name}.imu"
-        index = self._frame(what, frame)[0]
+        index = self.rows.find_frame(what, frame)[0]
         if index not in self._imus:
             self._fields["tree_has_imu"].fill_(1)
             self._fields["frame_has_imu"][:, index] = 1
-            self._sim._commit(self._begin("imu", None), "needs_poses")
+            self._core.commit(self._begin("imu", None), "needs_poses")
             complaint = f"{what}({frame!r}) was written in place: it is a live view. Write to a .clone() of it."
             views = (self._fields[f"imu_{name}"][:, index] for name in Imu._fields)
-            self._imus[index] = Imu(*(self._sim._guard.guarded(view, complaint) for view in views))
+            self._imus[index] = Imu(*(self._core.guard.guarded(view, complaint) for view in views))
         return self._imus[index]
 
     def set_root_state(
@@ -190,7 +171,7 @@ class Actor:
     ) -> None:
         """All four are in the world's frame. A fixed base can be moved, but its velocity stays zero."""
         call = self._begin("set_root_state", envs)
-        if self._root_is_jointed:
+        if self.rows.root_is_jointed:
             raise VecrlError(f"{call.what}: joints hold '{self._body_names[0]}' to the world. Use set_dof_state.")
         call.stage_vector("pos", self._fields["root_pos"], pos)
         for write in call.stage_vector("quat", self._fields["root_quat"], quat):
@@ -200,19 +181,21 @@ class Actor:
             call.forbid(write, length == 0, "is zero. No rotation is (0, 0, 0, 1).")
             # A unit quaternion keeps its bits, so that a state that was read can be written back exactly.
             write.value = torch.where((length - 1).abs() > 1e-6, write.value / length, write.value)
-        velocity = self._free_velocity.new_empty(self._sim.num_envs, 6) if self._fixed else self._free_velocity
+        velocity = (
+            self.rows.free_velocity.new_empty(self._core.num_envs, 6) if self.rows.is_fixed else self.rows.free_velocity
+        )
         writes = call.stage_vector("lin_vel", velocity[:, :3], lin_vel)
         writes += call.stage_vector("ang_vel", velocity[:, 3:], ang_vel)
-        for write in writes if self._fixed else ():
+        for write in writes if self.rows.is_fixed else ():
             call.forbid(write, write.value != 0, "must be zero: the base is fixed. Move it with pos and quat.")
-        self._sim._commit(call, "needs_poses")
+        self._core.commit(call, "needs_poses")
 
     def set_dof_state(
         self, pos: Values | None = None, vel: Values | None = None, *, envs: Envs = None, dofs: Names = None
     ) -> None:
         call = self._begin("set_dof_state", envs)
         self._stage(call, dofs, dof_pos=("pos", pos), dof_vel=("vel", vel))
-        self._sim._commit(call, "needs_poses")
+        self._core.commit(call, "needs_poses")
 
     def set_dof_targets(
         self, targets: Values, *, envs: Envs = None, dofs: Names = None, delay: Values | None = None
@@ -223,16 +206,16 @@ class Actor:
         replaces any targets that are still waiting.
         """
         call = self._begin("set_dof_targets", envs)
-        columns = select_names(f"{call.what}: dofs", dofs, self._dof_names, self._sim.device)
+        columns = select_names(f"{call.what}: dofs", dofs, self._dof_names, self._core.device)
         writes = call.parse("targets", self._fields["dof_targets"], _given(call, targets), columns, self._dof_names)
-        stage_targets(call, self._fields, writes, delay, self._sim.dt)
-        self._sim._commit(call)
+        stage_targets(call, self._fields, writes, delay, self._core.model.dt)
+        self._core.commit(call)
 
     def set_dof_forces(self, forces: Values, *, envs: Envs = None, dofs: Names = None) -> None:
         """Added to the drive until set again. The sum obeys the effort limit."""
         call = self._begin("set_dof_forces", envs)
         self._stage(call, dofs, added_force=("forces", _given(call, forces)))
-        self._sim._commit(call)
+        self._core.commit(call)
 
     def set_controls(self, controls: Values, *, envs: Envs = None) -> None:
         """One for each of `actuator_names`, with the file's gear and range. They set dof targets or dof forces."""
@@ -240,7 +223,7 @@ class Actor:
         if not self._asset.actuators:
             raise VecrlError(f"{call.what}: it has no MJCF actuators. Use set_dof_targets or set_dof_forces.")
         stage_controls(call, self._asset.actuators, self._dof_names, self._fields, _given(call, controls))
-        self._sim._commit(call)
+        self._core.commit(call)
 
     def set_body_forces(
         self, forces: Values | None = None, torques: Values | None = None, *, envs: Envs = None, bodies: Names = None
@@ -249,7 +232,7 @@ class Actor:
         call = self._begin("set_body_forces", envs)
         self._stage(call, bodies, external_force=("forces", forces), external_torque=("torques", torques))
         call.stage_vector("forces", self._fields["has_external_force"][:, None], 1.0)
-        self._sim._commit(call)
+        self._core.commit(call)
 
     def set_drive(
         self,
@@ -283,7 +266,7 @@ class Actor:
             call.forbid(write, ~(write.value >= 0), "must be zero or more; use math.inf for no limit.")
         for write in self._stage(call, dofs, drive_strength=("strength", strength)):
             call.forbid(write, ~((write.value > 0) & write.value.isfinite()), "must be finite, and above zero.")
-        self._sim._commit(call)
+        self._core.commit(call)
 
     def set_parameters(
         self,
@@ -326,26 +309,16 @@ class Actor:
         if dofs is not None and not on_dofs and pos_limits is None:
             raise VecrlError(f"{call.what}: dofs= narrows the joints' parameters. For links, use bodies=.")
         reweigh = any(value is not None for value in (mass, com, armature))
-        self._sim._commit(call, "needs_weights" if reweigh else None)
-
-    def _frame(self, what: str, pattern: str) -> tuple[int, int, Pose]:
-        """Returns its index among the links and then the sites, its link, and its pose on that."""
-        frames = [(name, link, Pose()) for link, name in enumerate(self._body_names)]
-        frames += [(site.name, site.link, site.pose) for site in self._asset.sites]
-        places = {name: index for index, (name, _, _) in enumerate(frames)}
-        matches = [list(places)[index] for index in checks.matching(what, pattern, list(places))]
-        if len(matches) > 1:
-            raise VecrlError(f"{what}: {pattern!r} matches {', '.join(matches)}. Name one frame.")
-        return places[matches[0]], *frames[places[matches[0]]][1:]
+        self._core.commit(call, "needs_weights" if reweigh else None)
 
     def _begin(self, setter: str, envs: Envs) -> Transaction:
-        return self._sim._begin(f"{self.name}.{setter}", envs)
+        return self._core.begin(f"{self.name}.{setter}", envs)
 
     def _stage(self, call: Transaction, selection: Names, **arguments: tuple[str, Values | None]) -> list[Write]:
         """Each keyword is a field of the table, with the argument's name and value. All have the same owner."""
         per_dof = FIELDS[next(iter(arguments))].owner == "dof"
         keyword, names = ("dofs", self._dof_names) if per_dof else ("bodies", self._body_names)
-        columns = select_names(f"{call.what}: {keyword}", selection, names, self._sim.device)
+        columns = select_names(f"{call.what}: {keyword}", selection, names, self._core.device)
         return [
             write
             for field, (argument, value) in arguments.items()
@@ -370,7 +343,7 @@ class Actor:
                 write.columns = tuple(carriers)  # one value for all means all that can have it
 
             def where(flags: list[bool], write: Write = write) -> torch.Tensor:
-                return constant(tuple(flags), torch.bool, self._sim.device).view(-1, *[1] * (write.target.ndim - 2))
+                return constant(tuple(flags), torch.bool, self._core.device).view(-1, *[1] * (write.target.ndim - 2))
 
             merged = [column not in carriers for column in write.columns]
             if any(merged):

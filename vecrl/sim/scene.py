@@ -16,11 +16,8 @@ from vecrl.assets.meshes import read_triangles
 from vecrl.assets.world import Ground
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.blueprint import GROUND, Blueprint, LinkKey, Placement
-from vecrl.physics.model import Model
 from vecrl.support import checks
 from vecrl.support.rotations import Array
-
-MAX_BODIES = 1000  # their scratch space must fit on a worker's stack
 
 Patterns = str | Sequence[str]
 
@@ -32,10 +29,10 @@ class Scene:
     for a crowd of contacts between bodies.
     """
 
-    __slots__ = ("_blueprint",)
+    __slots__ = ("blueprint",)
 
     def __init__(self, dt: float = 0.005, gravity: Vector = (0.0, 0.0, -9.81), max_contacts: int | None = None) -> None:
-        self._blueprint = Blueprint(
+        self.blueprint = Blueprint(
             checks.number("Scene: dt", dt, above=0),
             as_vector(checks.vector("Scene: gravity", gravity, 3)),
             None if max_contacts is None else checks.integer("max_contacts", max_contacts, at_least=1),
@@ -48,7 +45,7 @@ class Scene:
         """Follows the file's options and contact rules. Each tree of bodies is an actor, named after its root."""
         world = load_world(path)
         scene = cls(world.dt if dt is None else dt, world.gravity, max_contacts)
-        blueprint = scene._blueprint
+        blueprint = scene.blueprint
         blueprint.rules = world.rules
         for ground in world.grounds:
             if ground.heights:
@@ -63,17 +60,17 @@ class Scene:
 
     @property
     def dt(self) -> float:
-        return self._blueprint.dt
+        return self.blueprint.dt
 
     @property
     def gravity(self) -> Vector:
-        return self._blueprint.gravity
+        return self.blueprint.gravity
 
     def add_ground(self, friction: float = 1.0) -> None:
         """Fills all space below z = 0. A contact's friction is the product of the ground's and the link's."""
-        if any(plane.pose == Pose() for plane in self._blueprint.planes):
+        if any(plane.pose == Pose() for plane in self.blueprint.planes):
             raise VecrlError("add_ground: the scene has a ground already. Call it once.")
-        self._blueprint.planes.append(Ground("", _surface("add_ground", friction)))
+        self.blueprint.planes.append(Ground("", _surface("add_ground", friction)))
 
     def add_height_field(
         self,
@@ -97,7 +94,7 @@ class Scene:
         no_steps = isinstance(max_slope, float) and max_slope == math.inf
         slope = max_slope if no_steps else checks.number(f"{what}: max_slope", max_slope, at_least=0)
         ground = Ground("", _surface(what, friction), checked_pose(what, pos, Pose().quat))
-        self._blueprint.terrain = terrain.from_heights(ground, samples, (size, size), slope)
+        self.blueprint.terrain = terrain.from_heights(ground, samples, (size, size), slope)
 
     def add_ground_mesh(
         self,
@@ -117,7 +114,7 @@ class Scene:
             source, triangles = str(mesh), read_triangles(locate(what, mesh))
         else:
             source, triangles = what, _triangles(what, mesh)
-        self._blueprint.terrain = terrain.from_mesh(ground, size * triangles @ pose.rotation.T + pose.pos, source)
+        self.blueprint.terrain = terrain.from_mesh(ground, size * triangles @ pose.rotation.T + pose.pos, source)
 
     def add_actor(
         self,
@@ -137,7 +134,7 @@ class Scene:
         What is left out follows an MJCF file. Any other asset is at the origin, free, and has no self-collision.
         """
         what = f"add_actor({name!r})"
-        if not isinstance(name, str) or not name or name in self._blueprint.actors:
+        if not isinstance(name, str) or not name or name in self.blueprint.actors:
             raise VecrlError(f"{what}: the name must be text that no other actor has.")
         if not isinstance(asset, Asset):
             raise VecrlError(f"{what}: {asset!r} is not an asset. Pass vecrl.load_asset(path) or vecrl.box(...).")
@@ -150,7 +147,7 @@ class Scene:
         if checks.flag(f"{what}: collide", collide) is False and self_collision:
             raise VecrlError(f"{what}: collide=False turns off self-collision too. Use scene.exclude_contacts.")
         touches_itself = asset.contact_rules is not None if self_collision is None else self_collision
-        self._blueprint.actors[name] = Placement(
+        self.blueprint.actors[name] = Placement(
             name,
             asset,
             pose,
@@ -166,16 +163,16 @@ class Scene:
     ) -> None:
         """Lets the matching links of two actors pass through each other. `other` may be `actor`, or "ground"."""
         own = self._links("exclude_contacts: bodies", actor, bodies)
-        if other == "ground" and other not in self._blueprint.actors:
+        if other == "ground" and other not in self.blueprint.actors:
             if other_bodies != ".*":
                 raise VecrlError("exclude_contacts: the ground has no links. Leave other_bodies out.")
             others = [GROUND]
         else:
             others = self._links("exclude_contacts: other_bodies", other, other_bodies)
-        self._blueprint.excluded |= set(map(frozenset, itertools.product(own, others)))
+        self.blueprint.excluded |= set(map(frozenset, itertools.product(own, others)))
 
     def _links(self, what: str, actor: str, patterns: Patterns) -> list[LinkKey]:
-        actors = self._blueprint.actors
+        actors = self.blueprint.actors
         if not isinstance(actor, str) or actor not in actors:
             raise VecrlError(f"exclude_contacts: there is no actor {actor!r} yet. {suggest(actor, actors)}")
         names = [link.name for link in actors[actor].asset.links]
@@ -183,30 +180,27 @@ class Scene:
         return [(actor, names[index]) for pattern in each for index in checks.matching(what, pattern, names)]
 
     def _check_no_terrain(self, what: str) -> None:
-        if self._blueprint.terrain:
+        if self.blueprint.terrain:
             raise VecrlError(f"{what}: the scene has a height field or a ground mesh already. Join them into one.")
 
-    def _give_way_to(self, other: "Scene") -> None:
-        """This scene holds a task's settings, and they must act on the one that the task returned."""
-        if not isinstance(other, Scene):
-            raise VecrlError(f"create_scene returned {other!r}. Return a vecrl.Scene, or nothing.")
-        if self._blueprint.actors or self._blueprint.grounds:
-            raise VecrlError("create_scene filled the scene that it was given, but returned another. Fill that one.")
-        if other.dt != self.dt:
-            raise VecrlError(
-                f"create_scene returned a scene with dt={other.dt:g}, but sim.dt is {self.dt:g}. "
-                f"Set sim.dt={other.dt:g}, or pass dt=scene.dt to follow the setting."
-            )
-        if self.gravity != Scene().gravity:
-            other._blueprint.gravity = self.gravity
-        other._blueprint.max_contacts = self._blueprint.max_contacts or other._blueprint.max_contacts
 
-    def _compile(self) -> Model:
-        if not self._blueprint.actors:
-            raise VecrlError("The scene has no actors. Call scene.add_actor(name, asset).")
-        if (bodies := sum(len(actor.asset.bodies) for actor in self._blueprint.actors.values())) > MAX_BODIES:
-            raise VecrlError(f"The scene has {bodies:,} bodies, over the limit of {MAX_BODIES:,}. Fix some joints.")
-        return Model(self._blueprint)
+def chosen_scene(given: Scene, returned: Any) -> Scene:
+    """`given` holds a task's settings, and they must act on whatever scene its `create_scene` returned."""
+    if returned is None or returned is given:
+        return given
+    if not isinstance(returned, Scene):
+        raise VecrlError(f"create_scene returned {returned!r}. Return a vecrl.Scene, or nothing.")
+    if given.blueprint.actors or given.blueprint.grounds:
+        raise VecrlError("create_scene filled the scene that it was given, but returned another. Fill that one.")
+    if returned.dt != given.dt:
+        raise VecrlError(
+            f"create_scene returned a scene with dt={returned.dt:g}, but sim.dt is {given.dt:g}. "
+            f"Set sim.dt={returned.dt:g}, or pass dt=scene.dt to follow the setting."
+        )
+    if given.gravity != Scene().gravity:
+        returned.blueprint.gravity = given.gravity
+    returned.blueprint.max_contacts = given.blueprint.max_contacts or returned.blueprint.max_contacts
+    return returned
 
 
 def _surface(what: str, friction: float) -> Surface:

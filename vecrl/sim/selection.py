@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
+from vecrl.compute.reads import write_count
 from vecrl.errors import VecrlError
 from vecrl.support import checks
 
@@ -60,7 +61,7 @@ def select_names(what: str, selection: Names, names: Sequence[str], device: torc
     if isinstance(selection, torch.Tensor):
         check_device(what, selection, device)
         version, known = _known_indices.get(selection, (None, None))
-        if known is not None and version == selection._version:
+        if known is not None and version == write_count(selection):
             selection = known
     elif isinstance(selection, Sequence) and any(isinstance(item, str) for item in selection):
         selection = [index for pattern in selection for index in checks.matching(what, pattern, names)]
@@ -71,7 +72,7 @@ def select_names(what: str, selection: Names, names: Sequence[str], device: torc
 def index_tensor(indices: tuple[int, ...], device: torch.device) -> torch.Tensor:
     with torch.inference_mode(False):
         result = constant(indices, torch.int64, device).clone()
-    _known_indices[result] = (result._version, indices)
+    _known_indices[result] = (write_count(result), indices)
     return result
 
 

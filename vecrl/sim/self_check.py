@@ -8,6 +8,7 @@ from vecrl.assets.description import Asset, Body, Joint, Link, Pose
 from vecrl.assets.primitives import sphere
 from vecrl.errors import VecrlError
 from vecrl.physics.compiler import Variant
+from vecrl.physics.model import Model
 from vecrl.physics.records import FREE_ROOTS
 from vecrl.sim.diagnosis import CLOSING
 from vecrl.sim.scene import Scene
@@ -31,7 +32,7 @@ def check_kernel(device: torch.device, variant: Variant) -> None:
     try:
         start = torch.arange(ENVS, dtype=torch.float32, device=device)
         expected = DT * (STEPS * start + GRAVITY * DT * STEPS * (STEPS + 1) / 2)
-        table = Table(scene._compile(), ENVS, device, threads=1, variant=variant)
+        table = Table(Model(scene.blueprint), ENVS, device, threads=1, variant=variant)
         table.fields["dof_vel"][:, 2 if is_free else 0] = start
         table.launch(STEPS)
         heights = table.fields["body_pos"][:, -1, 2]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import torch
 
+from vecrl.compute.reads import write_count
 from vecrl.errors import VecrlError
 from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine, row_stride
@@ -70,11 +71,11 @@ class ViewGuard:
         with torch.inference_mode(False):
             view = source.data  # the same memory, with a version counter of its own
         self._views.append((view, complaint))
-        self._versions.append(view._version)
+        self._versions.append(write_count(view))
         return view
 
     def check(self) -> None:
         for index, (view, complaint) in enumerate(self._views):
-            if view._version != self._versions[index]:
-                self._versions[index] = view._version
+            if write_count(view) != self._versions[index]:
+                self._versions[index] = write_count(view)
                 raise VecrlError(complaint)

@@ -8,7 +8,7 @@ import torch
 
 from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.statistics import Statistics
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.terms import Terms
 from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError
@@ -29,7 +29,7 @@ class LearnerEnv:
         self._teacher = teacher
         self._fault_watch = fault_watch
         self.statistics = Statistics(task.num_envs, task.device)
-        self._task = task
+        self._task, self._faults = task, runtime_of(task).faults
         self._device = device
         self._watcher = StepWatcher(task) if debug else None
         self._steps = 0
@@ -57,12 +57,12 @@ class LearnerEnv:
         return self.move(observations), reward, terminated, truncated, final | taught
 
     def _check_every_term(self, info: dict[str, Any]) -> None:
-        if fault := self._task._faults.collect()[1]:
+        if fault := self._faults.collect()[1]:
             self._fault_watch.first = self._fault_watch.first or fault
             raise RunError(f"--debug stops at the first fault: {fault}. {REMEDY}")
         for name, metric in info["metrics"].items():
             values, counted = metric if isinstance(metric, tuple) else (metric, True)
             for env in (~values.isfinite() & counted).nonzero()[:1, 0].tolist():
                 raise RunError(
-                    f"The metric '{name}' was {values[env]} in env {env} at step {self._task._faults.steps}. Mend it."
+                    f"The metric '{name}' was {values[env]} in env {env} at step {self._faults.steps}. Mend it."
                 )

@@ -3,7 +3,7 @@
 import torch
 
 from vecrl.env.observations import LEARNER_GROUPS
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.runs.policy import width_of
 from vecrl.sim.capacity import check_memory
 
@@ -18,8 +18,8 @@ def check_training_memory(task: VecTask, num_envs: int, rl_device: torch.device)
     per_sample = 3 * actor + 4 * critic + 4 * task.num_actions + 16
     per_sample += (actor + critic + 2 * sum(train.actor_layers + train.critic_layers)) // train.minibatches
     per_sample += (train.gru_size or 0) * (4 + 16 // train.minibatches)
-    needs = {task.device: task._bytes_each + FLOAT_BYTES * 6 * (actor + critic)}
+    needs = {task.device: runtime_of(task).bytes_each + FLOAT_BYTES * 6 * (actor + critic)}
     needs[rl_device] = needs.get(rl_device, 0) + FLOAT_BYTES * train.rollout_steps * per_sample
     for device, bytes_each in needs.items():
-        held = task.sim._bytes_each * task.num_envs * (device == task.device)
+        held = task.sim.core.bytes_each * task.num_envs * (device == task.device)
         check_memory(device, num_envs, bytes_each, held)

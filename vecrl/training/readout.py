@@ -18,16 +18,16 @@ class Moment:
     """When a device reaches this point of its work."""
 
     def __init__(self, device: torch.device) -> None:
-        self._time, self._event = time.perf_counter(), None
+        self.time, self.event = time.perf_counter(), None
         if device.type == "cuda":
-            self._event = torch.cuda.Event(enable_timing=True)
-            self._event.record(torch.cuda.current_stream(device))
+            self.event = torch.cuda.Event(enable_timing=True)
+            self.event.record(torch.cuda.current_stream(device))
 
     def seconds_until(self, later: "Moment") -> float:
         """Ask once the device has passed both."""
-        if self._event and later._event:
-            return self._event.elapsed_time(later._event) / 1000
-        return later._time - self._time
+        if self.event and later.event:
+            return self.event.elapsed_time(later.event) / 1000
+        return later.time - self.time
 
 
 class Packer:

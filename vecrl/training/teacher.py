@@ -9,7 +9,7 @@ from vecrl.config.convert import convert
 from vecrl.config.layers import with_overrides
 from vecrl.config.settings import ObservationSettings, Settings, TrainSettings
 from vecrl.env.observations import Slot
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.ppo import section
@@ -98,14 +98,14 @@ class Teacher:
 
     def actions(self) -> torch.Tensor:
         """For the task's latest observation, clipped as the task would."""
-        actions = self._policy(self._task._observations[GROUP].index_select(1, self._columns))
+        actions = self._policy(runtime_of(self._task).latest[GROUP].index_select(1, self._columns))
         bound = self._task.settings.env.clip_actions
         return actions if bound is None else actions.clamp(-bound, bound)
 
 
 def _newest_frames(task: VecTask, wanted: list[Slot]) -> torch.Tensor:
     """The teacher's columns of its group. A student may keep a longer history of a term that both see."""
-    slots = task._layout.get(GROUP, [])
+    slots = runtime_of(task).observations.layout.get(GROUP, [])
     given, places, columns = {slot.name: slot for slot in slots}, columns_of(slots), list[int]()
     for name, size, history in wanted:
         if name not in given or given[name].size != size or given[name].history < history:

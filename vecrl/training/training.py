@@ -13,7 +13,7 @@ from vecrl.config.convert import plain
 from vecrl.env.faults import Fault
 from vecrl.env.loader import is_built_in, source_files
 from vecrl.env.statistics import RecentEpisodes
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.waits import WaitFinder
 from vecrl.env.watcher import StepWatcher, changes, snapshot
 from vecrl.errors import RunError, VecrlError
@@ -75,7 +75,7 @@ class Training:
         self._settings, self._first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, settings.env.episode_length)
-        observations = self._env.move(task._observe_again())
+        observations = self._env.move(runtime_of(task).refresh_observations())
         self.learner = learner = PPO(
             observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task)
         )
@@ -107,7 +107,7 @@ class Training:
         self._reads_weights = False  # whether a step uses a reward's weight as a Python number
         self._told_of_change = False
         if self.collect.may_replay:
-            task._prepare_for_replay()
+            runtime_of(task).prepare_for_replay()
 
     def start_alike(self) -> None:
         """Gives every rank the learner of rank 0."""
@@ -122,21 +122,24 @@ class Training:
         self._bring_back_parameters()
         self.collect()
         self._bring_back_parameters()
-        self.task.sim._outdate()  # a replay moves the robots unseen
+        self.task.sim.core.invalidate()  # a replay moves the robots unseen
         collected = Moment(self._device)
         could_capture = self.update.may_replay
         losses = self.update()
         if could_capture and not self.update.may_replay and self.collect.is_replayed:
             self.collect.forget()  # on torch 2.11, a failed capture spoils the generator's state that it holds too
         updated = Moment(self._device)
-        counts = [self.peers.add_up(tensor) for tensor in (statistics.take_totals(), self.task._faults.count.clone())]
+        counts = [
+            self.peers.add_up(tensor)
+            for tensor in (statistics.take_totals(), runtime_of(self.task).faults.count.clone())
+        ]
         totals, faults, loss_values, *state = to_host(
             [*counts, torch.stack(list(losses.values())), *self._packer.pack()]
         )
         seconds, learning_seconds = time.perf_counter() - start, collected.seconds_until(updated)
 
         # What was learned counts only if the rollout and the update were both sound.
-        self.task.sim._check_without_waiting()
+        self.task.sim.core.check_without_waiting()
         steps, summary = self.learner.rollout.rewards.numel() * self.peers.count, statistics.summary_of(totals)
         self.fault_watch.judge(int(faults), self._first_fault() if faults else None, steps)
         if not (loss_values.isfinite().all() and state[0].isfinite().all()):
@@ -148,7 +151,7 @@ class Training:
         mean_return, mean_length = self._recent.add(summary)
         episodes = {"mean_return": mean_return, "mean_length": mean_length}
         weights = dict(self.task.reward_weights)
-        if self.task._defines("update_curriculum"):
+        if runtime_of(self.task).defines("update_curriculum"):
             self._update_curriculum(episodes | summary.metrics)
         self.seconds += time.perf_counter() - start
         return {
@@ -202,7 +205,7 @@ class Training:
             task_file=None if is_built_in(type(task)) else str(source_files(type(task))[-1]),
             settings=self._settings,
             layout=layout_of(task),
-            assets=task._loaded_assets,
+            assets=runtime_of(task).assets.assets,
             iteration=self.iteration,
             env_steps=self.env_steps,
             seconds=self.seconds,
@@ -238,7 +241,7 @@ class Training:
         restore_python_values(task, kept)
         self.iteration, self.env_steps, self.seconds = header.iteration, header.env_steps, header.seconds
         self._recent = RecentEpisodes(header.recent_episodes)
-        task._faults.steps.fill_(self.iteration * before.train.rollout_steps)
+        runtime_of(task).faults.steps.fill_(self.iteration * before.train.rollout_steps)
         if not section(checkpoint.tensors, "task"):
             logger.warning("This checkpoint was saved after a failure, so the environments start afresh.")
             return
@@ -248,7 +251,7 @@ class Training:
 
         # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
         known = header.settings.get("task", {}).keys() | {key.split(".")[1] for key in overridden if key[:5] == "task."}
-        robots_changed = set(header.assets.values()) != set(task._loaded_assets.values())
+        robots_changed = set(header.assets.values()) != set(runtime_of(task).assets.assets.values())
         if robots_changed or _conditions(plain(before), known) != _conditions(self._settings, known):
             logger.warning("The number of environments, their settings or a robot changed, so they start afresh.")
             return
@@ -266,7 +269,7 @@ class Training:
         """Call after environments were reset, or what they observe was changed, between iterations."""
         fresh = self.task.progress_buf == 0
         self._env.statistics.restart(fresh)
-        self.learner.rollout.observe(self.task._observe_again())
+        self.learner.rollout.observe(runtime_of(self.task).refresh_observations())
         if self.learner.memory:
             self.learner.memory.latest.masked_fill_(fresh[:, None].to(self._device), 0)
 
@@ -277,10 +280,10 @@ class Training:
         )
 
     def _collect(self) -> None:
-        self.task.sim._outdate()  # so that a graph works out all that it reads
-        self.task.reward_weights._was_read = False
+        self.task.sim.core.invalidate()  # so that a graph works out all that it reads
+        self.task.reward_weights.was_read = False
         self.learner.collect(self._env)
-        self._reads_weights = self.task.reward_weights._was_read
+        self._reads_weights = self.task.reward_weights.was_read
 
     def _bring_back_parameters(self) -> None:
         """A task's hook may have moved one, which a replay would not see."""
@@ -288,12 +291,12 @@ class Training:
             homes.bring_back()
 
     def _first_fault(self) -> Fault | None:
-        own = self.task._faults.collect()[1]
+        own = runtime_of(self.task).faults.collect()[1]
         return self.peers.from_first(next(filter(None, self.peers.gather(own)), None))
 
     def _update_curriculum(self, metrics: dict[str, float]) -> None:
         before = snapshot(self.task) if self.collect.may_replay else None
-        with self.task.random._within("update_curriculum"):
+        with runtime_of(self.task).streams.within("update_curriculum"):
             self.task.update_curriculum(self.iteration, metrics)
         self.look_again()
         if before is not None:

@@ -10,7 +10,7 @@ from vecrl.assets.world import World
 from vecrl.config.convert import plain
 from vecrl.config.settings import TrainSettings
 from vecrl.env.observations import LEARNER_GROUPS
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, abridged
 from vecrl.learn.networks import SHAPING, ActorCritic
 from vecrl.learn.ppo import section
@@ -53,7 +53,7 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
     saved = {name: tensor.to(state[name].device) for name, tensor in saved.items()}
     before, after = donor.header.layout, layout_of(task)
     old_actions = _actions(before, donor.header.assets, donor.header.settings)
-    new_actions = _actions(after, task._loaded_assets, plain(task.settings))
+    new_actions = _actions(after, runtime_of(task).assets.assets, plain(task.settings))
     report, added = [], {}
     for group in LEARNER_GROUPS:
         old, new = _inputs(before, group, old_actions), _inputs(after, group, new_actions)

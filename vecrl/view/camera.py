@@ -61,10 +61,10 @@ class Camera:
 
     def _above_ground(self, eye: Array) -> Array:
         """High enough that no hill on the way to the subject hides it."""
-        if self._task.sim._model.terrain:
+        if self._task.sim.core.model.terrain:
             shares = np.linspace(0, 0.7, 24)
             line = eye - shares[:, None] * self._scenery.eye
-            ground = self._task.sim._table.ground_height(self._pos.new_tensor(line)).cpu().numpy()
+            ground = self._task.sim.core.table.ground_height(self._pos.new_tensor(line)).cpu().numpy()
             eye[2] += max(((ground - line[:, 2]) / (1 - shares)).max() + CLEARANCE * self._scenery.radius, 0)
         return eye
 

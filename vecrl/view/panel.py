@@ -8,13 +8,10 @@ from typing import Any
 import numpy as np
 import viser
 
+from vecrl.env.parts import commands_of
 from vecrl.env.task import VecTask
-from vecrl.locomotion import VelocityCommand
-from vecrl.locomotion.lookup import parts_of
 from vecrl.view.tape import Frame
 
-COMMANDS = ("Forward", "Sideways", "Turning")
-UNITS = ("m/s", "m/s", "rad/s")
 GAIN, LOSS = "#2f9e44", "#e03131"
 
 
@@ -34,10 +31,11 @@ class Panel:
         self.env = gui.add_number("Environment", env, min=0, max=task.num_envs - 1, step=1)
         self.env.on_update(lambda _: self.requests.put("Follow"))
         self.sliders: list[Any] = []
-        for command in parts_of(task, VelocityCommand)[:1]:
+        if commands := commands_of(task):
+            self._names = [axis.name for axis in commands.axes]
             with gui.add_folder("Command"):
                 self.steers = gui.add_checkbox("Use sliders", False, hint="Otherwise the task gives the commands")
-                for name, unit, (low, high) in zip(COMMANDS, UNITS, command._ranges, strict=True):
+                for name, unit, low, high in commands.axes:
                     self.sliders.append(gui.add_slider(name, min(low, -1.0), max(high, 1.0), 0.05, 0.0, hint=unit))
                     self.sliders[-1].on_update(lambda _: setattr(self.steers, "value", True))
                 self._tracking = gui.add_html("")
@@ -48,7 +46,7 @@ class Panel:
                 "follows": gui.add_checkbox("Following camera", True),
                 "forces": gui.add_checkbox("Contact forces", True),
                 "others": gui.add_checkbox("Other environments", True, visible=has_others),
-                "rays": gui.add_checkbox("Rays", True, visible=bool(task.sim._ray_sensors)),
+                "rays": gui.add_checkbox("Rays", True, visible=bool(task.sim.core.ray_sensors)),
             }
 
     def command(self) -> list[float] | None:
@@ -64,7 +62,7 @@ class Panel:
         rows = [(html.escape(n), _bar(r / largest), f"{r:+.3f}") for n, r in zip(self._terms, rewards, strict=True)]
         self._rewards.content = _block(_table("rewards", rows))
         if self.sliders:
-            pairs = zip(COMMANDS, frames[-1].command, np.mean([f.velocity for f in frames], axis=0), strict=True)
+            pairs = zip(self._names, frames[-1].command, np.mean([f.achieved for f in frames], axis=0), strict=True)
             rows = [(name, f"{asked:+.2f}", f"{achieved:+.2f}") for name, asked, achieved in pairs]
             self._tracking.content = _block(_table("tracking", [("", "asked", "achieved"), *rows]))
 

@@ -11,17 +11,14 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from vecrl.env.task import VecTask
+from vecrl.env.parts import TOUCH_FORCE, commands_of, gaits_of, robot_of
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
-from vecrl.locomotion import Gait, VelocityCommand
-from vecrl.locomotion.kernels import TOUCH_FORCE
-from vecrl.locomotion.lookup import parts_of, robot_of
 from vecrl.view.plots import ACHIEVED, COLOURS, GAIN, LOSS, over_steps, plain_text, smoothed, style
 
 FILES = ("report.png", "report.html")
 MOST_STEPS, MOST_ENVS, MOST_POINTS, MOST_LINES = 3000, 16, 4000, 6
 FOOTFALL_SECONDS = 4.0
-VELOCITIES = (("Forward speed", "m/s"), ("Sideways speed", "m/s"), ("Turning rate", "rad/s"))
 
 
 def check_destination(folder: Path) -> None:
@@ -43,9 +40,9 @@ class Report:
     def __init__(self, task: VecTask, env: int) -> None:
         self._task, self._env, self._robot = task, env, robot_of(task)
         self._envs = (env + torch.arange(min(task.num_envs, MOST_ENVS), device=task.device)) % task.num_envs
-        self._commands, self._gaits = parts_of(task, VelocityCommand), parts_of(task, Gait)
+        self._commands, self._gaits = commands_of(task), gaits_of(task)
         self._steps: dict[str, list[torch.Tensor]] = defaultdict(list)
-        task._listen(self._note)
+        runtime_of(task).listeners.append(self._note)
 
     def save(
         self, folder: Path, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any], text: str
@@ -73,9 +70,9 @@ class Report:
             axes = figure.subplot_mosaic(layout)
             if log:
                 _learning(axes, log)
-            for index, (name, unit) in enumerate(VELOCITIES if self._commands else ()):
+            for index, (name, unit, *_) in enumerate(self._commands.axes[:3] if self._commands else ()):
                 _velocity(axes[str(index)], seconds, steps["command"][:, index], steps["velocity"][:, index])
-                style(axes[str(index)], f"{name} of environment {self._env}", "s", unit)
+                style(axes[str(index)], f"{name} command of environment {self._env}", "s", unit)
             if "footfall" in axes:
                 self._footfall(axes["footfall"], steps)
             else:
@@ -94,15 +91,15 @@ class Report:
             self._gaits[0].touching()[env] if self._gaits else robot.contact_force[env].norm(dim=1) > TOUCH_FORCE
         )
         if self._commands:
-            now["command"] = self._commands[0]._followed[env]
-            now["velocity"] = torch.cat([robot.root_lin_vel_local[env, :2], robot.root_ang_vel_local[env, 2:]])
+            now["command"] = self._commands.followed[env]
+            now["velocity"] = self._commands.achieved()[env]
         for name, value in now.items():
             self._steps[name].append(value.clone())
 
     def _footfall(self, axes: Any, steps: Mapping[str, Any]) -> None:
         dt, touching = self._task.dt, steps["touching"]
         if self._gaits:
-            columns, links = list(range(touching.shape[1])), self._gaits[0]._feet.tolist()
+            columns, links = list(range(touching.shape[1])), self._gaits[0].feet.tolist()
         else:
             columns = links = sorted(n for n in np.argsort(-touching.sum(0))[:MOST_LINES] if touching[:, n].any())
         length = round(FOOTFALL_SECONDS / dt)

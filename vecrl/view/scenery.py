@@ -11,9 +11,9 @@ from vecrl.assets.description import Asset, Pose, Vector
 from vecrl.assets.loading import is_mjcf
 from vecrl.assets.visuals import Visual, solid_visuals, urdf_visuals
 from vecrl.assets.world import World
-from vecrl.env.task import VecTask
+from vecrl.env.parts import robot_of
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, quiet
-from vecrl.locomotion.lookup import robot_of
 from vecrl.rays.targets import centre_and_reach, first_link, link_rows
 from vecrl.support.rotations import Array
 
@@ -35,7 +35,7 @@ class Scenery:
         sim, self.robot = task.sim, robot_of(task)
         others = [name for name in sim.actor_names if name != self.robot.name]
         self.visuals: dict[str, list[Visual]] = {}
-        for name, placed in sim._blueprint.actors.items():
+        for name, placed in sim.core.blueprint.actors.items():
             accent = OTHERS[others.index(name) % len(OTHERS)] if name in others else TRUNK
             is_fixture = placed.fixed_base and (placed.collide or bool(placed.asset.joints))
             colours = _body_colours(placed.asset, accent, is_fixture)
@@ -44,10 +44,10 @@ class Scenery:
                 for visual in _visuals_of(task, placed.asset)
             ]
         self._find_subject(task)
-        self.planes = [plane.pose for plane in sim._blueprint.planes]
-        if not sim._blueprint.grounds:  # motion shows only against something
+        self.planes = [plane.pose for plane in sim.core.blueprint.planes]
+        if not sim.core.blueprint.grounds:  # motion shows only against something
             self.planes.append(Pose((0.0, 0.0, min(0.0, self._start[2] - 2 * self.radius))))
-        has_company = any(not sim._blueprint.actors[name].fixed_base for name in others)
+        has_company = any(not sim.core.blueprint.actors[name].fixed_base for name in others)
         self.eye = EYE * self.radius * (1.9 if has_company else 1.15) / np.tan(FIELD_OF_VIEW / 2)
 
     def subject(self, pos: Array) -> Array:
@@ -56,8 +56,8 @@ class Scenery:
 
     def _find_subject(self, task: VecTask) -> None:
         """The robot's parts that can move."""
-        sim, links = task.sim, self.robot._asset.links
-        first, fixed = first_link(sim, self.robot.name), sim._blueprint.actors[self.robot.name].fixed_base
+        sim, links = task.sim, self.robot.rows.asset.links
+        first, fixed = first_link(sim, self.robot.name), sim.core.blueprint.actors[self.robot.name].fixed_base
         pos = link_rows(sim, "body_pos")[:, 0].view(-1, 3).cpu().numpy().astype(float)
         quat = link_rows(sim, "body_quat")[:, 0].view(-1, 4).cpu().numpy().astype(float)
         moving = [index for index, link in enumerate(links) if link.body or not fixed] or [0]
@@ -103,11 +103,11 @@ def _visuals_of(task: VecTask, asset: Asset) -> list[Visual]:
     def holds(loaded: Any) -> bool:
         return any(part is asset for part in (loaded.assets if isinstance(loaded, World) else [loaded]))
 
-    source = next(filter(holds, task._loaded_assets.values()), None)
+    source = next(filter(holds, runtime_of(task).assets.assets.values()), None)
     if source is None:
         return solid_visuals(asset)
     with quiet():  # reading the file again would repeat its warnings
-        file = task._file_of(source)
+        file = runtime_of(task).assets.file_of(source)
     try:
         if file and is_mjcf(file):
             with quiet():

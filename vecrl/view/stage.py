@@ -27,10 +27,10 @@ class Stage:
 
     def __init__(self, server: viser.ViserServer, task: VecTask, envs: int) -> None:
         scenery = self._scenery = Scenery(task)
-        self._scene, self._sensors = server.scene, task.sim._ray_sensors
+        self._scene, self._sensors = server.scene, task.sim.core.ray_sensors
         self._follower = Follower(leash=3 * scenery.radius)
         self._spots = np.pad(SPOTS[:envs], ((0, 0), (0, 1)))[:, None] * SPACING * scenery.radius
-        weight = 9.81 * sum(body.inertial.mass for body in scenery.robot._asset.bodies)
+        weight = 9.81 * sum(body.inertial.mass for body in scenery.robot.rows.asset.bodies)
         self._metres_per_newton = 1.5 * scenery.radius / (weight or 1)
         camera = server.initial_camera
         camera.position, camera.look_at, camera.fov = tuple(1.7 * scenery.eye), (0, 0, 0), FIELD_OF_VIEW
@@ -66,7 +66,7 @@ class Stage:
             self._rays.visible = self._hits.visible = rays
         if self._sensors and rays:
             states = zip(self._sensors, frame.sensors[::2], frame.sensors[1::2], strict=True)
-            lines = np.concatenate([sensor._segments(mount, readings) for sensor, mount, readings in states])
+            lines = np.concatenate([sensor.segments(mount, readings) for sensor, mount, readings in states])
             self._rays.points = lines[:: len(lines) // MOST_RAYS + 1].astype(np.float32)
             self._hits.points = lines[:, 1].astype(np.float32)
 
@@ -118,7 +118,7 @@ class Stage:
                 position=plane.pos,
             )
         self._patches: dict[Any, Array] = {}
-        if ground := task.sim._blueprint.terrain:
+        if ground := task.sim.core.blueprint.terrain:
             triangles = terrain.solid_surface(ground, floor=None) if self._scenery.planes else ground.triangles
             self._patches = terrain_patches(triangles, PATCH) if len(triangles) > WHOLE_TERRAIN else {None: triangles}
         self._sent: dict[Any, Any] = {}

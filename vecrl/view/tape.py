@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from vecrl.env.parts import commands_of
 from vecrl.env.task import VecTask
-from vecrl.locomotion import VelocityCommand
-from vecrl.locomotion.lookup import parts_of, robot_of
 from vecrl.support.rotations import Array
 
 MOST_ENVS = 9
@@ -19,10 +18,10 @@ class Frame(NamedTuple):
     pos: Array  # (envs, links, 3)
     quat: Array  # (envs, links, 4)
     forces: Array  # (links, 3)
-    velocity: Array  # forwards, to the left, and turning
     step: Array  # (1,), of the episode
     rewards: Array  # weighted
-    command: Array  # (3,), or empty
+    command: Array  # (axes,), or empty
+    achieved: Array
     sensors: list[Array]  # for each, its mount and then its readings
 
 
@@ -30,26 +29,27 @@ class Tape:
     """Holds `steps` steps, which is as many as the task takes between two calls of `take`."""
 
     def __init__(self, task: VecTask, steps: int, env: int) -> None:
-        sim, robot = task.sim, robot_of(task)
-        self._task = task
-        self.count = 1 if sim._model.terrain else min(task.num_envs, MOST_ENVS)  # on terrain, others are far away
-        fields, rows_of = sim._table.fields, sim._table.rows_of
+        self._task, sim = task, task.sim
+        self.count = 1 if sim.core.model.terrain else min(task.num_envs, MOST_ENVS)  # on terrain, others are far away
+        fields, rows_of = sim.core.table.fields, sim.core.table.rows_of
         self._crowd_rows = [rows_of(fields[name]) for name in ("body_pos", "body_quat")]
-        velocity = torch.cat([rows_of(robot.root_lin_vel_local)[:2], rows_of(robot.root_ang_vel_local)[2:]])
-        self._own_rows = [rows_of(fields["contact_force"]), velocity]
-        self._command = next((part.value for part in parts_of(task, VelocityCommand)), task.actions[:, :0])
-        self._sensors = [state for sensor in sim._ray_sensors for state in (sensor._mounts, sensor._readings)]
+        self._own_rows = [rows_of(fields["contact_force"])]
+        self._commands = commands_of(task)
+        self._sensors = [state for sensor in sim.core.ray_sensors for state in (sensor.mounts, sensor.readings)]
         self._shapes = [(self.count, *rows.shape) for rows in self._crowd_rows]
         self._shapes += [*(rows.shape for rows in self._own_rows), (1,), (len(task.reward_weights),)]
-        self._shapes += [state.shape[1:] for state in (self._command, *self._sensors)]
+        self._shapes += [state.shape[1:] for state in (*self._tracking(), *self._sensors)]
         self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
-        self._steps = sim._table.memory.new_zeros(steps, self._ends[-1])
+        self._steps = sim.core.table.memory.new_zeros(steps, self._ends[-1])
         self._cursor = 0
-        self._env, self._places = task.progress_buf.new_zeros(1), task.progress_buf.new_zeros(self._ends[3])
+        self._env, self._places = task.progress_buf.new_zeros(1), task.progress_buf.new_zeros(self._ends[2])
         self.follow(env)
 
     def follow(self, env: int) -> None:
-        envs, stride = (env + torch.arange(self.count)) % self._task.num_envs, self._task.sim._table.memory.stride(0)
+        envs, stride = (
+            (env + torch.arange(self.count)) % self._task.num_envs,
+            self._task.sim.core.table.memory.stride(0),
+        )
         places = [(stride * rows.view(1, -1) + envs[:, None]).flatten() for rows in self._crowd_rows]
         self._places.copy_(torch.cat([*places, *(stride * rows.flatten() + env for rows in self._own_rows)]))
         self._env.fill_(env)
@@ -70,7 +70,11 @@ class Tape:
         pieces = [piece.reshape(shape) for piece, shape in zip(np.split(row, self._ends), self._shapes, strict=False)]
         return Frame._make([*pieces[:7], pieces[7:]])
 
+    def _tracking(self) -> tuple[torch.Tensor, torch.Tensor]:
+        nothing = self._task.actions[:, :0]
+        return (self._commands.value, self._commands.achieved()) if self._commands else (nothing, nothing)
+
     def _now(self, rewards: torch.Tensor) -> torch.Tensor:
-        own = (self._task.progress_buf[:, None], rewards, self._command, *self._sensors)
+        own = (self._task.progress_buf[:, None], rewards, *self._tracking(), *self._sensors)
         rows = [tensor.index_select(0, self._env)[0] for tensor in own]
-        return torch.cat([self._task.sim._table.memory.take(self._places), *rows])
+        return torch.cat([self._task.sim.core.table.memory.take(self._places), *rows])

@@ -11,7 +11,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError, VecrlError
 from vecrl.support.extras import import_extra
 from vecrl.view.camera import Camera
@@ -53,11 +53,11 @@ def filming(task: VecTask, env: int, path: Path, size: tuple[int, int]) -> Itera
         film = folder / ("film.mkv" if is_gif else "film.mp4")
         source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "{}x{}".format(*size), "-r", str(rate), "-i", "-"]
         with _running(ffmpeg, *source, *(LOSSLESS if is_gif else H264), film) as pipe:
-            stop = task._listen(shoot)
+            runtime_of(task).listeners.append(shoot)
             try:
                 yield
             finally:
-                stop()
+                runtime_of(task).listeners.remove(shoot)
         finished = _as_gif(ffmpeg, film) if is_gif else film
         try:
             finished.replace(path)

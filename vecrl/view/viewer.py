@@ -10,9 +10,8 @@ from collections.abc import Callable
 
 import torch
 
-from vecrl.env.task import VecTask
-from vecrl.locomotion import VelocityCommand
-from vecrl.locomotion.lookup import parts_of, robot_of
+from vecrl.env.parts import commands_of, robot_of
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.support.rotations import Array
 from vecrl.view.panel import Panel
 from vecrl.view.server import directions, start_server, stop_server
@@ -40,11 +39,12 @@ class Viewer:
         self._is_skipping = False
         self._lag, self._last_exchange = 0.0, time.perf_counter()  # how long the queue should last
         self._steered = torch.zeros(task.num_envs, 1, dtype=torch.bool, device=task.device)
-        self._command, self._held = torch.zeros(3, device=task.device), tuple[float, ...]()
-        if commands := parts_of(task, VelocityCommand):
-            value = commands[0].value
-            task._steer(lambda: torch.where(self._steered, self._command, value, out=value))
-        task._listen(self._tape.note)
+        self._held = tuple[float, ...]()
+        if commands := commands_of(task):
+            value = commands.value
+            self._command = torch.zeros_like(value[0])
+            runtime_of(task).steering.append(lambda: torch.where(self._steered, self._command, value, out=value))
+        runtime_of(task).listeners.append(self._tape.note)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._play, name="vecrl viewer", daemon=True)
         self._thread.start()
@@ -94,7 +94,7 @@ class Viewer:
 
     def _push(self, speed: float) -> None:
         robot, env, angle = robot_of(self._task), [self._env], random.SystemRandom().uniform(0, math.tau)
-        if not robot._fixed:
+        if not robot.rows.is_fixed:
             kick = robot.root_lin_vel.new_tensor([math.cos(angle), math.sin(angle), 0])
             robot.set_root_state(lin_vel=robot.root_lin_vel[env] + speed * kick, envs=env)
         elif robot.dof_names:

@@ -1,0 +1,69 @@
+"""The parts that a task is made of, as the viewer, the report and the export see them.
+
+A part registers itself with its task. Tools ask for parts by protocol, so they need not know any kind of robot.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+import torch
+
+from vecrl.env.randomizer import main_actor
+from vecrl.env.task import VecTask, runtime_of
+from vecrl.sim.actor import Actor
+
+TOUCH_FORCE = 1.0  # N; a link that bears more is touching something
+
+
+class Axis(NamedTuple):
+    name: str
+    unit: str
+    low: float
+    high: float
+
+
+@runtime_checkable
+class Commands(Protocol):
+    """What a policy is told to do. Tensors are (envs, axes)."""
+
+    axes: Sequence[Axis]
+    value: torch.Tensor  # a tool may write to it
+    followed: torch.Tensor  # what the last action was an answer to
+
+    def achieved(self) -> torch.Tensor: ...
+
+
+@runtime_checkable
+class Footfalls(Protocol):
+    feet: torch.Tensor  # indices of links
+    period: float  # s
+
+    def touching(self) -> torch.Tensor: ...
+
+
+@runtime_checkable
+class Actuation(Protocol):
+    robot: Actor
+    num_actions: int
+
+
+def register(task: VecTask, part: object) -> None:
+    """It counts for as long as the task holds on to it."""
+    runtime_of(task).parts[part] = None
+
+
+def commands_of(task: VecTask) -> Commands | None:
+    return next(iter(_parts(task, Commands)), None)
+
+
+def gaits_of(task: VecTask) -> list[Footfalls]:
+    return _parts(task, Footfalls)
+
+
+def robot_of(task: VecTask) -> Actor:
+    """The actor that has motors, or else the one with the most joints."""
+    return next((motors.robot for motors in _parts(task, Actuation)), main_actor(task.sim))
+
+
+def _parts(task: VecTask, protocol: type) -> list[Any]:
+    return [part for part in runtime_of(task).parts if isinstance(part, protocol)]

@@ -1,0 +1,256 @@
+"""What runs a task: the order of a step, and all that vecrl's tools need of a task beyond what its author sees."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from vecrl.assets.loading import AssetRecord
+from vecrl.compute.reads import write_count
+from vecrl.config.settings import Settings
+from vecrl.env.buffers import Buffers
+from vecrl.env.faults import Faults
+from vecrl.env.observations import Observations
+from vecrl.env.random import Random, Streams
+from vecrl.env.randomizer import Randomizer
+from vecrl.env.terms import RewardWeights, TermChecker, Terms
+from vecrl.errors import VecrlError
+from vecrl.sim.capacity import check_memory
+from vecrl.sim.scene import Scene, chosen_scene
+from vecrl.sim.selection import Envs, select_envs
+from vecrl.sim.sim import Sim
+from vecrl.sim.writes import as_floats
+from vecrl.support import checks
+
+TABLE_COPIES = 2  # a task's own tensors take about this many times the memory of its simulator's table
+MAY_END_EPISODES = ("pre_physics_step", "pre_physics_substep", "post_physics_step", "compute_terminations")
+
+
+class Runtime:
+    def __init__(self, settings: Settings, assets: AssetRecord, make_sim: Callable[[Scene], Sim]) -> None:
+        self.settings, self.assets, self._make_sim = settings, assets, make_sim
+        self.records: dict[str, str] = {}  # text files for the run's folder, by name
+        self.parts: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()  # in order; see `parts.py`
+        # Each gets a step's info, while finished environments still are as they ended.
+        self.listeners: list[Callable[[dict[str, Any]], None]] = []
+        # Each runs before every observation, and so has the last word on a command.
+        self.steering: list[Callable[[], object]] = []
+        self._hook = ""  # the one that is running
+        self._keeps_latest_in_place = False
+
+    def start(self, task: Any, base: type) -> None:
+        """Builds the scene and sets the task up. A hook that is still `base`'s counts as not defined."""
+        self._task, self._base, settings = task, base, self.settings
+        num_envs = task.num_envs = settings.env.num_envs
+        task.settings, task.cfg, task.dt = settings, settings.task, settings.sim.dt * settings.sim.decimation
+        scene = Scene(settings.sim.dt, settings.sim.gravity, settings.sim.max_contacts)
+        with self.assets.active():
+            scene = chosen_scene(scene, task.create_scene(scene))
+        sim = self._sim = task.sim = self._make_sim(scene)
+        device = task.device = sim.device
+        self.bytes_each = sim.core.bytes_each + TABLE_COPIES * sim.core.model.initial.nbytes  # an estimate
+        check_memory(device, num_envs, self.bytes_each, already_held=num_envs * sim.core.bytes_each)
+        self.streams = Streams(settings.seed, num_envs, device)
+        task.random, task.reward_weights = Random(self.streams), RewardWeights(settings.rewards, device)
+        self._check, self.buffers = TermChecker(num_envs, device), Buffers(num_envs, device)
+        task.add_state("progress_buf", (), dtype=torch.int64)
+        task.add_state("terminated", (), reset=None, dtype=torch.bool)
+        task.add_state("reset_buf", (), reset=None, dtype=torch.bool)
+        task.add_state("rew_buf", (), reset=None)
+        self._cut_short = torch.zeros_like(task.reset_buf)
+        self._set_up()
+        sim.check()
+
+    def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
+        task, faults = self._task, self.faults
+        self._take(actions)
+        self.streams.advance(1)
+        self._run("pre_physics_step", task.actions)
+        faults.before_physics()
+        with self._inside("pre_physics_substep"):
+            substep = task.pre_physics_substep if self.defines("pre_physics_substep") else None
+            self._sim.step(self.settings.sim.decimation, before_each=substep)
+        faults.after_physics()
+        task.progress_buf.add_(1)
+        self._run("post_physics_step")
+        truncated, weighted, info = self._compute_outcome()
+        info["final_observations"] = self._observe(ages=True)
+        faults.screen_rewards(weighted, list(task.reward_weights), task.rew_buf)
+        info["faults"] = faults.settle()
+        task.terminated |= info["faults"]
+        task.reset_buf |= info["faults"]
+        for listener in self.listeners:
+            listener(info)
+        reward, terminated = task.rew_buf.clone(), task.terminated.clone()
+        self._restart(task.reset_buf.clone())
+        return self.refresh_observations(), reward, terminated, truncated, info
+
+    def reset(self, envs: Envs) -> Terms:
+        if self._hook:
+            raise VecrlError(f"{self._hook} cannot call reset. To end episodes, use compute_terminations.")
+        return self._reset_now(self._mask("reset: envs", envs))
+
+    def end_episodes(self, envs: Envs) -> None:
+        mask = self._mask("reset_idx: env_ids", envs)
+        if not self._hook:
+            self._reset_now(mask)
+        elif self._hook in MAY_END_EPISODES:
+            self._cut_short |= mask
+        else:
+            raise VecrlError(f"{self._hook} cannot call reset_idx. Call it from {', '.join(MAY_END_EPISODES)}.")
+
+    def state_dict(self) -> Terms:
+        state = {name: tensor.clone() for name, tensor in self._own_tensors().items()}
+        return state | {f"sim/{name}": tensor for name, tensor in self._sim.state_dict().items()}
+
+    def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> Terms:
+        self.latest: Terms = {group: tensor.clone() for group, tensor in self.latest.items()}  # callers hold the old
+        own = self._own_tensors()
+        saved = {name: tensor for name, tensor in state.items() if not name.startswith("sim/")}
+        for name, tensor in saved.items():
+            if name not in own or own[name].shape != tensor.shape:
+                raise VecrlError(
+                    f"The saved '{name}', of shape {tuple(tensor.shape)}, does not fit this task any more."
+                )
+        self._sim.load_state_dict({name.removeprefix("sim/"): state[name] for name in state if name not in saved})
+        for name, tensor in saved.items():
+            own[name].copy_(tensor)
+        self.streams.advance(0)
+        return dict(self.latest)
+
+    def defines(self, hook: str) -> bool:
+        return getattr(getattr(self._task, hook), "__func__", None) is not getattr(self._base, hook)
+
+    def observation_terms(self) -> Terms:
+        """Before scale, noise and history."""
+        for steer in self.steering:
+            steer()
+        return self._check.observations(self._run("compute_observations"))
+
+    def refresh_observations(self) -> Terms:
+        """Brings `latest` up to date, after a change of state from outside a step too."""
+        observations = self._observe()
+        if self._keeps_latest_in_place:
+            torch._foreach_copy_(list(self.latest.values()), list(observations.values()))
+        else:
+            self.latest = observations
+        return dict(observations)
+
+    def prepare_for_replay(self) -> None:
+        """From now on a step binds no new tensor, and waits for nothing."""
+        self.latest = {group: tensor.clone() for group, tensor in self.latest.items()}
+        self._keeps_latest_in_place = True
+        self.faults.announces_early = False
+
+    @contextlib.contextmanager
+    def holding_still(self, ids: torch.Tensor) -> Iterator[None]:
+        """Afterwards those environments are as they were before, in the latest observations too."""
+        memory, before = self._sim.core.table.memory, {name: rows[ids] for name, rows in self._own_tensors().items()}
+        columns = memory[:, ids]
+        yield
+        memory[:, ids] = columns
+        for name, rows in self._own_tensors().items():
+            rows[ids] = before[name]
+        self._sim.core.update_sensors()
+        self.streams.advance(0)
+
+    def _set_up(self) -> None:
+        task, sim = self._task, self._sim
+        with self.assets.active():
+            self._run("setup")
+        task.reward_weights.takes_new_names = False
+        if not hasattr(task, "num_actions"):
+            raise VecrlError(f"{type(task).__name__}.setup must set self.num_actions.")
+        task.num_actions = checks.integer("num_actions", task.num_actions, at_least=1)
+        task.add_state("actions", task.num_actions)
+        task.add_state("last_actions", task.num_actions)
+        everywhere = torch.ones(sim.num_envs, dtype=torch.bool, device=sim.device)
+        self._randomizer = Randomizer(self.settings.randomize, sim, self.streams.keys)
+        self._randomizer.draw(everywhere)
+        sim.reset()  # so that the first episode starts as every later one does
+        self.buffers.reset(everywhere)
+        self._run("reset_envs", everywhere)
+        terms = self.observation_terms()
+        self.observations = Observations(terms, self.settings.observations, self.streams.keys)
+        self.latest = self.observations.assemble(terms)
+        self.faults = Faults(sim, self.settings.env.max_speed, task.actions, self.observations.layout)
+        # A trial run finds wrong terms and weights now. Those that need what a step creates wait for the first step.
+        before = {name: tensor.clone() for name, tensor in self.buffers.tensors.items()}
+        with contextlib.suppress(AttributeError):
+            self._compute_outcome()
+        for name, tensor in before.items():
+            self.buffers.assign(name, tensor)
+
+    @contextlib.contextmanager
+    def _inside(self, hook: str) -> Iterator[None]:
+        terminated, ended = self._task.terminated, self._task.reset_buf
+        writes = write_count(terminated), write_count(ended)
+        self._hook = hook
+        try:
+            with self.streams.within(hook):
+                yield
+        finally:
+            self._hook = ""
+        if hook != "reset_envs" and writes != (write_count(terminated), write_count(ended)):
+            raise VecrlError(f"{hook} writes to reset_buf or terminated. To end episodes, use compute_terminations.")
+
+    def _run(self, hook: str, *arguments: Any) -> Any:
+        with self._inside(hook):
+            return getattr(self._task, hook)(*arguments)
+
+    def _mask(self, what: str, envs: Envs) -> torch.Tensor:
+        mask = torch.zeros_like(self._cut_short)
+        select_envs(what, envs, len(mask), mask.device).raise_flag(mask)
+        return mask
+
+    def _reset_now(self, envs: torch.Tensor) -> Terms:
+        self.streams.advance(envs)
+        self._restart(envs)
+        return self.refresh_observations()
+
+    def _take(self, actions: torch.Tensor) -> None:
+        task, bound = self._task, self.settings.env.clip_actions
+        given = as_floats("step: actions", actions, task.device)
+        if given.shape != task.actions.shape:
+            raise VecrlError(f"step: actions has shape {tuple(given.shape)}. It must be {tuple(task.actions.shape)}.")
+        clipped = given.clone() if bound is None else given.clamp(-bound, bound)
+        task.last_actions = task.actions
+        task.actions = clipped
+
+    def _compute_outcome(self) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
+        """Terminations, rewards and metrics. Returns the time-outs, the weighted terms, and the step's info."""
+        task = self._task
+        causes = self._check.terminations(self._run("compute_terminations"))
+        task.terminated.copy_(self.faults.envs)
+        for cause in causes.values():
+            task.terminated |= cause
+        truncated = (task.progress_buf >= self.settings.env.episode_length) | self._cut_short
+        self._cut_short.zero_()
+        task.reset_buf = task.terminated | truncated
+        terms = self._check.rewards(self._run("compute_rewards"))
+        weighted = task.reward_weights.weighted(terms)
+        by_name = dict(zip(task.reward_weights, weighted, strict=True))
+        task.rew_buf = self._check.column("total_reward", self._run("total_reward", terms))
+        metrics = self._check.metrics(self._run("compute_metrics"))
+        return truncated, weighted, {"rewards": by_name, "terminations": causes, "metrics": metrics}
+
+    def _restart(self, envs: torch.Tensor) -> None:
+        self._randomizer.draw(envs)
+        self._sim.reset(envs)
+        self.buffers.reset(envs)
+        self.observations.forget(envs)
+        self._run("reset_envs", envs)
+
+    def _observe(self, ages: bool = False) -> Terms:
+        groups = self.observations.assemble(self.observation_terms(), ages)
+        return self.faults.screen_observations(groups, self.observations.unsound)
+
+    def _own_tensors(self) -> Terms:
+        return (
+            {"random/counters": self.streams.counters}
+            | {f"state/{name}": tensor for name, tensor in self.buffers.tensors.items()}
+            | {f"history/{group}/{name}": frames for (group, name), frames in self.observations.frames.items()}
+            | {f"observations/{group}": tensor for group, tensor in self.latest.items()}
+        )
