@@ -126,7 +126,7 @@ class Model:
         friction = softness_record(joint.friction_softness, self._least_time_constant)
         self.dofs.append(
             {
-                "turns": joint.kind != "slide",
+                "is_rotational": joint.kind != "slide",
                 "axis": joint.axis,
                 "resists": resists,
                 "reference": joint.reference or 0.0,

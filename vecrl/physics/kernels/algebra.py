@@ -196,7 +196,7 @@ def symmetric_outer(a: Spatial, b: Spatial) -> SpatialMatrix:
 
 
 @wp.func
-def factor(s: Symmetric) -> Symmetric:
+def ldl_factor(s: Symmetric) -> Symmetric:
     """Writes a positive definite matrix as L D L^T. The result holds the inverse of D, and L below its diagonal."""
     first = 1.0 / s.diagonal.x
     yx = s.off.z * first
@@ -208,8 +208,8 @@ def factor(s: Symmetric) -> Symmetric:
 
 
 @wp.func
-def divide(v: Vec3, factors: Symmetric) -> Vec3:
-    """Solves with what `factor` gave."""
+def ldl_solve(v: Vec3, factors: Symmetric) -> Vec3:
+    """Solves with what `ldl_factor` gave."""
     lower = factors.off
     middle = v.y - lower.z * v.x
     z = (v.z - lower.y * v.x - lower.x * middle) * factors.diagonal.z

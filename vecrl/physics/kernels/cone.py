@@ -59,8 +59,8 @@ def cone_hessian(contact: Contact, ratio: float) -> Symmetric:
 
 
 @wp.func
-def cone_model(contact: Contact, ratio: float, error: Vec3, pull: Vec3, trust: float) -> Symmetric:
-    """For `predict`: the Hessian at a blend of `error` and of the error at which a stuck contact gives `pull`."""
+def primal_dual_cone_hessian(contact: Contact, ratio: float, error: Vec3, pull: Vec3, trust: float) -> Symmetric:
+    """The Hessian at a blend of `error` and of the error at which a stuck contact gives `pull`."""
     stuck = at_least(contact.weight * ratio, 1e-30)
     implied = pull + contact.normal * (inner(pull, contact.normal) * (ratio - 1.0))
     state = cone_state(contact, ratio, error * trust + implied * ((1.0 - trust) / stuck))

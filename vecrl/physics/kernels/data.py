@@ -37,11 +37,11 @@ class Contact:
     point: Vec3  # from the body's origin
     normal: Vec3
     friction: Real
-    weight: Real
+    weight: Real  # MuJoCo's `efc_D`
     sliding_weight: Real
-    error: Vec3  # the point's relative acceleration, less the one that the contact asks for
+    error: Vec3  # J a - aref: the point's relative acceleration, less the reference acceleration
     error_step: Vec3  # how `error` changes along the search direction
-    hessian: Symmetric  # as last found
+    hessian: Symmetric  # of the cost by `error`, at the active-set method's last guess
 
 
 @wp.struct
@@ -65,7 +65,7 @@ class JointTerms:
     friction_force: Real  # dry friction resists with clip(friction_force + friction_slope a, friction_limit)
     friction_slope: Real
     friction_limit: Real
-    friction_trial: Real  # the force that `predict` last guessed, before clipping
+    friction_trial: Real  # the force that `solve_active_set` last guessed, before clipping
     limit_reference: Real  # the nearer limit resists with limit_weight (a - limit_reference) ...
     limit_weight: Real
     limit_side: Real  # ... if that pushes this way: +1 or -1
@@ -75,7 +75,7 @@ class JointTerms:
 
 @wp.struct
 class Pivot:
-    """What eliminating one dof from the Newton matrix leaves behind."""
+    """What the ABA's backward pass keeps of one dof: -U / D and 1 / D, in Featherstone's symbols."""
 
     response: Spatial  # the dof's acceleration rises by response . (acceleration of what carries it)
     inverse_inertia: Real
@@ -120,10 +120,10 @@ class WorkArrays:
     frame: wp.array[Frame]
     offset: wp.array[Vec3]  # from the parent's origin
     inertia: wp.array[RigidInertia]
-    force: wp.array[Spatial]  # what the body needs, beyond gravity and external forces, to accelerate as it does
+    force: wp.array[Spatial]  # RNEA's force on the body: the bias force, to which Newton's method adds I a
     motion: wp.array[Spatial]  # an acceleration on its way from the root to the leaves
-    load: wp.array[Spatial]  # a force on its way from the leaves to the root
-    articulated: wp.array[SpatialMatrix]  # what contacts and children add to `inertia` ...
+    load: wp.array[Spatial]  # a force on its way from the leaves to the root; in the ABA, the bias force
+    articulated_inertia: wp.array[SpatialMatrix]  # what contacts and children add to `inertia` ...
     is_added_to: wp.array[int]  # ... and to `load`, if anything
     # Per dof.
     axis: wp.array[Vec3]
@@ -136,7 +136,7 @@ class WorkArrays:
     kinks: wp.array[Kink]
     # Per tree.
     spans: wp.array[Span]
-    unsolved: wp.array[Real]  # 1 in the lanes where Newton's method must go on from `predict`
+    unsolved: wp.array[Real]  # 1 in the lanes where Newton's method must go on from `solve_active_set`
     # As in `Lists`.
     contacts: wp.array[Contact]
     tangents: wp.array[Vec3]

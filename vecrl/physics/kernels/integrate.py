@@ -4,11 +4,11 @@ import warp as wp
 
 from vecrl.physics.records import LATE_DAMPING
 
+from .aba import aba_backward, aba_forward
 from .algebra import add, mul, sub, zero3
-from .articulated import eliminate, spread
-from .constrain import drive_force, drive_headroom
 from .contact_cost import contact_gradient
 from .data import Table, Workspace, read3, read_quat, write
+from .joint_cost import drive_force, drive_headroom
 from .joints import has_free_root
 from .kinematics import has_ball_joint
 from .lanes import any_positive, at_least, compiled_with, if_positive, real
@@ -22,11 +22,11 @@ def integrate(model: Model, table: Table, work: Workspace) -> None:
     for dof in range(model.forest.end_dof):
         write(table, row.warm_start + dof, work.acceleration[dof])
     if compiled_with(LATE_DAMPING) and model.joint_damping.after_solve > 0.0:
-        damp_after_solve(model, table, work)
+        implicit_damping(model, table, work)
     for dof in range(model.forest.end_dof):
         write(table, row.dof_vel + dof, table[row.dof_vel + dof] + work.acceleration[dof] * model.dt)
     for index in range(model.trees.shape[0]):
-        move(model, model.trees[index], index, table)
+        integrate_positions(model, model.trees[index], index, table)
     deliver_targets(model, table)
 
 
@@ -45,8 +45,8 @@ def deliver_targets(model: Model, table: Table) -> None:
 
 
 @wp.func
-def damp_after_solve(model: Model, table: Table, work: Workspace) -> None:
-    """MuJoCo's way: replaces the acceleration a by the a' for which (M + dt D) a' = M a."""
+def implicit_damping(model: Model, table: Table, work: Workspace) -> None:
+    """As in MuJoCo's Euler step: replaces the acceleration a by the a' for which (M + dt D) a' = M a."""
     for dof in range(model.forest.end_dof):
         added = table[model.row.joint_damping + dof] * model.joint_damping.after_solve
         if model.dofs[dof].resists != 0:
@@ -55,14 +55,14 @@ def damp_after_solve(model: Model, table: Table, work: Workspace) -> None:
             added = added + if_positive(headroom, drive * table[model.row.drive_strength + dof], real(0.0))
         work.curvature[dof] = table[model.row.armature + dof] + added
         work.gradient[dof] = added * work.acceleration[dof]
-    eliminate(model, model.forest, work)
-    spread(model, model.forest, work, True)
+    aba_backward(model, model.forest, work)
+    aba_forward(model, model.forest, work)
     for dof in range(model.forest.end_dof):
         work.acceleration[dof] = work.acceleration[dof] + work.direction[dof]
 
 
 @wp.func
-def move(model: Model, tree: Tree, index: int, table: Table) -> None:
+def integrate_positions(model: Model, tree: Tree, index: int, table: Table) -> None:
     row = model.row
     for body in range(tree.first_body + 1, tree.end_body):
         position = row.dof_pos + model.bodies[body].first_dof

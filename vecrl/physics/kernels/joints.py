@@ -1,4 +1,4 @@
-"""Products with a dof's motion axis, which is purely angular or purely linear at its body's origin."""
+"""Products with a dof's motion subspace S, which is purely angular or purely linear at its body's origin."""
 
 import warp as wp
 
@@ -17,21 +17,23 @@ def has_free_root(tree: Tree) -> bool:
 
 @wp.func
 def add_dof_motion(model: Model, work: Workspace, dof: int, motion: Spatial, rate: Real) -> Spatial:
-    if model.dofs[dof].turns != 0:
+    if model.dofs[dof].is_rotational != 0:
         return Spatial(motion.angular + work.axis[dof] * rate, motion.linear)
     return Spatial(motion.angular, motion.linear + work.axis[dof] * rate)
 
 
 @wp.func
-def along_dof(model: Model, work: Workspace, dof: int, wrench: Spatial) -> Real:
-    if model.dofs[dof].turns != 0:
+def project_on_dof(model: Model, work: Workspace, dof: int, wrench: Spatial) -> Real:
+    """S^T f: the generalised force."""
+    if model.dofs[dof].is_rotational != 0:
         return inner(work.axis[dof], wrench.angular)
     return inner(work.axis[dof], wrench.linear)
 
 
 @wp.func
 def dof_column(model: Model, work: Workspace, dof: int, m: SpatialMatrix) -> Spatial:
+    """I S: the force that a unit acceleration of the dof needs."""
     axis = work.axis[dof]
-    if model.dofs[dof].turns != 0:
+    if model.dofs[dof].is_rotational != 0:
         return Spatial(m.angular * axis, transposed(m.coupling) * axis)
     return Spatial(m.coupling * axis, m.linear * axis)

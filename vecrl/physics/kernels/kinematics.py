@@ -1,4 +1,4 @@
-"""Stage 1: where every body is and how it moves."""
+"""Stage 1: forward kinematics, for each body's pose and spatial velocity."""
 
 import warp as wp
 
@@ -33,7 +33,7 @@ def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspa
 
 @wp.func
 def reference_kinematics(model: Model, tree: Tree, work: Workspace) -> None:
-    """The tree at rest, as its file draws it."""
+    """The tree at rest in its reference pose, MuJoCo's `qpos0`."""
     upright = splat_quat(wp.vec4(0.0, 0.0, 0.0, 1.0))
     place_root(model, tree, work, zero3(), Frame(upright, to_matrix(upright), zero6()))
     for body in range(tree.first_body + 1, tree.end_body):
@@ -63,7 +63,7 @@ def place_on_axis(model: Model, work: Workspace, index: int, position: Real, spe
     dof = model.dofs[body.first_dof]
     parent = work.frame[body.parent]
     local = splat_quat(body.quat)
-    if dof.turns != 0:
+    if dof.is_rotational != 0:
         sine, cosine = half_angle_sin_cos(position)
         half_turned = splat_quat(body.half_turned_quat)
         local = Quat(local.vector * cosine + half_turned.vector * sine, local.w * cosine + half_turned.w * sine)
@@ -71,7 +71,7 @@ def place_on_axis(model: Model, work: Workspace, index: int, position: Real, spe
     rotation = to_matrix(quat)
     axis = rotation * dof.axis
     offset = parent.rotation * body.pos
-    if dof.turns == 0:
+    if dof.is_rotational == 0:
         offset = offset + axis * position
     work.axis[body.first_dof] = axis
     work.offset[index] = offset

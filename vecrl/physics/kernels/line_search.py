@@ -2,9 +2,9 @@
 
 import warp as wp
 
-from .constrain import drive_derivatives, drive_headroom, with_friction_and_limit
 from .contact_cost import contact_derivatives
 from .data import Kink, Span, Workspace
+from .joint_cost import drive_derivatives, drive_headroom, with_friction_and_limit
 from .lanes import Real, any_positive, if_less, if_positive, is_less, magnitude, real
 from .tables import Model, Tree
 

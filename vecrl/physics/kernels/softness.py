@@ -1,4 +1,4 @@
-"""How a soft constraint yields."""
+"""MuJoCo's soft constraint model: impedance, weight and reference acceleration."""
 
 import warp as wp
 
@@ -9,12 +9,12 @@ FRACTION_BITS = 16
 
 
 @wp.func
-def soften(softness: Softness, gap: Real, inverse_weight: Real) -> tuple[Real, Real]:
-    """For a gap that must not be negative: its weight in the cost, and the acceleration that would close it."""
+def soft_constraint(softness: Softness, gap: Real, inverse_weight: Real) -> tuple[Real, Real]:
+    """For a gap that must not be negative: its weight (`efc_D`), and the position term of its `efc_aref`."""
     zero = real(0.0)
     x = gap * -softness.inverse_width
     midpoint = real(softness.midpoint)
-    curve = raised(if_less(x, midpoint, x, if_less(x, real(1.0), 1.0 - x, zero)), softness.power)
+    curve = fractional_power(if_less(x, midpoint, x, if_less(x, real(1.0), 1.0 - x, zero)), softness.power)
     ramp = if_less(x, midpoint, softness.before_midpoint * curve, 1.0 - softness.after_midpoint * curve)
     impedance = softness.low + softness.rise * ramp
     weight = if_less(gap, zero, impedance / ((1.0 - impedance) * inverse_weight), zero)
@@ -22,7 +22,7 @@ def soften(softness: Softness, gap: Real, inverse_weight: Real) -> tuple[Real, R
 
 
 @wp.func
-def raised(x: Real, power: float) -> Real:
+def fractional_power(x: Real, power: float) -> Real:
     """For a power of at least 1. Each bit of its fraction is one more square root."""
     result = x * 1.0
     whole = int(power)

@@ -1,20 +1,20 @@
-"""Stage 6: the accelerations that minimise the convex cost, by Newton's method where `predict` left it open."""
+"""Stage 6: the accelerations that minimise the convex cost, by Newton's method where the active-set one stops."""
 
 import warp as wp
 
 from vecrl.physics.records import CONTACTS, COUPLING
 
+from .aba import aba_backward, aba_forward, add_to_articulated_body, propagate_accelerations
+from .active_set import active_set_lanes, solve_active_set
 from .algebra import add, inner, mul, zero6
-from .articulated import add_to_body, eliminate, spread
-from .constrain import joint_derivatives
+from .conjugate_gradient import coupled_lanes, preconditioned_cg
 from .contact_cost import add_contact_load, can_move, contact_gradient, contact_hessian, relative_motion
-from .coupling import couple, coupled_lanes
 from .data import Span, Table, Workspace
-from .joints import along_dof
+from .joint_cost import joint_derivatives
+from .joints import project_on_dof
 from .lanes import Real, any_positive, compiled_with, if_less, inlined_func, real
 from .line_search import line_search
-from .predict import predict, predictable_lanes
-from .spatial import force_from, inertia_from, momentum
+from .spatial import apply_inertia, force_from, inertia_from
 from .tables import Model, Tree
 
 MAX_ITERATIONS = 50
@@ -33,12 +33,12 @@ def solve(model: Model, table: Table, work: Workspace) -> None:
         work.acceleration[dof] = table[model.row.warm_start + dof]
     for index in range(model.trees.shape[0]):
         tree = model.trees[index]
-        lanes = (1.0 - joined) * predictable_lanes(model, table, work, span_of(work, index))
+        lanes = (1.0 - joined) * active_set_lanes(model, table, work, span_of(work, index))
         work.unsolved[index] = 1.0 - joined
         if tree.end_dof > tree.first_dof and any_positive(lanes):
-            solved = predict(model, tree, table, work, span_of(work, index), lanes)
+            solved = solve_active_set(model, tree, table, work, span_of(work, index), lanes)
             work.unsolved[index] = work.unsolved[index] - solved
-    bring_errors_up_to_date(model, work, everything)
+    update_contact_errors(model, work, everything)
     needs_forces = bool(True)
     for index in range(model.trees.shape[0] + 1):
         tree = model.forest
@@ -50,9 +50,9 @@ def solve(model: Model, table: Table, work: Workspace) -> None:
             lanes = work.unsolved[index]
         if tree.end_dof > tree.first_dof and any_positive(lanes):
             if needs_forces:
-                bring_forces_up_to_date(model, work)
+                update_body_forces(model, work)
                 needs_forces = False
-            minimise(model, tree, table, work, contacts, lanes)
+            solve_newton(model, tree, table, work, contacts, lanes)
 
 
 @wp.func
@@ -63,51 +63,51 @@ def span_of(work: Workspace, tree: int) -> Span:
 
 
 @wp.func
-def bring_errors_up_to_date(model: Model, work: Workspace, contacts: Span) -> None:
-    """From those of zero acceleration to those of `acceleration`."""
+def update_contact_errors(model: Model, work: Workspace, contacts: Span) -> None:
+    """Adds J `acceleration` to each contact's `error`, which holds its value at zero acceleration."""
     for dof in range(model.forest.end_dof):
         work.direction[dof] = work.acceleration[dof]
-    spread(model, model.forest, work, False)
+    propagate_accelerations(model, model.forest, work)
     for slot in range(contacts.first, contacts.end):
         work.contacts[slot].error = work.contacts[slot].error + relative_motion(work, slot)
 
 
 @wp.func
-def bring_forces_up_to_date(model: Model, work: Workspace) -> None:
-    """Likewise, with the `motion` that this left."""
+def update_body_forces(model: Model, work: Workspace) -> None:
+    """Adds inertia times acceleration to each bias force, with the `motion` that `update_contact_errors` left."""
     for body in range(model.forest.end_body):
-        work.force[body] = work.force[body] + momentum(work.inertia[body], work.motion[body])
+        work.force[body] = work.force[body] + apply_inertia(work.inertia[body], work.motion[body])
 
 
 @wp.func
-def minimise(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> None:
+def solve_newton(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> None:
     # A lane that has converged takes steps of zero, so how long its neighbours need changes nothing.
     # Each test is written so that NaN counts as converged.
     zero = real(0.0)
     live = lanes * 1.0
     coupled = coupled_lanes(work, contacts)
     for iteration in range(MAX_ITERATIONS):
-        size, scale = gradient(model, tree, table, work, contacts)
+        size, scale = cost_gradient(model, tree, table, work, contacts)
         if iteration > 0:  # one step is always taken, or a force below the tolerance would never act
             live = if_less(scale * TOLERANCE, size, live, zero)
             if not any_positive(live):
                 break
         newton_direction(model, tree, work, contacts)
         if compiled_with(COUPLING) and any_positive(live * coupled):
-            couple(model, tree, work, contacts, live * coupled, scale * (0.1 * TOLERANCE))
+            preconditioned_cg(model, tree, work, contacts, live * coupled, scale * (0.1 * TOLERANCE))
         descent = real(0.0)
         for dof in range(tree.first_dof, tree.end_dof):
             descent = descent - work.gradient[dof] * work.direction[dof]
         slope, curvature = measure_direction(tree, work, contacts)
-        advance(tree, work, contacts, line_search(model, tree, work, contacts, slope, curvature, descent, live))
+        take_step(tree, work, contacts, line_search(model, tree, work, contacts, slope, curvature, descent, live))
         live = if_less(scale * TOLERANCE, descent, live, zero)
         if not any_positive(live):
             break
 
 
 @wp.func
-def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span) -> tuple[Real, Real]:
-    """Fills `gradient` and `curvature`. Returns the gradient's squared size, and the scale to judge that by."""
+def cost_gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span) -> tuple[Real, Real]:
+    """RNEA's backward pass, for `gradient` and `curvature`. Returns the gradient's squared norm, and its scale."""
     size = real(0.0)
     scale = real(0.0)
     for index in range(tree.first_body, tree.end_body):
@@ -127,7 +127,7 @@ def gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: 
             curvature = real(0.0)
             if model.dofs[dof].resists != 0:
                 resistance, curvature = joint_derivatives(work.terms[dof], work.acceleration[dof])
-            total = along_dof(model, work, dof, load) + resistance
+            total = project_on_dof(model, work, dof, load) + resistance
             work.gradient[dof] = total
             work.curvature[dof] = curvature
             size = size + total * total * table[model.row.dof_inverse_weight + dof]
@@ -142,9 +142,9 @@ def newton_direction(model: Model, tree: Tree, work: Workspace, contacts: Span) 
     for slot in range(contacts.first, contacts.end):
         if not can_move(work.contacts[slot].other):
             hessian = inertia_from(contact_hessian(model, work, slot), work.contacts[slot].point)
-            add_to_body(work, work.contacts[slot].body, hessian, zero6())
-    eliminate(model, tree, work)
-    spread(model, tree, work, True)
+            add_to_articulated_body(work, work.contacts[slot].body, hessian, zero6())
+    aba_backward(model, tree, work)
+    aba_forward(model, tree, work)
 
 
 @wp.func
@@ -157,7 +157,7 @@ def measure_direction(tree: Tree, work: Workspace, contacts: Span) -> tuple[Real
     curvature = real(0.0)
     for body in range(tree.first_body, tree.end_body):
         motion = work.motion[body]
-        change = momentum(work.inertia[body], motion)
+        change = apply_inertia(work.inertia[body], motion)
         work.load[body] = change
         slope = slope + inner(motion, work.force[body])
         curvature = curvature + inner(motion, change)
@@ -167,7 +167,7 @@ def measure_direction(tree: Tree, work: Workspace, contacts: Span) -> tuple[Real
 
 
 @wp.func
-def advance(tree: Tree, work: Workspace, contacts: Span, step: Real) -> None:
+def take_step(tree: Tree, work: Workspace, contacts: Span, step: Real) -> None:
     for dof in range(tree.first_dof, tree.end_dof):
         work.acceleration[dof] = work.acceleration[dof] + work.direction[dof] * step
     for body in range(tree.first_body, tree.end_body):

@@ -29,7 +29,7 @@ class RigidInertia:
 
 
 @wp.func
-def momentum(inertia: RigidInertia, motion: Spatial) -> Spatial:
+def apply_inertia(inertia: RigidInertia, motion: Spatial) -> Spatial:
     return Spatial(
         inertia.rotational * motion.angular + cross3(inertia.moment, motion.linear),
         motion.linear * inertia.mass - cross3(inertia.moment, motion.angular),

@@ -1,4 +1,4 @@
-"""The kernel. One launch serves a block's requests, runs its physics steps and publishes the result."""
+"""The kernel. One launch serves a block's requests, runs its physics steps and writes link states."""
 
 from typing import Any
 
@@ -8,19 +8,19 @@ from vecrl.physics.records import BALL_JOINTS, CONTACTS, PLANE
 
 from . import WIDTH
 from .collide.bodies import collide_bodies
-from .collide.contacts import Tally, keep_touches, limit_ball_joints
-from .collide.plane import touch_plane
-from .collide.terrain import touch_terrain
-from .constrain import constrain
+from .collide.contacts import Tally, add_contacts, limit_ball_joints
+from .collide.plane import collide_plane
+from .collide.terrain import collide_terrain
 from .data import Lists, Span, Table, Workspace
-from .inertia import inertia
 from .integrate import average_forces, integrate
+from .inverse_weights import compute_inverse_weights
+from .joint_cost import make_joint_terms
 from .kinematics import kinematics
 from .lanes import Real, any_positive, at_least, claim, compiled_with, declare, if_positive, inlined_func, real
-from .publish import publish
+from .outputs import write_link_states
+from .rnea import rnea_forward
 from .solve import solve
 from .tables import Model, ModelTables, Tree
-from .weigh import weigh
 from .workspace import lay_out, share_of
 
 Blocks = wp.array2d[Real]
@@ -50,7 +50,7 @@ def serve_requests(model: Model, table: Table, work: Workspace) -> None:
             table[row] = if_positive(resetting, real(model.initial_state[row]), table[row])
     if any_positive(table[model.row.needs_weights]):
         for index in range(model.trees.shape[0]):
-            weigh(model, model.trees[index], table, work)
+            compute_inverse_weights(model, model.trees[index], table, work)
     table[model.row.needs_reset] = real(0.0)
     table[model.row.needs_weights] = real(0.0)
     table[model.row.needs_poses] = real(0.0)
@@ -70,10 +70,10 @@ def make_kernel(module: Any, variant: Any) -> Any:
             ground = pair.second
             count = 0
             if model.shapes[ground].kind == PLANE:
-                count = touch_plane(model, work, pair)
+                count = collide_plane(model, work, pair)
             elif wp.static(has_terrain):
-                count = touch_terrain(model, work, pair)
-            tally = keep_touches(model, table, work, pair, count, tally)
+                count = collide_terrain(model, work, pair)
+            tally = add_contacts(model, table, work, pair, count, tally)
         if wp.static(has_body_pairs):
             tally = collide_bodies(model, tree, table, work, tally)
         return tally
@@ -82,7 +82,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
     def physics_step(model: Model, table: Table, work: Workspace, earlier_steps: int) -> None:
         trees = model.trees.shape[0]
         for index in range(trees):
-            inertia(model, model.trees[index], index, table, work)
+            rnea_forward(model, model.trees[index], index, table, work)
         # Each tree's own contacts, and last those between trees.
         tally = Tally(0, real(0.0))
         for index in range(trees + 1):
@@ -95,7 +95,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
             if wp.static(has_contacts):
                 tally = collide(model, tree, table, work, tally)
             work.spans[index] = Span(first, tally.slots)
-        constrain(model, model.forest, table, work)
+        make_joint_terms(model, model.forest, table, work)
         solve(model, table, work)
         average_forces(model, table, work, tally.slots, earlier_steps)
         integrate(model, table, work)
@@ -111,7 +111,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
             if step < steps.count:
                 physics_step(model, table, work, steps.earlier + step)
         for index in range(model.trees.shape[0]):
-            publish(model, model.trees[index], index, table, work)
+            write_link_states(model, model.trees[index], index, table, work)
 
     @inlined_func
     def run_blocks(model: Model, blocks: Blocks, lists: Lists, cursor: Cursor, first: int, steps: Steps) -> None:

@@ -30,6 +30,8 @@ class Tree:
 
 @wp.struct
 class Softness:
+    """MuJoCo's `solref` (stiffness and damping) and `solimp` (the rest), in the form that the kernels use."""
+
     stiffness: float
     damping: float
     # The impedance rises from `low` over a width, in two power curves that meet at the midpoint.
@@ -59,7 +61,7 @@ class Body:
 
 @wp.struct
 class Dof:
-    turns: int  # or else it slides
+    is_rotational: int  # or else prismatic
     axis: wp.vec3
     resists: int  # whether it has joint terms; a free root's seldom do
     reference: float
@@ -79,7 +81,7 @@ class Link:
     body: int
     pos: wp.vec3
     quat: wp.vec4
-    weighed_apart: int  # at the next point, and not at the body's centre of mass
+    weighed_apart: int  # whether its inverse weight is taken at `weighed_at`, and not at the body's centre of mass
     weighed_at: wp.vec3
 
 

@@ -9,11 +9,11 @@ from .data import Lists, WorkArrays
 from .lanes import Real
 
 REAL_BYTES = ctypes.sizeof(Real)
-PER_BODY = ("origin", "frame", "offset", "inertia", "force", "motion", "load", "articulated", "is_added_to")
+PER_BODY = ("origin", "frame", "offset", "inertia", "force", "motion", "load", "articulated_inertia", "is_added_to")
 PER_DOF = ("axis", "terms", "pivot", "acceleration", "gradient", "curvature", "direction", "kinks")
 # Each of these is dead once the contacts are listed, and the other of its pair is first written after that.
-# `weigh` needs `frame`, `articulated` and `pivot` at once, so those three lie apart.
-SHARES_WITH = {"frame": "terms", "touches": "articulated", "corners": "pivot"}
+# `compute_inverse_weights` needs `frame`, `articulated_inertia` and `pivot` at once, so they lie apart.
+SHARES_WITH = {"frame": "terms", "touches": "articulated_inertia", "corners": "pivot"}
 
 
 def item_bytes(name: str) -> int:
@@ -57,7 +57,7 @@ def lay_out(variant: Any) -> tuple[int, Any]:
         work.force = part(work.force, memory, wp.static(places["force"]))
         work.motion = part(work.motion, memory, wp.static(places["motion"]))
         work.load = part(work.load, memory, wp.static(places["load"]))
-        work.articulated = part(work.articulated, memory, wp.static(places["articulated"]))
+        work.articulated_inertia = part(work.articulated_inertia, memory, wp.static(places["articulated_inertia"]))
         work.is_added_to = part(work.is_added_to, memory, wp.static(places["is_added_to"]))
         work.axis = part(work.axis, memory, wp.static(places["axis"]))
         work.terms = part(work.terms, memory, wp.static(places["terms"]))

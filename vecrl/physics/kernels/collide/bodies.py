@@ -9,11 +9,11 @@ from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, sub, unit_or, v
 from ..data import Table, Workspace
 from ..lanes import any_less, in_lane, inlined_func, larger, real, sign_of
 from ..tables import Bound, Model, Pair, Shape, Tree
-from .contacts import Tally, keep_touches
+from .contacts import Tally, add_contacts
+from .gjk import Solid
 from .manifold import corner_at, find_manifold
-from .rounded import Segment, nearest_on_segments, touch_rounded, touch_sphere
+from .rounded import Segment, collide_capsules, collide_sphere, nearest_on_segments
 from .samples import put_touch, reduce_samples
-from .separation import Solid
 from .shapes import axes_of, extent
 
 DIRECTIONS = 16
@@ -30,7 +30,7 @@ def collide_bodies(model: Model, tree: Tree, table: Table, work: Workspace, befo
                 first = model.shapes[pair.first]
                 second = model.shapes[pair.second]
                 if are_near(work, first.body, first.bound, second.body, second.bound, both.margin):
-                    tally = keep_touches(model, table, work, pair, touch_shapes(model, work, pair), tally)
+                    tally = add_contacts(model, table, work, pair, collide_shapes(model, work, pair), tally)
     return tally
 
 
@@ -56,7 +56,7 @@ def are_near(work: Workspace, first: int, first_bound: Bound, second: int, secon
 
 
 @inlined_func
-def touch_shapes(model: Model, work: Workspace, pair: Pair) -> int:
+def collide_shapes(model: Model, work: Workspace, pair: Pair) -> int:
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
     body = first.body
@@ -64,13 +64,13 @@ def touch_shapes(model: Model, work: Workspace, pair: Pair) -> int:
     a = segment_of(work, body, first.bound, body)
     b = segment_of(work, other, second.bound, body)
     if second.kind <= CAPSULE:
-        return touch_rounded(work, a, b, first.size[0], second.size[0])
+        return collide_capsules(work, a, b, first.size[0], second.size[0])
 
     centre = work.frame[body].rotation * first.pos
     other_centre = work.origin[other] - work.origin[body] + work.frame[other].rotation * second.pos
     other_axes = axes_of(second, work.frame[other].rotation)
     if first.kind == SPHERE and second.kind != HULL:
-        return touch_sphere(work, centre, first.size[0], second, other_centre, other_axes)
+        return collide_sphere(work, centre, first.size[0], second, other_centre, other_axes)
 
     # The best of a few directions either proves a lane apart, or starts its search. For boxes it is the answer.
     axes = axes_of(first, work.frame[body].rotation)

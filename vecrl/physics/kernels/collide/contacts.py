@@ -21,7 +21,7 @@ from ..lanes import (
     real,
     smaller,
 )
-from ..softness import soften
+from ..softness import soft_constraint
 from ..spatial import motion_at
 from ..tables import Model, Pair, Shape, Softness, Tree
 
@@ -36,7 +36,7 @@ class Tally:
 
 
 @wp.func
-def keep_touches(model: Model, table: Table, work: Workspace, pair: Pair, count: int, before: Tally) -> Tally:
+def add_contacts(model: Model, table: Table, work: Workspace, pair: Pair, count: int, before: Tally) -> Tally:
     tally = Tally(before.slots, before.touching)
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
@@ -52,9 +52,9 @@ def keep_touches(model: Model, table: Table, work: Workspace, pair: Pair, count:
             inverse_weight = table[model.row.link_inverse_weight + first.link]
             if second.moves != 0:
                 inverse_weight = inverse_weight + table[model.row.link_inverse_weight + second.link]
-            contact = between(work, first, second, contact)
+            contact = assign_bodies(work, first, second, contact)
             slot = tally.slots
-            tally = keep(model, work, contact, pair.softness, pair.frictionless, gap, inverse_weight, tally)
+            tally = add_contact(model, work, contact, pair.softness, pair.frictionless, gap, inverse_weight, tally)
             if has_pyramids(model) and first.kind == CAPSULE and second.kind == PLANE and tally.slots > slot:
                 # As in MuJoCo, a capsule on a plane has its pyramid along its own length.
                 body = first.body
@@ -65,7 +65,7 @@ def keep_touches(model: Model, table: Table, work: Workspace, pair: Pair, count:
 
 
 @wp.func
-def between(work: Workspace, first: Shape, second: Shape, contact: Contact) -> Contact:
+def assign_bodies(work: Workspace, first: Shape, second: Shape, contact: Contact) -> Contact:
     """Fills in who touches. The contact's own body must be one that moves."""
     result = contact
     if first.moves != 0:
@@ -98,7 +98,7 @@ def mixed_friction(model: Model, table: Table, pair: Pair, first: Shape, second:
 
 
 @wp.func
-def keep(
+def add_contact(
     model: Model,
     work: Workspace,
     placed: Contact,
@@ -123,8 +123,8 @@ def keep(
         velocity = (
             velocity - motion_at(work.frame[other].velocity, point_on_other(work, body, other, contact.point)).linear
         )
-    weight, push = soften(softness, kept_gap, inverse_weight)
-    contact.error = velocity * softness.damping - contact.normal * push
+    weight, reference = soft_constraint(softness, kept_gap, inverse_weight)
+    contact.error = velocity * softness.damping - contact.normal * reference
     if not has_pyramids(model):
         contact.sliding_weight = weight / (1.0 + contact.friction * contact.friction * (1.0 / model.impedance_ratio))
     else:
@@ -172,5 +172,5 @@ def limit_ball_joints(model: Model, tree: Tree, table: Table, work: Workspace, b
             contact.normal = cross3(contact.point, axis)
             gap = (body.cone_angle - joint.margin) - length3(turn)
             inverse_weight = table[model.row.dof_inverse_weight + body.first_dof]
-            tally = keep(model, work, contact, joint.limit, 1, gap, inverse_weight, tally)
+            tally = add_contact(model, work, contact, joint.limit, 1, gap, inverse_weight, tally)
     return tally

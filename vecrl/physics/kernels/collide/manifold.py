@@ -9,7 +9,7 @@ import warp as wp
 from vecrl.physics.records import CAPSULE, CLIPPED_CORNERS, CYLINDER, HULL, PATCH_CORNERS
 
 from ..lanes import called_func
-from .separation import Separation, Solid, rounding, separate, support
+from .gjk import Separation, Solid, find_separation, rounding, support
 
 TILT = 0.15  # what lies within this angle of facing the other shape is part of the patch
 NARROWINGS = 6
@@ -61,7 +61,7 @@ def find_manifold(
     apart = Separation(guess, 0.0, guess)
     # A search only approaches the normal of a curved side. A capsule has the same side, and an exact answer.
     for attempt in range(2):
-        apart = separate(vertices, first, second, apart.normal, rounding(first) + rounding(second) + margin)
+        apart = find_separation(vertices, first, second, apart.normal, rounding(first) + rounding(second) + margin)
         if not apart.gap < rounding(first) + rounding(second) + margin:
             return Manifold(0, 0, guess)
         if attempt > 0 or not (is_side_on(one, apart.normal) or is_side_on(another, apart.normal)):

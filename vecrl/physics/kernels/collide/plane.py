@@ -13,7 +13,7 @@ from .shapes import axes_of, find_lowest_points
 
 
 @wp.func
-def touch_plane(model: Model, work: Workspace, pair: Pair) -> int:
+def collide_plane(model: Model, work: Workspace, pair: Pair) -> int:
     shape = model.shapes[pair.first]
     plane = model.shapes[pair.second]
     body = shape.body

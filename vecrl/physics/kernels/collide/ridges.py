@@ -6,9 +6,9 @@ from vecrl.physics.records import BOX
 
 from ..data import Workspace
 from ..tables import Ridge, Terrain
+from .gjk import Separation, Solid, find_separation, minkowski_support, rounding
 from .manifold import corner_at, find_manifold
 from .samples import LaneSamples, add_sample
-from .separation import Separation, Solid, deepest_corner, rounding, separate
 from .terrain_queries import cells_around, depth_inside, no_hit
 from .terrain_surface import nearest_surface, way_out
 from .triangle import nearest_on_edge
@@ -110,12 +110,12 @@ def separate_from_fin(vertices: Vertices, solid: Solid, fin: Solid, margin: floa
     # Most ridges near a limb are ruled out by the direction across both.
     guess = wp.normalize(wp.cross(wp.where(solid.size[0] > solid.size[2], solid.x, solid.z), fin.x))
     guess = guess * wp.sign(wp.dot(guess, fin.z))
-    best = Separation(guess, wp.dot(guess, deepest_corner(vertices, solid, fin, guess).difference), guess)
+    best = Separation(guess, wp.dot(guess, minkowski_support(vertices, solid, fin, guess).difference), guess)
     if best.gap > radius + margin:
         return best
     guess = fin.z
     for attempt in range(2):
-        found = separate(vertices, solid, fin, guess, radius + margin)
+        found = find_separation(vertices, solid, fin, guess, radius + margin)
         is_shorter = (found.gap - radius) * OUTWARD_PREFERENCE > best.gap - radius
         if attempt == 0 or (is_shorter and wp.dot(found.normal, fin.z) > INWARDS):
             best = found
@@ -126,7 +126,7 @@ def separate_from_fin(vertices: Vertices, solid: Solid, fin: Solid, margin: floa
             axis = wp.where(index < 2, wp.where(index == 0, fin.x, solid.x), wp.where(index == 2, solid.y, solid.z))
             axis = axis * wp.sign(wp.dot(axis, solid.pos - fin.pos - fin.z * fin.size[2]))
             axis = wp.where(wp.dot(axis, fin.z) > INWARDS, axis, -axis)
-            gap = wp.dot(axis, deepest_corner(vertices, solid, fin, axis).difference)
+            gap = wp.dot(axis, minkowski_support(vertices, solid, fin, axis).difference)
             if gap > widest:
                 widest = gap
                 guess = axis

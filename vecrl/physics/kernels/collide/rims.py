@@ -4,8 +4,8 @@ import warp as wp
 
 from ..data import Workspace
 from ..tables import Terrain
+from .gjk import Solid
 from .samples import LaneSamples, add_sample
-from .separation import Solid
 from .shapes import SIN_120
 from .terrain_queries import cells_around, depth_inside, entries_in_row, face_of, is_hit, meets_box, no_hit
 from .terrain_surface import surface_at

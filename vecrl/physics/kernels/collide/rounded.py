@@ -40,7 +40,7 @@ def nearest_on_segments(a: Segment, b: Segment, if_parallel: float) -> tuple[Vec
 
 
 @wp.func
-def touch_rounded(work: Workspace, a: Segment, b: Segment, radius_a: float, radius_b: float) -> int:
+def collide_capsules(work: Workspace, a: Segment, b: Segment, radius_a: float, radius_b: float) -> int:
     count = wp.where(any_less(skewness(a, b), real(0.0)), 2, 1)
     for index in range(count):
         on_a, on_b = nearest_on_segments(a, b, float(1 - 2 * index))
@@ -54,7 +54,7 @@ def touch_rounded(work: Workspace, a: Segment, b: Segment, radius_a: float, radi
 
 
 @wp.func
-def touch_sphere(
+def collide_sphere(
     work: Workspace, centre: Vec3, radius: float, shape: Shape, shape_centre: Vec3, shape_axes: Mat3
 ) -> int:
     """In the plane through its axis and the sphere, a cylinder is a box."""

@@ -26,7 +26,7 @@ from ..algebra import (
 )
 from ..data import Touch, Workspace
 from ..lanes import Real, any_less, at_least, if_less, if_positive, is_less, magnitude, real, smaller, with_lane
-from .separation import Solid
+from .gjk import Solid
 
 FAR = 1e9  # the gap of a lane that has no such touch
 SAME_DIRECTION = 0.85  # a cosine

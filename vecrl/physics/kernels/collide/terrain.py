@@ -42,7 +42,7 @@ class Placed:
 
 
 @inlined_func
-def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
+def collide_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     shape = model.shapes[pair.first]
     body = shape.body
     origin = work.origin[body]
@@ -67,7 +67,7 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
 
     corners = int(0)
     if shape.kind != CYLINDER:
-        corners = touch_with_corners(model, work, shape, Placed(origin, centre, axes, ceiling), pair.margin)
+        corners = collide_corners(model, work, shape, Placed(origin, centre, axes, ceiling), pair.margin)
     if shape.kind == SPHERE:
         return corners
 
@@ -87,7 +87,7 @@ def touch_terrain(model: Model, work: Workspace, pair: Pair) -> int:
 
 
 @wp.func
-def touch_with_corners(model: Model, work: Workspace, shape: Shape, placed: Placed, margin: float) -> int:
+def collide_corners(model: Model, work: Workspace, shape: Shape, placed: Placed, margin: float) -> int:
     """A sphere's centre, a capsule's ends or a box's corners give touches, and a hull's vertices give samples."""
     end = wp.where(shape.kind == HULL, FIRST_SAMPLE, 0)
     corners = wp.where(shape.kind == HULL, shape.end_vertex - shape.first_vertex, 8)

@@ -8,7 +8,7 @@ from .. import WIDTH
 from ..algebra import Vec3
 from ..lanes import Real, in_lane, real, with_lane
 from ..tables import Terrain
-from .separation import Solid, rounding, support
+from .gjk import Solid, rounding, support
 from .terrain_queries import FLUSH, cell_along, cells_around, depth_inside, face_of, meets_box
 
 

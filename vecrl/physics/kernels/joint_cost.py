@@ -1,15 +1,15 @@
-"""Stage 4: each joint's armature, damping, spring, drive, dry friction and limit, as terms of the contacts' cost."""
+"""Stage 4: each joint's armature, damping, spring, drive, dry friction and limit, as terms of the solver's cost."""
 
 import warp as wp
 
 from .data import JointTerms, Table, Workspace
 from .lanes import Real, any_positive, clip, if_less, if_positive, larger, magnitude, real, smaller
-from .softness import soften
+from .softness import soft_constraint
 from .tables import Model, Tree
 
 
 @wp.func
-def constrain(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
+def make_joint_terms(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
     for dof in range(tree.first_dof, tree.end_dof):
         if model.dofs[dof].resists != 0:
             work.terms[dof] = joint_terms(model, table, dof)
@@ -50,7 +50,7 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
     gap = smaller(above_lower, below_upper) - joint.margin
     terms.any_limit = any_positive(-gap)
     if terms.any_limit:
-        weight, push = soften(joint.limit, gap, inverse_weight)
+        weight, push = soft_constraint(joint.limit, gap, inverse_weight)
         terms.limit_side = if_less(above_lower, below_upper, real(1.0), real(-1.0))
         terms.limit_reference = terms.limit_side * push - speed * joint.limit.damping
         terms.limit_weight = weight

@@ -1,17 +1,17 @@
 """Corrects a Newton direction for contacts between two moving bodies.
 
-Such a contact closes a loop, which the articulated-body recursion cannot hold. But it changes the Newton matrix by
-rank three at most, so conjugate gradients with the recursion as their preconditioner need only a few passes, each
+Such a contact closes a loop, which the ABA cannot represent. But it changes the Newton matrix by
+rank three at most, so conjugate gradients with the ABA as their preconditioner need only a few passes, each
 linear in the number of bodies.
 """
 
 import warp as wp
 
+from .aba import aba_backward_bias, aba_forward, propagate_accelerations
 from .algebra import add, mul, zero3, zero6
-from .articulated import eliminate_again, spread
 from .contact_cost import add_contact_load, can_move, contact_hessian, relative_motion
 from .data import Conjugate, Span, Workspace
-from .joints import along_dof
+from .joints import project_on_dof
 from .lanes import Real, any_positive, if_less, if_positive, larger, real
 from .spatial import force_from
 from .tables import Model, Tree
@@ -30,7 +30,7 @@ def coupled_lanes(work: Workspace, contacts: Span) -> Real:
 
 
 @wp.func
-def couple(model: Model, tree: Tree, work: Workspace, contacts: Span, lanes: Real, negligible: Real) -> None:
+def preconditioned_cg(model: Model, tree: Tree, work: Workspace, contacts: Span, lanes: Real, negligible: Real) -> None:
     """Replaces `direction` and `motion` in the given lanes. The others keep their bits."""
     zero = real(0.0)
     for dof in range(tree.first_dof, tree.end_dof):
@@ -52,7 +52,7 @@ def couple(model: Model, tree: Tree, work: Workspace, contacts: Span, lanes: Rea
             break
         if iteration == 0:
             goal = larger(size * REDUCTION, negligible)
-        curvature = next_search(model, tree, work, contacts, if_positive(live, size / last_size, zero))
+        curvature = next_search_direction(model, tree, work, contacts, if_positive(live, size / last_size, zero))
         live = if_positive(curvature, live, zero)
         step = if_positive(live, size / curvature, zero)
         for dof in range(tree.first_dof, tree.end_dof):
@@ -60,16 +60,16 @@ def couple(model: Model, tree: Tree, work: Workspace, contacts: Span, lanes: Rea
             work.conjugate[dof].solution = entry.solution + entry.search * step
             work.conjugate[dof].residual = entry.residual + entry.image * step
         last_size = size
-        eliminate_again(model, tree, work)
-        spread(model, tree, work, True)
+        aba_backward_bias(model, tree, work)
+        aba_forward(model, tree, work)
 
     for dof in range(tree.first_dof, tree.end_dof):
         work.direction[dof] = work.conjugate[dof].solution
-    spread(model, tree, work, False)
+    propagate_accelerations(model, tree, work)
 
 
 @wp.func
-def next_search(model: Model, tree: Tree, work: Workspace, contacts: Span, kept: Real) -> Real:
+def next_search_direction(model: Model, tree: Tree, work: Workspace, contacts: Span, kept: Real) -> Real:
     """Adds `direction` to a part of the last search vector, and finds its image. Returns the curvature along it."""
     for index in range(tree.first_body, tree.end_body):
         work.load[index] = zero6()
@@ -87,7 +87,7 @@ def next_search(model: Model, tree: Tree, work: Workspace, contacts: Span, kept:
             entry = work.conjugate[dof]
             search = work.direction[dof] + entry.search * kept
             tree_image = entry.tree_image * kept - entry.residual
-            image = tree_image + along_dof(model, work, dof, load)
+            image = tree_image + project_on_dof(model, work, dof, load)
             work.conjugate[dof] = Conjugate(entry.solution, entry.residual, search, tree_image, image)
             curvature = curvature + search * image
         if body.parent >= 0:

@@ -4,16 +4,16 @@ import warp as wp
 
 from .algebra import Spatial, add, cross3, mul, transposed, zero3
 from .data import Table, Workspace, read3, write
-from .inertia import coasting_acceleration
 from .joints import add_dof_motion
 from .lanes import any_positive
 from .quaternions import compose, splat_quat, to_matrix
+from .rnea import bias_acceleration
 from .spatial import motion_at
 from .tables import Model, Tree
 
 
 @wp.func
-def publish(model: Model, tree: Tree, tree_index: int, table: Table, work: Workspace) -> None:
+def write_link_states(model: Model, tree: Tree, tree_index: int, table: Table, work: Workspace) -> None:
     row = model.row
     for index in range(tree.first_link, tree.end_link):
         link = model.links[index]
@@ -30,17 +30,17 @@ def publish(model: Model, tree: Tree, tree_index: int, table: Table, work: Works
             write(table, row.root_ang_vel_local + 3 * tree_index, to_local * velocity.angular)
             write(table, row.gravity_local + 3 * tree_index, to_local * tree.down)
     if any_positive(table[row.tree_has_imu + tree_index]):
-        publish_imus(model, tree, tree_index, table, work)
+        write_imus(model, tree, tree_index, table, work)
 
 
 @wp.func
-def publish_imus(model: Model, tree: Tree, tree_index: int, table: Table, work: Workspace) -> None:
+def write_imus(model: Model, tree: Tree, tree_index: int, table: Table, work: Workspace) -> None:
     """The warm start holds the last step's accelerations, so a reading needs no state of its own."""
     row = model.row
     for body in range(tree.first_body, tree.end_body):
         acceleration = Spatial(zero3(), read3(table, row.gravity + 3 * tree_index) * -1.0)
         if body > tree.first_body:
-            acceleration = coasting_acceleration(model, table, work, body)
+            acceleration = bias_acceleration(model, table, work, body)
         for dof in range(model.bodies[body].first_dof, model.bodies[body].end_dof):
             acceleration = add_dof_motion(model, work, dof, acceleration, table[row.warm_start + dof])
         work.motion[body] = acceleration

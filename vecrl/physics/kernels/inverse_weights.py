@@ -1,4 +1,4 @@
-"""Inverse weights: how readily each body and dof accelerates with every joint at its reference.
+"""Inverse weights, MuJoCo's `body_invweight0` and `dof_invweight0`: inverse inertias at the reference pose.
 
 They scale the softness of constraints, so that a heavy robot sinks no deeper than a light one. They follow each
 environment's own masses and armature.
@@ -6,6 +6,7 @@ environment's own masses and armature.
 
 import warp as wp
 
+from .aba import aba_backward
 from .algebra import (
     Mat3,
     SpatialMatrix,
@@ -19,18 +20,17 @@ from .algebra import (
     zero3,
     zero6,
 )
-from .articulated import eliminate
 from .data import Table, Workspace
-from .inertia import body_inertia, centre_of_mass
 from .joints import add_dof_motion
 from .kinematics import reference_kinematics
 from .lanes import Real, if_less, real
+from .rnea import body_inertia, centre_of_mass
 from .spatial import inertia_from
 from .tables import Model, Tree
 
 
 @wp.func
-def weigh(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
+def compute_inverse_weights(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
     zero = real(0.0)
     reference_kinematics(model, tree, work)
     for index in range(tree.first_body, tree.end_body):
@@ -38,14 +38,14 @@ def weigh(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
     for dof in range(tree.first_dof, tree.end_dof):
         work.curvature[dof] = table[model.row.armature + dof]
         work.gradient[dof] = zero
-    eliminate(model, tree, work)
+    aba_backward(model, tree, work)
 
-    # From the root down, replace each body's articulated inertia by its mobility: acceleration per unit of force.
+    # From the root down, replace each body's articulated inertia by its mobility, J M^-1 J^T.
     for index in range(tree.first_body, tree.end_body):
         body = model.bodies[index]
         mobility = SpatialMatrix(scaled_identity(zero), Mat3(zero3(), zero3(), zero3()), scaled_identity(zero))
         if body.parent >= 0:
-            mobility = dual(inertia_from(dual(work.articulated[body.parent]), work.offset[index] * -1.0))
+            mobility = dual(inertia_from(dual(work.articulated_inertia[body.parent]), work.offset[index] * -1.0))
         for dof in range(body.first_dof, body.end_dof):
             pivot = work.pivot[dof]
             axis = add_dof_motion(model, work, dof, zero6(), real(1.0))
@@ -53,7 +53,7 @@ def weigh(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
             own = pivot.inverse_inertia + inner(pivot.response, carried)
             table[model.row.dof_inverse_weight + dof] = own
             mobility = mobility + symmetric_outer(axis, carried) + symmetric_outer(carried + axis * own, axis)
-        work.articulated[index] = mobility
+        work.articulated_inertia[index] = mobility
         for dof in range(body.first_dof, body.end_dof - 2, 3):  # a ball or a free joint has no preferred axis
             row = model.row.dof_inverse_weight + dof
             mean = (table[row] + table[row + 1] + table[row + 2]) / 3.0
@@ -68,7 +68,9 @@ def weigh(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
         carrier = link.body
         weight = table[model.row.body_inverse_weight + carrier]
         if link.weighed_apart != 0:
-            weight = inverse_weight_at(work.articulated[carrier], work.frame[carrier].rotation * link.weighed_at)
+            weight = inverse_weight_at(
+                work.articulated_inertia[carrier], work.frame[carrier].rotation * link.weighed_at
+            )
         table[model.row.link_inverse_weight + index] = weight
 
 

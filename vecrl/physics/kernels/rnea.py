@@ -1,4 +1,7 @@
-"""Stage 2: each body's inertia, and the force that it needs when no dof accelerates (Newton-Euler)."""
+"""Stage 2: the forward pass of the recursive Newton-Euler algorithm (RNEA), with no dof accelerating.
+
+It gives each body's spatial inertia and bias force. The solvers' own backward passes project those on the dofs.
+"""
 
 import warp as wp
 
@@ -23,19 +26,19 @@ from .algebra import (
 from .data import Table, Workspace, read3
 from .joints import has_free_root
 from .lanes import any_less, any_positive, if_less, real, smaller
-from .spatial import RigidInertia, force_from, momentum, motion_at
+from .spatial import RigidInertia, apply_inertia, force_from, motion_at
 from .tables import Model, Tree
 
 FASTEST_TURN = 0.5  # rad in a step
 
 
 @wp.func
-def inertia(model: Model, tree: Tree, index: int, table: Table, work: Workspace) -> None:
+def rnea_forward(model: Model, tree: Tree, index: int, table: Table, work: Workspace) -> None:
     gravity = read3(table, model.row.gravity + 3 * index)
     for body in range(tree.first_body, tree.end_body):
         acceleration = Spatial(zero3(), gravity * -1.0)  # gravity enters as an upward acceleration of the root
         if body > tree.first_body:
-            acceleration = coasting_acceleration(model, table, work, body)
+            acceleration = bias_acceleration(model, table, work, body)
         work.motion[body] = acceleration
         compensation = model.bodies[body].gravity_compensation
         if compensation != 0.0:
@@ -44,15 +47,15 @@ def inertia(model: Model, tree: Tree, index: int, table: Table, work: Workspace)
         spin = work.frame[body].velocity.angular
         gyroscopic = Spatial(cross3(spin, rigid.rotational * spin), cross3(spin, cross3(spin, rigid.moment)))
         work.inertia[body] = rigid
-        work.force[body] = momentum(rigid, acceleration) + gyroscopic
+        work.force[body] = apply_inertia(rigid, acceleration) + gyroscopic
     if has_free_root(tree) and tree.end_body == tree.first_body + 1:
-        tame_tumbling(model, work, tree.first_body)
+        damp_fast_spin(model, work, tree.first_body)
     if any_positive(table[model.row.has_external_force]):
         subtract_external_forces(model, tree, table, work)
 
 
 @wp.func
-def tame_tumbling(model: Model, work: Workspace, body: int) -> None:
+def damp_fast_spin(model: Model, work: Workspace, body: int) -> None:
     """An explicit step adds energy to a tumbling body. For a loose one that spins very fast, a drag takes it back."""
     spin = work.frame[body].velocity.angular
     fastest = real(FASTEST_TURN * FASTEST_TURN / (model.dt * model.dt))
@@ -96,7 +99,8 @@ def centre_of_mass(model: Model, table: Table, work: Workspace, index: int) -> V
 
 
 @wp.func
-def coasting_acceleration(model: Model, table: Table, work: Workspace, body: int) -> Spatial:
+def bias_acceleration(model: Model, table: Table, work: Workspace, body: int) -> Spatial:
+    """With its own dofs not accelerating: the parent's `motion`, plus centripetal and Coriolis terms."""
     parent = model.bodies[body].parent
     dof = model.bodies[body].first_dof
     spin = work.frame[parent].velocity.angular
@@ -106,7 +110,7 @@ def coasting_acceleration(model: Model, table: Table, work: Workspace, body: int
     for later in range(dof + 1, model.bodies[body].end_dof):
         own = own + work.axis[later] * table[model.row.dof_vel + later]
     swept = cross3(spin, own)
-    if model.dofs[dof].turns != 0:
+    if model.dofs[dof].is_rotational != 0:
         return Spatial(carried.angular + swept, linear)
     return Spatial(carried.angular, linear + swept * 2.0)
 

@@ -34,8 +34,8 @@ class Solid:
 
 
 @wp.struct
-class Corner:
-    """A difference of a point of the first core and a point of the second."""
+class SupportPoint:
+    """A point of the two cores' Minkowski difference."""
 
     difference: wp.vec3
     on_first: wp.vec3
@@ -75,23 +75,25 @@ def support(vertices: wp.array[wp.vec3], solid: Solid, direction: wp.vec3) -> wp
 
 
 @wp.func
-def deepest_corner(vertices: wp.array[wp.vec3], first: Solid, second: Solid, normal: wp.vec3) -> Corner:
+def minkowski_support(vertices: wp.array[wp.vec3], first: Solid, second: Solid, normal: wp.vec3) -> SupportPoint:
     on_first = support(vertices, first, -normal)
-    return Corner(on_first - support(vertices, second, normal), on_first)
+    return SupportPoint(on_first - support(vertices, second, normal), on_first)
 
 
 @called_func
-def separate(vertices: wp.array[wp.vec3], first: Solid, second: Solid, guess: wp.vec3, enough: float) -> Separation:
+def find_separation(
+    vertices: wp.array[wp.vec3], first: Solid, second: Solid, guess: wp.vec3, enough: float
+) -> Separation:
     """Stops early once the gap is known to be `enough`. An overlap is the least among directions near `guess`."""
     clearance = CLEARANCE * wp.min(first.reach, second.reach)
     tolerance = TOLERANCE * (first.reach + second.reach)
-    corner = deepest_corner(vertices, first, second, guess)
+    corner = minkowski_support(vertices, first, second, guess)
     best = Separation(guess, wp.dot(guess, corner.difference), corner.on_first)
     for _ in range(MAX_PASSES):
         if not best.gap < enough:
             break
         moved = wp.max(clearance - best.gap, 0.0)
-        found, corner = nearest_when_moved(vertices, first, second, best.normal * moved, corner, tolerance, enough)
+        found, corner = gjk(vertices, first, second, best.normal * moved, corner, tolerance, enough)
         gain = found.gap - best.gap
         if gain > -tolerance:
             best = found
@@ -103,32 +105,32 @@ def separate(vertices: wp.array[wp.vec3], first: Solid, second: Solid, guess: wp
 
 
 @wp.func
-def nearest_when_moved(
+def gjk(
     vertices: wp.array[wp.vec3],
     first: Solid,
     second: Solid,
     move: wp.vec3,
-    start: Corner,
+    start: SupportPoint,
     tolerance: float,
     enough: float,
-) -> tuple[Separation, Corner]:
-    """GJK. The shapes are apart, so the simplex is never more than a triangle. The gap is that before the move."""
-    a = Corner(start.difference, start.on_first)
-    b = Corner(start.difference, start.on_first)
-    c = Corner(start.difference, start.on_first)
-    new = Corner(start.difference, start.on_first)
+) -> tuple[Separation, SupportPoint]:
+    """`move` parts the shapes, so the simplex is never more than a triangle. The gap is that before the move."""
+    a = SupportPoint(start.difference, start.on_first)
+    b = SupportPoint(start.difference, start.on_first)
+    c = SupportPoint(start.difference, start.on_first)
+    new = SupportPoint(start.difference, start.on_first)
     distance = wp.length(a.difference + move)
     result = Separation((a.difference + move) / distance, 0.0, a.on_first)
     for step in range(MAX_GJK_STEPS):
-        new = deepest_corner(vertices, first, second, result.normal)
+        new = minkowski_support(vertices, first, second, result.normal)
         result.gap = wp.dot(result.normal, new.difference)
         settled = distance - (result.gap + wp.dot(result.normal, move)) < tolerance
         if settled or result.gap >= enough or step == MAX_GJK_STEPS - 1:
             break
         # The next simplex is the new corner with the best two of the old three.
         last_distance = distance
-        kept_a = Corner(a.difference, a.on_first)
-        kept_b = Corner(b.difference, b.on_first)
+        kept_a = SupportPoint(a.difference, a.on_first)
+        kept_b = SupportPoint(b.difference, b.on_first)
         for _ in range(3):
             weights, within = nearest_on_triangle(new.difference + move, a.difference + move, b.difference + move)
             nearest = blend(weights, new.difference + move, a.difference + move, b.difference + move)

@@ -1,19 +1,19 @@
-"""Stage 5: guesses which contacts and joints stick, solves for that guess, and guesses again.
+"""Stage 5: a primal-dual active-set method. It guesses which contacts and joints stick, solves, and guesses again.
 
 This is the semismooth Newton method on accelerations and forces together (Alart and Curnier 1991; Hintermueller, Ito
-and Kunisch 2002). It takes whole steps, so a pass is one articulated-body recursion and little else. It nearly
-always settles, and then on the minimum. Where it does not, `solve` goes on from it with a method that must.
+and Kunisch 2002). It takes full steps, so an iteration is one ABA and little else. It nearly always converges, and
+then to the minimum. Where it does not, `solve_newton` goes on from its result, with a line search.
 """
 
 import warp as wp
 
+from .aba import aba, add_to_articulated_body, propagate_accelerations
 from .algebra import add, inner, mul, sub
-from .articulated import accelerate, add_to_body, spread
-from .cone import cone_model
-from .constrain import acting_limit_weight, drive_force, drive_headroom
+from .cone import primal_dual_cone_hessian
+from .conjugate_gradient import coupled_lanes
 from .contact_cost import can_move, has_pyramids, relative_motion
-from .coupling import coupled_lanes
 from .data import Span, Table, Workspace
+from .joint_cost import acting_limit_weight, drive_force, drive_headroom
 from .lanes import Real, any_positive, clip, if_less, if_positive, magnitude, real
 from .pyramid import pyramid_hessian
 from .spatial import force_from, inertia_from
@@ -33,17 +33,17 @@ STIFFEST = 1000.0
 
 
 @wp.func
-def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> Real:
-    """Takes the last step's `acceleration` and replaces it, in the given lanes. Returns those that settled."""
+def solve_active_set(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span, lanes: Real) -> Real:
+    """Replaces the warm start in `acceleration`, in the given lanes. Returns those that converged."""
     zero = real(0.0)
     fade = wp.max(1.0 - FADING_RATE * model.dt, 0.0)
     for dof in range(tree.first_dof, tree.end_dof):
         work.direction[dof] = work.acceleration[dof] * fade
-    spread(model, tree, work, False)
+    propagate_accelerations(model, tree, work)
     live = lanes * 1.0
     for passes in range(MAX_PASSES):
-        change = guess_joints(model, tree, table, work, passes == 0)
-        change = change + guess_contacts(model, table, work, contacts, passes == 0)
+        change = linearise_joints(model, tree, table, work, passes == 0)
+        change = change + linearise_contacts(model, table, work, contacts, passes == 0)
         if passes > 0:
             live = if_less(real(SETTLED * SETTLED), change, live, zero)
             if not any_positive(live):
@@ -52,16 +52,16 @@ def predict(model: Model, tree: Tree, table: Table, work: Workspace, contacts: S
             contact = work.contacts[slot]
             if not can_move(contact.other):
                 load = force_from(contact.hessian * contact.error, contact.point)
-                add_to_body(work, contact.body, inertia_from(contact.hessian, contact.point), load)
-        accelerate(model, tree, work)
+                add_to_articulated_body(work, contact.body, inertia_from(contact.hessian, contact.point), load)
+        aba(model, tree, work)
         for dof in range(tree.first_dof, tree.end_dof):
             work.acceleration[dof] = if_positive(live, work.direction[dof], work.acceleration[dof])
     return lanes - live
 
 
 @wp.func
-def predictable_lanes(model: Model, table: Table, work: Workspace, contacts: Span) -> Real:
-    """Those with no contact that is very stiff, or that joins two moving bodies."""
+def active_set_lanes(model: Model, table: Table, work: Workspace, contacts: Span) -> Real:
+    """The lanes that this method can solve: no contact in them is very stiff, or joins two moving bodies."""
     lanes = 1.0 - coupled_lanes(work, contacts)
     for slot in range(contacts.first, contacts.end):
         stiffness = work.contacts[slot].weight * wp.where(has_pyramids(model), 4.0, model.impedance_ratio)
@@ -75,8 +75,8 @@ def inverse_weight(model: Model, table: Table, work: Workspace, slot: int) -> Re
 
 
 @wp.func
-def guess_joints(model: Model, tree: Tree, table: Table, work: Workspace, first: bool) -> Real:
-    """Models each joint's resistance as gradient + curvature a. Returns the squared effect of the change."""
+def linearise_joints(model: Model, tree: Tree, table: Table, work: Workspace, first: bool) -> Real:
+    """Models each joint's resistance as gradient + curvature a. Returns the squared acceleration of the change."""
     zero = real(0.0)
     change = real(0.0)
     for dof in range(tree.first_dof, tree.end_dof):
@@ -112,8 +112,8 @@ def guess_joints(model: Model, tree: Tree, table: Table, work: Workspace, first:
 
 
 @wp.func
-def guess_contacts(model: Model, table: Table, work: Workspace, contacts: Span, first: bool) -> Real:
-    """The same for each contact, whose force is modelled as minus `hessian` times its error."""
+def linearise_contacts(model: Model, table: Table, work: Workspace, contacts: Span, first: bool) -> Real:
+    """Models each contact's force as minus `hessian` times its error. Returns the same measure of change."""
     change = real(0.0)
     trust = wp.where(first, 1.0, wp.min(CONE_TRUST / model.impedance_ratio, 1.0))
     for slot in range(contacts.first, contacts.end):
@@ -124,7 +124,7 @@ def guess_contacts(model: Model, table: Table, work: Workspace, contacts: Span, 
             if has_pyramids(model):
                 hessian = pyramid_hessian(contact, work.tangents[slot], error)
             else:
-                hessian = cone_model(contact, model.impedance_ratio, error, pull, trust)
+                hessian = primal_dual_cone_hessian(contact, model.impedance_ratio, error, pull, trust)
             work.contacts[slot].hessian = hessian
             moved = (hessian * error - pull) * inverse_weight(model, table, work, slot)
             change = change + inner(moved, moved)
