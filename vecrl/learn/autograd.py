@@ -44,7 +44,7 @@ class Autograd:
 
 
 class Unrolled(Autograd):
-    """`forward` goes through a GRU over whole rollouts, and then through the network.
+    """Backpropagation through time: `forward` goes through a GRU over whole rollouts, then through the network.
 
     It takes rows of `Memory.for_training`: those of the first step, then of the second, and so on.
     """
@@ -55,8 +55,8 @@ class Unrolled(Autograd):
 
     def _prepare(self, inputs: torch.Tensor) -> torch.Tensor:
         gru, states = self._gru, []
-        observations, saved, kept = inputs.split([gru.input_size, gru.hidden_size, 1], dim=1)
-        state = saved.chunk(self._steps)[0]
-        for seen, keeps in zip(observations.chunk(self._steps), kept.chunk(self._steps), strict=True):
-            states.append(state := gru(seen, state * keeps))
+        observations, saved_states, masks = inputs.split([gru.input_size, gru.hidden_size, 1], dim=1)
+        state = saved_states.chunk(self._steps)[0]
+        for observation, mask in zip(observations.chunk(self._steps), masks.chunk(self._steps), strict=True):
+            states.append(state := gru(observation, state * mask))
         return torch.cat([observations, torch.cat(states)], dim=1)

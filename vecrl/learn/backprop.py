@@ -10,24 +10,24 @@ aten = torch.ops.aten
 
 
 class Activation(NamedTuple):
-    apply: Callable[[torch.Tensor, torch.Tensor], object]  # (sums, out)
-    differentiate: Callable[..., object]  # (gradient, kept, grad_input=out)
-    keeps_output: bool  # whether `kept` is its output, or else its input
+    apply: Callable[[torch.Tensor, torch.Tensor], object]  # (z, out)
+    differentiate: Callable[..., object]  # (gradient, saved, grad_input=out)
+    saves_output: bool  # whether `saved` is its output, or else its input
 
 
 _ACTIVATIONS: dict[type, Activation] = {
     nn.ELU: Activation(
-        lambda sums, out: aten.elu.out(sums, out=out),
-        lambda g, kept, **out: aten.elu_backward.grad_input(g, 1, 1, 1, True, kept, **out),
+        lambda z, out: aten.elu.out(z, out=out),
+        lambda g, saved, **out: aten.elu_backward.grad_input(g, 1, 1, 1, True, saved, **out),
         True,
     ),
     nn.ReLU: Activation(
-        lambda sums, out: torch.clamp_min(sums, 0, out=out),
-        lambda g, kept, **out: aten.threshold_backward.grad_input(g, kept, 0, **out),
+        lambda z, out: torch.clamp_min(z, 0, out=out),
+        lambda g, saved, **out: aten.threshold_backward.grad_input(g, saved, 0, **out),
         True,
     ),
-    nn.SiLU: Activation(lambda sums, out: aten.silu.out(sums, out=out), aten.silu_backward.grad_input, False),
-    nn.Tanh: Activation(lambda sums, out: torch.tanh(sums, out=out), aten.tanh_backward.grad_input, True),
+    nn.SiLU: Activation(lambda z, out: aten.silu.out(z, out=out), aten.silu_backward.grad_input, False),
+    nn.Tanh: Activation(lambda z, out: torch.tanh(z, out=out), aten.tanh_backward.grad_input, True),
 }
 
 
@@ -45,6 +45,7 @@ class Backprop:
     """For a Sequential of Linear layers with one activation between them, and at most `rows` samples at a time.
 
     The layers compute in `dtype`. Parameters, their gradients, and what goes in and out are float32.
+    A layer's pre-activations are its `z`.
     """
 
     def __init__(self, network: nn.Sequential, rows: int, dtype: torch.dtype) -> None:
@@ -52,13 +53,13 @@ class Backprop:
         self._parameters = [(layer.weight, layer.bias) for layer in layers]
         self._activation = _ACTIVATIONS[type(network[1]) if len(layers) > 1 else nn.ReLU]
         self._rows, self._dtype = rows, dtype
-        self._sums = [layer.weight.new_empty(rows, layer.out_features, dtype=dtype) for layer in layers]
-        self._hidden = [torch.empty_like(sums) for sums in self._sums[:-1]]
-        self._tape: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []  # each layer's inputs, weight and sums
+        self._z = [layer.weight.new_empty(rows, layer.out_features, dtype=dtype) for layer in layers]
+        self._hidden = [torch.empty_like(z) for z in self._z[:-1]]
+        self._tape: list[tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = []  # each layer's inputs, weight and z
 
     def evaluate(self, inputs: torch.Tensor) -> torch.Tensor:
         """For any number of samples."""
-        outputs = inputs.new_empty(len(inputs), self._sums[-1].shape[1])
+        outputs = inputs.new_empty(len(inputs), self._z[-1].shape[1])
         for piece, out in zip(inputs.split(self._rows), outputs.split(self._rows), strict=True):
             out.copy_(self.forward(piece))
         return outputs
@@ -70,12 +71,12 @@ class Backprop:
         self._tape.clear()
         for index, parameters in enumerate(self._parameters):
             weight, bias = (parameter.to(self._dtype) for parameter in parameters)
-            sums = torch.addmm(bias, values, weight.T, out=self._sums[index][:rows])
-            self._tape.append((values, weight, sums))
+            z = torch.addmm(bias, values, weight.T, out=self._z[index][:rows])
+            self._tape.append((values, weight, z))
             if index < len(self._hidden):
                 values = self._hidden[index][:rows]
-                self._activation.apply(sums, values)
-        return sums.float()
+                self._activation.apply(z, values)
+        return z.float()
 
     def backward(self, gradient: torch.Tensor) -> None:
         """Takes the loss's gradient by the last outputs, and adds that by each parameter to its `grad`."""
@@ -91,8 +92,8 @@ class Backprop:
             else:
                 weight_gradient += gradient.T @ inputs
             if index:
-                sums = self._tape[index - 1][2]
-                kept, spare = (inputs, sums) if self._activation.keeps_output else (sums, inputs)
+                z = self._tape[index - 1][2]
+                saved, spare = (inputs, z) if self._activation.saves_output else (z, inputs)
                 gradient = torch.mm(gradient, weight, out=spare)
-                self._activation.differentiate(gradient, kept, grad_input=gradient)
+                self._activation.differentiate(gradient, saved, grad_input=gradient)
         self._tape.clear()

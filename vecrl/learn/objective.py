@@ -1,4 +1,4 @@
-"""PPO's loss and its gradient: the surrogate loss, plus value_weight times the value loss, less an entropy bonus."""
+"""The losses of `loss.py`, with their gradients derived by hand."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
 
 class Objective:
-    """For minibatches of at most `most_rows` samples. Observations and values are normalised."""
+    """`ppo_loss`, for minibatches of at most `most_rows` samples. Observations and values are normalised."""
 
     LOSS_NAMES = ("surrogate_loss", "value_loss", "kl")
 
@@ -42,39 +42,39 @@ class Objective:
         samples = Batch(*(part.index_select(0, chosen) for part in batch))
         means = self._actor.forward(samples.actor_observations)
         kl = kl_divergence(old_log_std, self._log_std, (means - samples.means).square_().mean(0))
-        actor_loss, gradient = self._judge(means, samples)
+        policy_loss, gradient = self._policy_loss(means, samples)
         self._actor.backward(gradient)
 
         errors = self._critic.forward(samples.critic_observations).sub_(samples.returns)
         value_loss = errors.square().mean()
         self._critic.backward(errors.mul_(2 * self._settings.value_weight / len(chosen)))
-        return torch.stack([actor_loss, value_loss, kl])
+        return torch.stack([policy_loss, value_loss, kl])
 
-    def _judge(self, means: torch.Tensor, samples: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        """Returns the actor's loss, and its gradient by the means. It adds that by the noise itself."""
+    def _policy_loss(self, means: torch.Tensor, samples: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns the actor's loss and its gradient by the means, and adds its gradient by `log_std` to `grad`."""
         settings, log_std, inverse_std = self._settings, self._log_std, (-self._log_std).exp()
-        deviations = (samples.actions - means).mul_(inverse_std)
-        squares = deviations.square()
+        z_scores = (samples.actions - means).mul_(inverse_std)
+        squares = z_scores.square()
         ratio = (log_probability(squares, log_std) - samples.log_probabilities).exp_()
         unclipped = ratio * samples.advantages
         clipped = ratio.clamp_(1 - settings.clip_ratio, 1 + settings.clip_ratio).mul_(samples.advantages)
         surrogate_loss = -torch.minimum(unclipped, clipped).mean()
-        # The loss's slope by a sample's log probability, which is zero where the clip holds.
-        slope = unclipped.masked_fill_(clipped < unclipped, 0).div_(-len(means))
+        # The loss's gradient by a sample's log probability, which is zero where the clip holds.
+        by_log_probability = unclipped.masked_fill_(clipped < unclipped, 0).div_(-len(means))
         assert log_std.grad is not None
-        log_std.grad += slope @ squares.sub_(1) - settings.entropy_weight
-        return surrogate_loss, deviations.mul_(torch.outer(slope, inverse_std))
+        log_std.grad += by_log_probability @ squares.sub_(1) - settings.entropy_weight
+        return surrogate_loss, z_scores.mul_(torch.outer(by_log_probability, inverse_std))
 
 
 class Imitation(Objective):
-    """The mean squared difference from a teacher's actions, which the batch holds in place of those that were taken.
+    """`imitation_loss`. The batch holds a teacher's actions in place of those that were taken.
 
     The critic learns as ever, so that PPO can take over later.
     """
 
     LOSS_NAMES = ("imitation_loss", "value_loss", "kl")
 
-    def _judge(self, means: torch.Tensor, samples: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+    def _policy_loss(self, means: torch.Tensor, samples: Batch) -> tuple[torch.Tensor, torch.Tensor]:
         errors = means - samples.actions
         return errors.square().mean(), errors * (2 / errors.numel())
 
@@ -89,11 +89,11 @@ def _passes(networks: ActorCritic, role: str, settings: TrainSettings, most_rows
 
 
 def log_probability(squares: torch.Tensor, log_std: torch.Tensor) -> torch.Tensor:
-    """Of a diagonal Gaussian, from the squared deviations in units of its own; less the constant that cancels."""
+    """Of a diagonal Gaussian, from the squared z-scores, without the constant that cancels in a ratio."""
     return squares @ torch.full_like(log_std, -0.5) - log_std.sum()
 
 
 def kl_divergence(old_log_std: torch.Tensor, log_std: torch.Tensor, squared_change: torch.Tensor) -> torch.Tensor:
     """Between two such Gaussians, given the mean squared change of each action's mean."""
-    spread = ((2 * old_log_std).exp() + squared_change) * (-2 * log_std).exp()
-    return (log_std - old_log_std + 0.5 * (spread - 1)).sum()
+    mean_square_z = ((2 * old_log_std).exp() + squared_change) * (-2 * log_std).exp()
+    return (log_std - old_log_std + 0.5 * (mean_square_z - 1)).sum()

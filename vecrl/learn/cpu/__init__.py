@@ -39,7 +39,7 @@ _Matrix = _struct((ctypes.c_void_p, "data"), (ctypes.c_int64, "stride"))
 _Layer = _struct(
     (ctypes.c_int64, "inputs outputs"),
     (ctypes.c_void_p, "weight bias weight_gradient bias_gradient"),
-    (_Matrix, "by_input by_output seen given slopes gradients"),
+    (_Matrix, "by_input by_output x y slopes gradients"),
 )
 _Network = _struct((ctypes.c_int64, "activation depth"), (ctypes.POINTER(_Layer), "layers"))
 _Plan = _struct(
@@ -81,14 +81,14 @@ class CpuObjective:
     def add_gradients(self, batch: Batch, chosen: torch.Tensor, old_log_std: torch.Tensor) -> torch.Tensor:
         log_std, rows = self._networks.log_std, len(chosen)
         shard_rows = max(-(-rows // self._shards), SHARD_ROWS)
-        given = batch._asdict() | {"chosen": chosen, "log_std": log_std, "inverse_std": (-log_std).exp()}
-        self._share_out(Job.FIND_GRADIENTS, rows, shard_rows, given)
+        tensors = batch._asdict() | {"chosen": chosen, "log_std": log_std, "inverse_std": (-log_std).exp()}
+        self._share_out(Job.FIND_GRADIENTS, rows, shard_rows, tensors)
         self._run(Job.ADD_UP)
         sums = self._sums[: -(-rows // shard_rows)].sum(0)
-        losses, by_log_std, changes = sums.split([2, len(log_std), len(log_std)])
+        losses, by_log_std, squared_changes = sums.split([2, len(log_std), len(log_std)])
         assert log_std.grad is not None
         log_std.grad += by_log_std - self._settings.entropy_weight
-        return torch.cat([losses / rows, kl_divergence(old_log_std, log_std, changes / rows)[None]])
+        return torch.cat([losses / rows, kl_divergence(old_log_std, log_std, squared_changes / rows)[None]])
 
     def _evaluate(self, job: Job, network: Any, name: str, observations: torch.Tensor) -> torch.Tensor:
         assert observations.shape[1:] == (network.layers[0].inputs,)
@@ -115,16 +115,16 @@ class CpuObjective:
     def _network(self, network: nn.Sequential) -> Any:
         linears = [layer for layer in network if isinstance(layer, nn.Linear)]
         rows = self._threads * CHUNK_ROWS
-        layers, seen = [], self._matrix(rows, linears[0].in_features)
+        layers, x = [], self._matrix(rows, linears[0].in_features)
         for linear in linears:
             inputs, outputs = linear.in_features, linear.out_features
             own: list[Any] = [linear.weight, linear.bias, linear.weight.grad, linear.bias.grad]
             packed = self._matrix(inputs + 1, outputs), self._matrix(outputs, inputs)
-            given, slopes = self._matrix(rows, outputs), self._matrix(rows, outputs)
+            y, slopes = self._matrix(rows, outputs), self._matrix(rows, outputs)
             gradients = self._matrix(self._shards * (inputs + 1), outputs)
             addresses = (tensor.data_ptr() for tensor in own)
-            layers.append(_Layer(inputs, outputs, *addresses, *packed, seen, given, slopes, gradients))
-            seen = given
+            layers.append(_Layer(inputs, outputs, *addresses, *packed, x, y, slopes, gradients))
+            x = y
         activation = ACTIVATIONS.index(type(network[1])) if len(layers) > 1 else 0
         return _Network(activation, len(layers), (_Layer * len(layers))(*layers))
 

@@ -34,8 +34,8 @@ struct Layer {
     float *weight, *bias, *weight_gradient, *bias_gradient;  // torch's own
     Matrix by_input;   // the weight's transpose, and the bias as one more row
     Matrix by_output;  // the weight
-    Matrix seen;       // a chunk's inputs, once for each worker
-    Matrix given;      // and its outputs, which are the next layer's `seen`
+    Matrix x;          // a chunk's inputs, once for each worker
+    Matrix y;          // and its outputs, which are the next layer's `x`
     Matrix slopes;     // of the activation; then the loss's, by the sums before it
     Matrix gradients;  // like `by_input`, once for each shard
 };
@@ -44,9 +44,9 @@ struct Network {
     Index activation, depth;
     Layer* layers;
     const Layer& last() const { return layers[depth - 1]; }
-    float* input(Index worker, Index row) const { return layers[0].seen.row(worker * CHUNK_ROWS + row); }
-    float* output(Index worker, Index row) const { return last().given.row(worker * CHUNK_ROWS + row); }
-    float* output_slope(Index worker, Index row) const { return last().slopes.row(worker * CHUNK_ROWS + row); }
+    float* input(Index worker, Index row) const { return layers[0].x.row(worker * CHUNK_ROWS + row); }
+    float* output(Index worker, Index row) const { return last().y.row(worker * CHUNK_ROWS + row); }
+    float* output_gradient(Index worker, Index row) const { return last().slopes.row(worker * CHUNK_ROWS + row); }
 };
 
 inline Index chunk_rows(Index first, Index end) { return end - first < CHUNK_ROWS ? end - first : CHUNK_ROWS; }
@@ -141,39 +141,39 @@ template <Activation KIND> __attribute__((always_inline)) inline Wide activate(W
     return slope;
 }
 
-template <Activation KIND> void activate_rows(Matrix sums, Matrix slopes, Index rows, Index columns, bool keeps) {
+template <Activation KIND> void activate_rows(Matrix sums, Matrix slopes, Index rows, Index columns, bool training) {
     for (Index row = 0; row < rows; ++row)
         for (Index column = 0; column < columns; column += WIDE) {
             Wide slope = activate<KIND>(wide_at(sums.row(row) + column));
-            if (keeps) wide_at(slopes.row(row) + column) = slope;
+            if (training) wide_at(slopes.row(row) + column) = slope;
         }
 }
 
-// From the worker's `input` rows to its `output` rows. `keeps` leaves what `backward` needs.
-static void forward(const Network& network, Index worker, Index rows, bool keeps) {
+// From the worker's `input` rows to its `output` rows. `training` saves the activations' slopes.
+static void forward(const Network& network, Index worker, Index rows, bool training) {
     constexpr decltype(&activate_rows<ELU>) activations[] = {
         activate_rows<ELU>, activate_rows<RELU>, activate_rows<SILU>, activate_rows<TANH>};
     const Index first = worker * CHUNK_ROWS;
     for (Index index = 0; index < network.depth; ++index) {
         const Layer& layer = network.layers[index];
-        Matrix seen = layer.seen.from(first), given = layer.given.from(first);
+        Matrix x = layer.x.from(first), y = layer.y.from(first);
         float* bias = layer.by_input.row(layer.inputs);
-        multiply({seen.data, seen.stride, 1, layer.by_input, layer.inputs, ADD_TO_ROW, bias, given}, rows, layer.outputs);
+        multiply({x.data, x.stride, 1, layer.by_input, layer.inputs, ADD_TO_ROW, bias, y}, rows, layer.outputs);
         if (index + 1 < network.depth)
-            activations[network.activation](given, layer.slopes.from(first), rows, layer.outputs, keeps);
+            activations[network.activation](y, layer.slopes.from(first), rows, layer.outputs, training);
     }
 }
 
-// From the worker's `output_slope` rows to the shard's gradients, which its first chunk replaces.
+// From the worker's `output_gradient` rows to the shard's gradients, which its first chunk replaces.
 static void backward(const Network& network, Index worker, Index rows, Index shard, bool is_first) {
     const float one = 1.0f;
     const Index first = worker * CHUNK_ROWS;
     const Use use = is_first ? REPLACE_OUT : ADD_TO_OUT;
     for (Index index = network.depth - 1; index >= 0; --index) {
         const Layer& layer = network.layers[index];
-        Matrix seen = layer.seen.from(first), slopes = layer.slopes.from(first);
+        Matrix x = layer.x.from(first), slopes = layer.slopes.from(first);
         Matrix sums = layer.gradients.from(shard * (layer.inputs + 1));
-        multiply({seen.data, 1, seen.stride, slopes, rows, use, nullptr, sums}, layer.inputs, layer.outputs);
+        multiply({x.data, 1, x.stride, slopes, rows, use, nullptr, sums}, layer.inputs, layer.outputs);
         multiply({&one, 0, 0, slopes, rows, use, nullptr, sums.from(layer.inputs)}, 1, layer.outputs);
         if (index > 0) {
             Matrix earlier = network.layers[index - 1].slopes.from(first);

@@ -1,4 +1,4 @@
-// `Objective`, in one pass over a minibatch: each chunk of samples goes forward, meets the loss, and goes back.
+// `Objective`, in one pass over a minibatch: each chunk of samples goes forward, through the loss, and back.
 
 namespace objective {
 
@@ -34,40 +34,41 @@ inline void forward(const Network& network, const float* inputs, const Index* ch
     dense::forward(network, worker, rows, true);
 }
 
-inline void meet_surrogate_loss(const Plan& plan, const Index* chosen, Index worker, Index rows, float* sums) {
+inline void surrogate_loss(const Plan& plan, const Index* chosen, Index worker, Index rows, float* sums) {
     const Index count = plan.actor.last().outputs;
     float* __restrict by_log_std = sums + 2;
-    float* __restrict changes = by_log_std + count;
-    float constant = 0;
-    for (Index i = 0; i < count; ++i) constant += plan.log_std[i];
+    float* __restrict squared_changes = by_log_std + count;
+    float log_std_sum = 0;
+    for (Index i = 0; i < count; ++i) log_std_sum += plan.log_std[i];
     for (Index row = 0; row < rows; ++row) {
         const Index sample = chosen[row];
         const float *means = plan.actor.output(worker, row), *actions = plan.actions + sample * count;
-        float* __restrict deviations = plan.actor.output_slope(worker, row);
+        float* __restrict z_scores = plan.actor.output_gradient(worker, row);
         float squares = 0;
         for (Index i = 0; i < count; ++i) {
-            deviations[i] = (actions[i] - means[i]) * plan.inverse_std[i];
-            squares += deviations[i] * deviations[i];
+            z_scores[i] = (actions[i] - means[i]) * plan.inverse_std[i];
+            squares += z_scores[i] * z_scores[i];
         }
-        const float ratio = expf(-0.5f * squares - constant - plan.log_probabilities[sample]);
-        const float low = 1 - plan.clip_ratio, high = 1 + plan.clip_ratio, gain = plan.advantages[sample];
-        const float unclipped = ratio * gain, clipped = (ratio < low ? low : ratio > high ? high : ratio) * gain;
-        const float slope = clipped < unclipped ? 0 : -unclipped / plan.rows;
+        const float ratio = expf(-0.5f * squares - log_std_sum - plan.log_probabilities[sample]);
+        const float low = 1 - plan.clip_ratio, high = 1 + plan.clip_ratio, advantage = plan.advantages[sample];
+        const float unclipped = ratio * advantage;
+        const float clipped = (ratio < low ? low : ratio > high ? high : ratio) * advantage;
+        const float by_log_probability = clipped < unclipped ? 0 : -unclipped / plan.rows;
         sums[0] -= clipped < unclipped ? clipped : unclipped;
         for (Index i = 0; i < count; ++i) {
             const float change = means[i] - plan.means[sample * count + i];
-            changes[i] += change * change;
-            by_log_std[i] += slope * (deviations[i] * deviations[i] - 1);
-            deviations[i] *= slope * plan.inverse_std[i];
+            squared_changes[i] += change * change;
+            by_log_std[i] += by_log_probability * (z_scores[i] * z_scores[i] - 1);
+            z_scores[i] *= by_log_probability * plan.inverse_std[i];
         }
     }
 }
 
-inline void meet_value_loss(const Plan& plan, const Index* chosen, Index worker, Index rows, float* sums) {
+inline void value_loss(const Plan& plan, const Index* chosen, Index worker, Index rows, float* sums) {
     for (Index row = 0; row < rows; ++row) {
         const float error = *plan.critic.output(worker, row) - plan.returns[chosen[row]];
         sums[1] += error * error;
-        *plan.critic.output_slope(worker, row) = error * (2 * plan.value_weight / plan.rows);
+        *plan.critic.output_gradient(worker, row) = error * (2 * plan.value_weight / plan.rows);
     }
 }
 
@@ -80,7 +81,7 @@ inline void find_gradients(const Plan& plan, Index worker, Index shard, Index st
             const Network& network = is_critic ? plan.critic : plan.actor;
             const Index rows = dense::chunk_rows(first, end), *chosen = plan.chosen + first;
             forward(network, is_critic ? plan.critic_observations : plan.actor_observations, chosen, worker, rows);
-            (is_critic ? meet_value_loss : meet_surrogate_loss)(plan, chosen, worker, rows, sums);
+            (is_critic ? value_loss : surrogate_loss)(plan, chosen, worker, rows, sums);
             dense::backward(network, worker, rows, shard, first == start);
         }
 }
