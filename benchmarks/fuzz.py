@@ -27,7 +27,7 @@ from vecrl.config.layers import for_evaluation, resolve
 from vecrl.config.text import parse_overrides, read_yaml
 from vecrl.env.loader import config_class
 from vecrl.runs.checkpoint import read_checkpoint
-from vecrl.runs.restore import saved_settings, saved_task_class
+from vecrl.runs.loader import SavedRun
 
 ROOT = Path(__file__).parents[1]
 HANG_SECONDS = 5.0
@@ -205,8 +205,7 @@ def fuzz_checkpoint(random: Random, folder: Path) -> None:
     encoded = json.dumps(index).encode()
     whole = len(encoded).to_bytes(8, "little") + encoded + tensors
     (folder / "run.safetensors").write_bytes(mutated_bytes(data, random) if way == 2 else whole)
-    checkpoint = read_checkpoint(folder / "run.safetensors")
-    saved_settings(checkpoint, saved_task_class(checkpoint))
+    SavedRun(read_checkpoint(folder / "run.safetensors")).settings()
 
 
 READERS: dict[str, Callable[[Random, Path], None]] = {

@@ -1,22 +1,6 @@
 sim: {dt: 0.005, decimation: 4}
 env: {episode_length: 1000, clip_actions: 6.0}
 
-task:
-  joint_friction: null # found from the model
-  reward_scales: null
-  corner_speed: 0.5
-  tracking_width: 0.7
-  delay: 0.01
-  delay_spread: 1.0
-  push_speed: 0.5
-  # Falls come at sharp changes of command, so training has more and larger ones than evaluation.
-  command_forward: [-1.2, 1.2]
-  command_sideways: [-1.2, 1.2]
-  command_turning: [-1.2, 1.2]
-  command_period: 2.0
-  command_standing: 0.05
-  command_spinning: 0.05
-
 rewards:
   track_lin_vel: 3.0
   track_ang_vel: 1.5

@@ -1,7 +1,6 @@
 env: {episode_length: 600, clip_actions: 8.0}
 
 task:
-  terrain: {slope_up: 1, slope_down: 1, rough: 1, stairs_up: 7, stairs_down: 4, boxes: 2}
   gait_slowdown: 1.3
   step_height: 0.3
   command_forward: [-1.0, 1.0]

@@ -11,6 +11,7 @@ from vecrl.locomotion import HeightScan, Terrain, heading
 
 Quadruped: Any = vecrl.load_task("Quadruped")
 
+SHARES = {"slope_up": 1.0, "slope_down": 1.0, "rough": 1.0, "stairs_up": 7.0, "stairs_down": 4.0, "boxes": 2.0}
 STEERING = 2.0  # rad/s of turning per radian off course
 LOOK_AHEAD = 0.12  # m; a swinging foot should clear the ground this far in front of it too
 
@@ -18,7 +19,7 @@ LOOK_AHEAD = 0.12  # m; a swinging foot should clear the ground this far in fron
 class QuadrupedRough(Quadruped):
     @dataclass
     class Config:
-        terrain: dict[str, float] = field(default_factory=lambda: {"stairs_up": 1.0})  # each kind's share of robots
+        terrain: dict[str, float] = field(default_factory=SHARES.copy)  # each kind's share of robots
         curriculum: bool = True  # without it, robots are spread over the levels
         crossing_share: float = 0.8  # of episodes, told to walk straight off the tile; the rest get any commands
         crossing_speed: tuple[float, float] = (0.4, 1.0)  # m/s

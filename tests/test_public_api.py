@@ -62,7 +62,8 @@ def assert_listed_and_documented(actual, listed):
 
 
 def test_exported_names():
-    names = "Actor Asset RaySensor Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make sphere"
+    names = """Actor Asset RaySensor Run Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make
+        sphere train"""
     assert_listed_and_documented(vecrl.__all__, names)
     parts = """Gait HeightScan Motors RobotConfig Terrain VelocityCommand heading load_robot push rotate
         standing_height"""

@@ -7,6 +7,8 @@ from vecrl.adaptors.registry import register_built_in_tasks as _register_built_i
 from vecrl.errors import VecrlError
 
 if TYPE_CHECKING:
+    from vecrl.api.run import Run
+    from vecrl.api.train import train
     from vecrl.assets.description import Asset
     from vecrl.assets.loading import load_asset
     from vecrl.assets.primitives import box, capsule, cylinder, sphere
@@ -22,6 +24,7 @@ __all__ = [
     "Actor",
     "Asset",
     "RaySensor",
+    "Run",
     "Scene",
     "Sim",
     "VecTask",
@@ -33,10 +36,13 @@ __all__ = [
     "load_task",
     "make",
     "sphere",
+    "train",
 ]
 
 # Torch and Warp take seconds to import, so each name is loaded when it is first used.
 _HOMES = {
+    "api.run": ("Run",),
+    "api.train": ("train",),
     "assets.description": ("Asset",),
     "assets.loading": ("load_asset",),
     "assets.primitives": ("box", "capsule", "cylinder", "sphere"),

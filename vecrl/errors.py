@@ -47,8 +47,10 @@ def abridged(names: Iterable[str], shown: int = 3) -> str:
 @contextlib.contextmanager
 def quiet(level: int = logging.WARNING) -> Iterator[None]:
     """For a task that is built again, which would repeat what it said the first time."""
-    logging.disable(level)
+    logger = logging.getLogger("vecrl")
+    usual = logger.level
+    logger.setLevel(max(level + 1, logger.getEffectiveLevel()))
     try:
         yield
     finally:
-        logging.disable(logging.NOTSET)
+        logger.setLevel(usual)

@@ -173,7 +173,7 @@ def test_a_file_that_is_no_checkpoint_is_refused_by_name(cli):
     tensors = {"weight": torch.zeros(1)}
     torch.save(tensors, "pickled.pt")
     save_file(tensors, "foreign.safetensors")
-    save_file(tensors, "newer.safetensors", {"format_version": "2", "vecrl": "{}"})
+    save_file(tensors, "newer.safetensors", {"format_version": "3", "vecrl": "{}"})
     save_file(tensors, "damaged.safetensors", {"format_version": "1", "vecrl": "{}"})
     reasons = {"cut": "cut off", "pickled": "not a checkpoint", "foreign": "not written by", "newer": "Upgrade"}
     for stem, reason in (reasons | {"damaged": "is damaged"}).items():

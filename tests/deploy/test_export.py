@@ -15,6 +15,7 @@ from vecrl.config.settings import TrainSettings
 from vecrl.deploy import export
 from vecrl.deploy.network import to_onnx
 from vecrl.learn.networks import ActorCritic
+from vecrl.learn.policy import Policy
 
 TINY = ("--num_envs", 8, "--max_iterations", 2)
 
@@ -35,8 +36,10 @@ def test_onnxruntime_alone_gives_the_trainers_actions(activation, normalize):
     observations = 5 + 2 * torch.randn(100, 6, generator=torch.Generator().manual_seed(0))
     observations[0] = 50  # beyond the normaliser's clip
     for clip in (None, 0.1):
-        (actions,) = onnxruntime.InferenceSession(to_onnx(networks, clip)).run(None, {"obs": observations.numpy()})
-        expected = networks.act(observations).detach()
+        (actions,) = onnxruntime.InferenceSession(to_onnx(Policy(networks, clip))).run(
+            None, {"obs": observations.numpy()}
+        )
+        expected = networks.actor(networks.actor_normalizer(observations))
         np.testing.assert_allclose(actions, expected.clamp(-clip, clip) if clip else expected, atol=1e-5)
 
 
@@ -128,7 +131,7 @@ def test_a_failed_check_or_a_folder_of_other_files_loses_nothing(cli, monkeypatc
     cli(*play, "out")
     cli(*play, "out")
     before = Path("out/policy.onnx").read_bytes()
-    monkeypatch.setattr(export, "to_onnx", lambda networks, _: to_onnx(networks, 1e-3))
+    monkeypatch.setattr(export, "to_onnx", lambda policy: setattr(policy, "clip_actions", 1e-3) or to_onnx(policy))
     assert "nothing was written" in cli(*play, "out", status=1).err
     assert Path("out/policy.onnx").read_bytes() == before
 

@@ -6,6 +6,7 @@ import vecrl
 from tests.helpers import needs_gpu
 from tests.training.test_graphs import device, trained, with_hooks  # noqa: F401
 from vecrl.runs.checkpoint import read_checkpoint
+from vecrl.training.saving import rescue, save
 
 
 class Recurrent(nn.Module):
@@ -92,8 +93,8 @@ def test_cudnns_recurrent_modules_learn_in_graphs_and_are_saved(kind, move, tmp_
     assert (training.collect.is_replayed, training.update.is_replayed) == (True, True)
     before = {name: tensor.cpu() for name, tensor in training.learner.networks.named_parameters()}
     training.run_iteration()
-    training.save(tmp_path / "whole.safetensors")
-    training.rescue(tmp_path / "rescued.safetensors")
+    save(training, tmp_path / "whole.safetensors")
+    rescue(training, tmp_path / "rescued.safetensors")
     whole, rescued = (read_checkpoint(tmp_path / f"{name}.safetensors").tensors for name in ("whole", "rescued"))
     for name, tensor in before.items():
         assert not torch.equal(whole[f"learner/networks/{name}"], tensor), name

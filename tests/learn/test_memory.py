@@ -10,11 +10,8 @@ import pytest
 import torch
 
 import vecrl
-from tests.helpers import DRIFTER, differing, last_tensors, only_run, samples
+from tests.helpers import DRIFTER, differing, last_tensors, samples
 from vecrl.learn.ppo import section
-from vecrl.runs.checkpoint import read_checkpoint
-from vecrl.runs.policy import Policy, load_networks
-from vecrl.runs.restore import saved_settings
 from vecrl.training.training import Training
 
 GRU = ("train", "--task", DRIFTER, "train.gru_size=6")
@@ -27,19 +24,16 @@ def test_with_hidden_velocities_only_a_gru_balances_and_its_export_agrees_for_a_
     cli("train", *command)
     assert cli("play", "runs", "--json", "--num_envs", 256, "--export", "out").json()["mean_return"] >= 480
 
-    checkpoint, cartpole = read_checkpoint(max(only_run().glob("checkpoints/*"))), vecrl.load_task("Cartpole")
-    task = vecrl.env.loader.build(cartpole, saved_settings(checkpoint, cartpole), "cpu", 1)
-    policy, session = (
-        Policy(task, load_networks(checkpoint, task), task.device),
-        onnxruntime.InferenceSession("out/policy.onnx"),
-    )
+    run, session = vecrl.Run("runs"), onnxruntime.InferenceSession("out/policy.onnx")
+    task, policy = run.make_task(512, "cpu"), run.policy("cpu")
     memory = np.zeros((task.num_envs, task.settings.train.gru_size), np.float32)
     for _ in range(600):
         exported, memory = session.run(["actions", "next_memory"], {"obs": task.obs_buf.numpy(), "memory": memory})
         actions = policy(task.obs_buf)
-        assert np.abs(exported - actions.clamp(-1, 1).numpy()).max() < 1e-4
+        assert np.abs(exported - actions.numpy()).max() < 1e-4
         task.step(actions)
         memory[task.progress_buf == 0] = 0
+        policy.reset(task.progress_buf == 0)
     assert json.loads(Path("out/manifest.json").read_text())["format_version"] == 2
     assert cli("play", "runs", "--json", "--num_envs", 4, "--engine", "mujoco").json()["mean_return"] >= 480
 
@@ -49,7 +43,7 @@ def test_the_update_unrolls_to_the_means_that_acted_and_forgets_at_each_reset():
     training = Training(task, task.device)
     learner = training.learner
     training.run_iteration()
-    learner.collect(training._env)
+    learner.collect(training.env)
     batch, ended = learner.prepare_batch(), learner.rollout.truncated
     (chosen,) = learner.memory.minibatches(1, learner.shuffling)
     means = learner.objective._actor.forward(batch.actor_observations[chosen])
@@ -62,7 +56,7 @@ def test_gradients_flow_back_through_time_as_in_torchs_own_gru():
     task = vecrl.make(DRIFTER, 5, "cpu", overrides={"train.gru_size": 6, "train.stagger_episodes": False})
     training = Training(task, task.device)
     learner, networks, reference = training.learner, training.learner.networks, torch.nn.GRU(6, 6)
-    learner.collect(training._env)
+    learner.collect(training.env)
     inputs = learner.prepare_batch().actor_observations
     reference.load_state_dict({f"{name}_l0": tensor for name, tensor in networks.gru.state_dict().items()})
     states = reference(inputs[:, :6].view(4, 5, 6))[0].flatten(0, 1)

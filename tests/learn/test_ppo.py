@@ -5,7 +5,7 @@ from vecrl.compute import reads
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.normalizer import Normalizer
 from vecrl.learn.ppo import PPO
-from vecrl.learn.rollout import advantages
+from vecrl.learn.rollout import estimate_advantages
 
 
 class Guessing:
@@ -53,7 +53,7 @@ def test_advantages_equal_the_sum_that_defines_them():
     generator = torch.Generator().manual_seed(0)
     rewards, values, next_values = torch.randn(3, 12, 5, generator=generator)
     terminated, truncated = torch.rand(2, 12, 5, generator=generator) < 0.15
-    result = advantages(rewards, values, next_values, terminated, truncated, 0.9, 0.8)
+    result = estimate_advantages(rewards, values, next_values, terminated, truncated, 0.9, 0.8)
     for env in range(5):
         for start in range(12):
             expected = 0
@@ -90,7 +90,7 @@ def test_it_learns_to_guess(settings):
         ppo.begin(iteration)
         ppo.collect(env)
         ppo.update()
-    assert (ppo.networks.act(env.state) - env.state).abs().mean() < 0.1
+    assert (ppo.policy(None)(env.state) - env.state).abs().mean() < 0.1
 
 
 @pytest.mark.parametrize(("target_kl", "expected"), [(1e-12, 1e-3 / 1.5), (1e3, 1.5e-3), (None, 1e-3)])

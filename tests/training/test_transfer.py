@@ -9,9 +9,10 @@ from tests.helpers import QUADRUPED, ROOT
 from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
 from vecrl.learn.networks import ActorCritic
+from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.folders import find_checkpoint
-from vecrl.runs.policy import load_networks
+from vecrl.runs.loader import SavedRun
 from vecrl.training.transfer import shaping_settings, transfer
 
 TINY = ("--num_envs", 16, "--max_iterations", 2)
@@ -38,15 +39,15 @@ def started(donor, name, overrides):
 
 def assert_same_actions(donor, task, networks, critic=True):
     flat = started(donor, "Quadruped", {})[0]
-    original = load_networks(donor, flat)
+    original = SavedRun(donor).networks(flat)
     order = [flat.robot.dof_names.index(name) for name in task.robot.dof_names]
     actions = torch.zeros(4, 12)
     for _ in range(5):
         shove = torch.randn(4, 12)
         seen, also = flat.step(actions + shove)[0], task.step((actions + shove)[:, order])[0]
-        actions = original.act(seen["actor"]).detach()
+        actions = Policy(original, None)(seen)
         torch.testing.assert_close(
-            networks.act(also["actor"]), actions[:, order], atol=1e-3 * actions.abs().max(), rtol=0
+            Policy(networks, None)(also), actions[:, order], atol=1e-3 * actions.abs().max(), rtol=0
         )
         if critic:
             torch.testing.assert_close(

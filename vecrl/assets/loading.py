@@ -14,6 +14,7 @@ from vecrl.assets.urdf import read_urdf
 from vecrl.assets.world import World
 from vecrl.errors import VecrlError
 from vecrl.support.files import is_file, read_bytes
+from vecrl.support.portable import portable
 
 Loaded = TypeVar("Loaded", Asset, World)
 
@@ -58,8 +59,8 @@ class AssetRecord:
 
     def load(self, path: Path, prefix: str, read: Callable[[Path], Loaded]) -> Loaded:
         inside = (path.relative_to(folder) for folder in self._folders if path.is_relative_to(folder))
-        keys = [prefix + path.as_posix(), prefix + next(inside, path).as_posix()]
-        loaded: Any = next((self._saved[key] for key in keys if key in self._saved), None)
+        keys: list[str] = [prefix + path.as_posix(), prefix + next(inside, path).as_posix()]
+        loaded: Any = next((self._saved[key] for key in (*keys, prefix + portable(path)) if key in self._saved), None)
         if loaded is None:
             loaded = read(self.locate(path))
             keys.append(prefix + self.locate(path).absolute().as_posix())  # for `file_of`, from any folder

@@ -13,7 +13,7 @@ import vecrl
 from vecrl.assets.loading import is_mjcf
 from vecrl.bench.figures import Figure, Request, optional
 from vecrl.cli.arguments import BENCH_PARTS
-from vecrl.cli.shared import choose_devices
+from vecrl.cli.common_flags import choose_devices
 from vecrl.compute.pool import usable_cores
 from vecrl.errors import VecrlError, suggest
 from vecrl.learn.backprop import cpu_features

@@ -1,22 +1,10 @@
-"""An evaluation's result, as a dict for --json and as tables for a terminal."""
+"""An evaluation's result, as tables for a terminal."""
 
 import math
 from typing import Any
 
 from vecrl.cli.columns import aligned
-from vecrl.env.statistics import Summary
 from vecrl.errors import printable
-
-
-def as_dict(summary: Summary) -> dict[str, Any]:
-    size = sum(map(abs, summary.rewards.values())) or math.nan
-    return {
-        "episodes": summary.episodes,
-        "mean_return": summary.mean_return,
-        "mean_length": summary.mean_length,
-        "metrics": summary.metrics,
-        "reward_shares": {name: mean / size for name, mean in summary.rewards.items()},
-    }
 
 
 def as_text(result: dict[str, Any]) -> str:

@@ -2,121 +2,113 @@
 
 import argparse
 import contextlib
+import functools
+import logging
 import math
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vecrl.cli import shared
+from vecrl.api.preparation import Plan, prepared
+from vecrl.cli import common_flags
+from vecrl.cli.checkpoint_flags import asks_for_checkpoint, continued_checkpoint
 from vecrl.cli.failures import as_command
-from vecrl.cli.preparation import check_flags, prepare
-from vecrl.cli.progress import progress_display
 from vecrl.cli.signals import deferred_signals
-from vecrl.config.convert import plain
+from vecrl.config.built_in import built_in_tasks
 from vecrl.env.loader import is_built_in
-from vecrl.runs import folders
-from vecrl.runs.logs import WANDB_ID_FILE, RunLog, import_wandb
-from vecrl.training.torchrun import Place, joined
+from vecrl.errors import VecrlError
+from vecrl.runs.folders import run_folder_of
+from vecrl.runs.logs import import_wandb
+from vecrl.training.job import Destination
+from vecrl.training.progress import progress_display
+from vecrl.training.torchrun import Place
 from vecrl.training.training import Training
+
+logger = logging.getLogger(__name__)
 
 VIEWED_RATE = 15  # frames a second; each takes the interpreter from training for a moment
 LONGEST_SHARED_PAUSE = 300  # s; after twice that, the other ranks would take this one for dead
+FLAG_KEYS = {
+    "num_envs": "env.num_envs",
+    "seed": "seed",
+    "max_iterations": "train.max_iterations",
+    "episode_length": "env.episode_length",
+    "steps_num": "train.rollout_steps",
+}
 
 
 def run(arguments: argparse.Namespace) -> int:
-    check_flags(arguments)
-    place = Place.from_environment()
+    _check_flags(arguments)
+    is_first = Place.from_environment().rank == 0
     with contextlib.ExitStack() as stack:
-        if place.rank:  # rank 0 speaks for all; a warning or an error may be another rank's alone
-            nowhere = stack.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
-            stack.enter_context(contextlib.redirect_stdout(nowhere))
-        else:
-            shared.check_viewer(arguments)
+        if is_first:
+            common_flags.check_viewer(arguments)
             if arguments.wandb is not None:
                 import_wandb()
-        devices = shared.start(arguments, place)
-        peers = stack.enter_context(joined(place, devices))
-        training, folder = prepare(arguments, *devices, peers)
-        if not place.rank:  # W&B or the viewer may yet refuse to start
-            stack.callback(folders.remove_if_unused, folder)
-        return _train(arguments, training, folder)
+        else:  # rank 0 speaks for all; a warning or an error may be another rank's alone
+            nowhere = stack.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
+            stack.enter_context(contextlib.redirect_stdout(nowhere))
+        job = stack.enter_context(prepared(_plan(arguments, is_first), common_flags.say))
+        training, task, viewer = job.training, job.training.task, None
+        settings, start = task.settings, training.seconds
+        if arguments.randomize:
+            reason = "training always applies the entries" if settings.randomize else "the task has no entries"
+            logger.warning("--randomize has no effect here: %s under randomize.", reason)
+        common_flags.followed_env(arguments, task)
+        if is_first and arguments.view:
+            opened = common_flags.open_viewer(arguments, task, settings.train.rollout_steps, VIEWED_RATE)
+            viewer = stack.enter_context(opened)
+        with deferred_signals() as signals, progress_display(settings.train.max_iterations) as show:
+            path = job.run(arguments.max_seconds, functools.partial(_watch, training, viewer, signals), show)
+        own_task = [] if is_built_in(type(task)) else ["--task", arguments.task]
+        print(f"Trained for {training.seconds - start:.1f} s. Saved {path}")
+        print(f"Evaluate it with: {as_command(['vecrl', 'play', str(run_folder_of(path)), *own_task])}")
+    return 128 + signals[0] if signals else 0
 
 
-def _train(arguments: argparse.Namespace, training: Training, folder: Path) -> int:
-    task, start, ranks = training.task, training.seconds, training.peers.count
-    with contextlib.ExitStack() as stack:
-        log = viewer = None
-        if training.peers.rank == 0:
-            stack.enter_context(folders.claimed(folder))
-            folders.record_task(folder, task, training.iteration)
-            log = stack.enter_context(contextlib.closing(RunLog(folder, training.iteration)))
-            if arguments.wandb is not None:
-                log.add_wandb(arguments.wandb, plain(task.settings))
-            elif (folder / WANDB_ID_FILE).exists():
-                print("This run has logged to Weights & Biases. To go on with that, pass --wandb again.")
-        together = f"Ranks: {ranks}, with {ranks * task.num_envs:,} environments in all\n" * (ranks > 1)
-        train = task.settings.train
-        samples = task.num_envs * train.rollout_steps
-        batch = f"Batch: {samples:,} samples, in {train.minibatches} minibatches, for {train.epochs} epochs\n"
-        print(f"{shared.describe(task)}\n{batch}{together}Run: {folder}", flush=True)
-        if log and arguments.view:
-            viewer = stack.enter_context(shared.open_viewer(arguments, task, train.rollout_steps, VIEWED_RATE))
-        received = stack.enter_context(deferred_signals())
-        try:
-            _iterate(training, folder, log, viewer, arguments.max_seconds or float("inf"), received)
-        except Exception:
-            if log:
-                _rescue(training, folder)
-            raise
-    own_task = [] if is_built_in(type(task)) else ["--task", arguments.task]
-    print(f"Trained for {training.seconds - start:.1f} s. Saved {folders.checkpoint_path(folder, training.iteration)}")
-    print(f"Evaluate it with: {as_command(['vecrl', 'play', str(folder), *own_task])}")
-    return 128 + received[0] if received else 0
+def _check_flags(arguments: argparse.Namespace) -> None:
+    continues = asks_for_checkpoint(arguments)
+    if arguments.command == "distill":
+        if continues or arguments.test:
+            raise VecrlError("distill starts a student. Continue it with vecrl train, or play it with vecrl play.")
+        if not arguments.run:
+            raise VecrlError("Say who teaches: vecrl distill TEACHER_RUN, which is a run's folder or a checkpoint.")
+    elif not (arguments.task or arguments.checkpoint or arguments.load_run or (continues and arguments.experiment)):
+        raise VecrlError(f"Say what to train: --task {', --task '.join(built_in_tasks())}, or --task your_file.py.")
+    if arguments.init_from and continues:
+        raise VecrlError("--init_from starts a new run, and --resume and --checkpoint continue one. Keep one of them.")
+    if arguments.minibatch_size and "train.minibatches" in arguments.overrides:
+        raise VecrlError("--minibatch_size and train.minibatches= set the same thing. Keep one of them.")
 
 
-def _rescue(training: Training, folder: Path) -> None:
-    """The failure that led here is the one to report, so another is passed over."""
-    with contextlib.suppress(Exception):
-        if training.rescue(path := folders.checkpoint_path(folder, training.iteration)):
-            print(f"Saved what was learned before the failure: {path}", flush=True)
-    with contextlib.suppress(Exception):
-        training.fault_watch.save_first(folder)
+def _plan(arguments: argparse.Namespace, speaks: bool) -> Plan:
+    given = common_flags.all_overrides(arguments, FLAG_KEYS)
+    filed = common_flags.from_files(arguments.cfg_env, arguments.cfg_train)
+    if "env.num_envs" in given:
+        filed.pop("env.max_gpu_envs", None)
+    branches = arguments.checkpoint is not None
+    return Plan(
+        arguments.task,
+        Destination(arguments.logdir, arguments.experiment, arguments.run_name, branches, arguments.wandb),
+        common_flags.start(arguments, speaks),
+        {key: value for key, value in filed.items() if key not in given} | given,
+        reads_robot=bool(arguments.robot),
+        find_continued=functools.partial(continued_checkpoint, arguments) if asks_for_checkpoint(arguments) else None,
+        init_from=arguments.init_from,
+        teacher=getattr(arguments, "run", None),
+        group=getattr(arguments, "group", None),
+        minibatch_size=arguments.minibatch_size,
+        debug=arguments.debug,
+    )
 
 
-def _iterate(
-    training: Training, folder: Path, log: RunLog | None, viewer: Any, max_seconds: float, signals: list[int]
-) -> None:
-    """Only rank 0 has a log or a viewer, and writes."""
-    settings = training.task.settings.train
-    first, start = training.iteration, time.perf_counter()
-    with progress_display(settings.max_iterations) as show:
-        finished = False
-        while not finished:
-            record = training.run_iteration()
-            if log:
-                log.write(record)
-                training.fault_watch.save_first(folder)
-            if viewer:
-                start += _show(viewer, training, record, signals)
-            elapsed = time.perf_counter() - start
-            pace = elapsed / (training.iteration - first)
-            out_of_time = elapsed + 2 * pace > max_seconds  # leaves room for a slow iteration, so as to end within it
-            finished = training.iteration >= settings.max_iterations or training.peers.any(out_of_time or bool(signals))
-            left = 0 if finished else min(pace * (settings.max_iterations - training.iteration), max_seconds - elapsed)
-            if finished or training.iteration % settings.save_interval == 0:
-                training.save(folders.checkpoint_path(folder, training.iteration))
-                if log and settings.keep_checkpoints:
-                    folders.prune_checkpoints(folder, settings.keep_checkpoints, log.returns)
-            show(record, elapsed / (elapsed + left), left)
-
-
-def _show(viewer: Any, training: Training, record: dict[str, Any], signals: list[int]) -> float:
-    """Returns the seconds that it took, a pause included."""
-    start, mean_return = time.perf_counter(), record["mean_return"]
-    so_far = f", mean return {mean_return:.4g}" if math.isfinite(mean_return) else ""
-    viewer.panel.status = f"Iteration {record['iteration']}{so_far}"
-    latest = start + (LONGEST_SHARED_PAUSE if training.peers.count > 1 else math.inf)
-    if viewer.exchange(interrupted=lambda: bool(signals) or time.perf_counter() > latest):
-        training.look_again()
-    return time.perf_counter() - start
+def _watch(training: Training, viewer: Any, signals: list[int], record: Mapping[str, Any]) -> bool:
+    if viewer:
+        so_far = f", mean return {record['mean_return']:.4g}" if math.isfinite(record["mean_return"]) else ""
+        viewer.panel.status = f"Iteration {record['iteration']}{so_far}"
+        latest = time.perf_counter() + (LONGEST_SHARED_PAUSE if training.peers.count > 1 else math.inf)
+        if viewer.exchange(interrupted=lambda: bool(signals) or time.perf_counter() > latest):
+            training.refresh_observations()
+    return bool(signals)

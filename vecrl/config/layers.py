@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args, get_origin
@@ -30,6 +31,17 @@ def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Ma
     settings: Settings = convert(schema, data, "")
     convert(task_config, _merge(task_config, data["task"], data["play"]["task"], "play.task"), "play.task")
     return settings
+
+
+def dotted(overrides: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Takes overrides as Python code gives them. Nested sections become dotted keys, and paths become text."""
+    if not isinstance(overrides, Mapping | None) or not all(isinstance(key, str) for key in overrides or ()):
+        raise VecrlError(f"overrides must be a dict, such as {{'env.episode_length': 100}}, not {overrides!r}.")
+    flat: dict[str, Any] = {}
+    for key, value in (overrides or {}).items():
+        is_section = key in field_types(Settings) and isinstance(value, Mapping) and value
+        flat |= {f"{key}.{name}": item for name, item in value.items()} if is_section else {key: value}
+    return {key: os.fspath(value) if isinstance(value, os.PathLike) else value for key, value in flat.items()}
 
 
 def with_overrides(settings: Settings, overrides: Mapping[str, Any]) -> Settings:

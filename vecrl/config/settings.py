@@ -1,7 +1,7 @@
 """Every setting, with its default.
 
-Checkpoints store these by name. A setting that is added later must default to the behaviour that came before it;
-a better value goes in the tasks' YAML files.
+Checkpoints store these by name. A default may change freely. When you add a setting, give older runs the value that
+keeps their meaning, in `runs/migration.py`.
 """
 
 from dataclasses import dataclass, field

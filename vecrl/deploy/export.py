@@ -17,8 +17,8 @@ from vecrl.deploy.recording import Recording, record
 from vecrl.env.parts import commands_of
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
-from vecrl.learn.networks import ActorCritic
-from vecrl.runs.policy import Policy
+from vecrl.learn.policy import Policy
+from vecrl.runs.loader import remembering_in
 
 FILES = ("policy.onnx", "manifest.json", "reference.npz", "runner.py")
 REFERENCE_ENVS = 4
@@ -34,15 +34,15 @@ def check_destination(folder: Path) -> None:
         raise VecrlError(f"{folder} holds {', '.join(taken)}, which no export wrote. Give another folder.")
 
 
-def export(task: VecTask, networks: ActorCritic, folder: Path) -> tuple[dict[str, Any], float]:
+def export(task: VecTask, policy: Policy, folder: Path) -> tuple[dict[str, Any], float]:
     """`task` has no noise or randomisation, and is used up. Returns the manifest and the runner's largest error."""
     shaken = record(task, _shaker(task))
     # A GPU may multiply in TF32, as cuDNN does unasked, which is too coarse to check anything against.
-    played = record(task, Policy(task, networks, torch.device("cpu")))
-    manifest = describe(task, played, shaken, networks.memory_size)
+    played = record(task, remembering_in(task, policy, torch.device("cpu")))
+    manifest = describe(task, played, shaken, policy.memory_size)
     with tempfile.TemporaryDirectory() as name:
         draft = Path(name)
-        (draft / "policy.onnx").write_bytes(to_onnx(networks, task.settings.env.clip_actions))
+        (draft / "policy.onnx").write_bytes(to_onnx(policy))
         (draft / "manifest.json").write_text(_as_json(manifest), encoding="utf-8")
         np.savez_compressed(draft / "reference.npz", **_reference(played, manifest))
         shutil.copyfile(runner.__file__, draft / "runner.py")

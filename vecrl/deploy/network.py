@@ -11,8 +11,8 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 
 from vecrl.errors import VecrlError
-from vecrl.learn.networks import ActorCritic
 from vecrl.learn.normalizer import CLIP
+from vecrl.learn.policy import Policy
 
 OPSET = 13  # old enough for the runtimes on robots' own computers
 LATER_OPSET = 17  # for a task's own module that needs it; the operations written here mean the same in both
@@ -20,23 +20,23 @@ IR_VERSIONS = {OPSET: 7, LATER_OPSET: 8}
 ACTIVATIONS = {torch.nn.ELU: "Elu", torch.nn.ReLU: "Relu", torch.nn.Tanh: "Tanh"}
 
 
-def to_onnx(networks: ActorCritic, clip_actions: float | None) -> bytes:
+def to_onnx(policy: Policy) -> bytes:
     """From `obs`, (robots, observations), to `actions`. With a GRU, also from `memory` to `next_memory`."""
-    graph, normalizer, memory_size = _Graph(), networks.actor_normalizer, networks.memory_size
-    inputs, outputs = {"obs": len(normalizer.mean)}, {"actions": len(networks.log_std)}
+    graph, normalizer, memory_size = _Graph(), policy.normalizer, policy.memory_size
+    inputs, outputs = {"obs": policy.num_observations}, {"actions": policy.num_actions}
     x, apply = "obs", graph.apply
     if normalizer.enabled:
         x = apply("Clip", apply("Div", apply("Sub", x, normalizer.mean), normalizer.deviation), -CLIP, CLIP)
-    if networks.gru:
+    if policy.gru:
         inputs["memory"] = outputs["next_memory"] = memory_size
-        _gru(graph, networks.gru, x, "memory")
+        _gru(graph, policy.gru, x, "memory")
         x = apply("Concat", x, graph.name_last("next_memory"), axis=1)
-    if "actor" in networks.own_roles:
-        x = graph.include(networks.actor, x, inputs["obs"] + memory_size)
+    if policy.has_own_actor:
+        x = graph.include(policy.actor, x, inputs["obs"] + memory_size)
     else:
-        x = _mlp(graph, networks.actor, x)
-    if clip_actions is not None:
-        apply("Clip", x, -clip_actions, clip_actions)
+        x = _mlp(graph, policy.actor, x)
+    if (bound := policy.clip_actions) is not None:
+        apply("Clip", x, -bound, bound)
     graph.name_last("actions")
     return graph.serialized(inputs, outputs)
 

@@ -33,14 +33,16 @@ def check_hooks(task_class: type, base: type) -> None:
     for hook in REQUIRED:
         if getattr(task_class, hook) is getattr(base, hook):
             raise VecrlError(f"{name} has no {hook} method. A task needs {', '.join(REQUIRED)}.")
-    for hook in (*HOOKS, "__init__"):
+    passes_on = inspect.getfullargspec(inspect.getattr_static(task_class, "__init__")).varargs
+    if "__init__" in defined and not passes_on:
+        raise VecrlError(f"{name}.__init__ takes the wrong arguments. Move its work to setup(self).")
+    for hook in HOOKS:
         method = inspect.getattr_static(task_class, hook)
         try:
             if inspect.isfunction(method):
                 inspect.signature(method).bind(*inspect.signature(getattr(base, hook)).parameters)
         except TypeError:
-            remedy = "Move its work to setup(self)" if hook == "__init__" else f"It must be {_spelled(base, hook)}"
-            raise VecrlError(f"{name}.{hook} takes the wrong arguments. {remedy}.") from None
+            raise VecrlError(f"{name}.{hook} takes the wrong arguments. It must be {_spelled(base, hook)}.") from None
 
 
 def _spelled(base: type, hook: str) -> str:

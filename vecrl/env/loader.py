@@ -20,7 +20,7 @@ from vecrl.assets.loading import AssetRecord
 from vecrl.assets.world import World
 from vecrl.config.built_in import BUILT_IN_FOLDER, CFG_FOLDER, built_in_tasks
 from vecrl.config.convert import field_types
-from vecrl.config.layers import resolve
+from vecrl.config.layers import dotted, resolve
 from vecrl.config.settings import Settings
 from vecrl.config.text import read_yaml
 from vecrl.env.hooks import check_hooks
@@ -28,7 +28,9 @@ from vecrl.env.runtime import Runtime
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.sim import Sim
-from vecrl.support.files import missing_file
+from vecrl.support.files import is_file, missing_file
+
+Task = str | os.PathLike[str] | type[VecTask]
 
 
 def load_task(name_or_path: str | os.PathLike[str]) -> Any:
@@ -46,8 +48,12 @@ def load_task(name_or_path: str | os.PathLike[str]) -> Any:
     raise VecrlError(f"There is no built-in task '{text}'. {suggest(text, tasks)} For your own, give its .py file.")
 
 
+def class_of(task: Task) -> type[VecTask]:
+    return task if isinstance(task, type) and issubclass(task, VecTask) else load_task(task)
+
+
 def make(
-    task: str | os.PathLike[str] | type[VecTask],
+    task: Task,
     num_envs: int | None = None,
     device: str | torch.device | None = None,
     seed: int | None = None,
@@ -56,11 +62,9 @@ def make(
     num_threads: int | None = None,
 ) -> VecTask:
     """Returns a task, ready to step. `overrides` holds settings, under dotted keys or in nested dicts."""
-    task_class = task if isinstance(task, type) and issubclass(task, VecTask) else load_task(task)
-    if not isinstance(overrides, Mapping | None):
-        raise VecrlError(f"overrides must be a dict, such as {{'env.episode_length': 100}}, not {overrides!r}.")
+    task_class = class_of(task)
     arguments = {key: value for key, value in {"env.num_envs": num_envs, "seed": seed}.items() if value is not None}
-    return build(task_class, task_settings(task_class, {**(overrides or {}), **arguments}), device, num_threads)
+    return build(task_class, task_settings(task_class, dotted(overrides) | arguments), device, num_threads)
 
 
 def build(
@@ -114,17 +118,20 @@ def _joined(configs: tuple[Any, ...]) -> type:
 
 def source_files(task_class: type[VecTask]) -> list[Path]:
     """The files that define a task and its bases, the furthest base's first."""
-    files = []
-    for base in reversed(task_class.__mro__):
-        file = getattr(inspect.getmodule(base), "__file__", None)
-        if issubclass(base, VecTask) and base is not VecTask and file:
-            files.append(Path(file).resolve())
-    return list(dict.fromkeys(files))
+    bases = (base for base in reversed(task_class.__mro__) if issubclass(base, VecTask) and base is not VecTask)
+    return list(dict.fromkeys(filter(None, map(file_of_class, bases))))
+
+
+def file_of_class(task_class: type[VecTask]) -> Path | None:
+    """A class from a notebook has none."""
+    file = getattr(inspect.getmodule(task_class), "__file__", None)
+    return Path(file).resolve() if file and is_file(Path(file)) else None
 
 
 def is_built_in(task_class: type[VecTask]) -> bool:
     """Whether the class's name is enough to load it again."""
-    return _built_in_file(task_class.__name__) in source_files(task_class)[-1:]
+    file = file_of_class(task_class)
+    return file is not None and file == _built_in_file(task_class.__name__)
 
 
 def _built_in_file(name: str) -> Path | None:

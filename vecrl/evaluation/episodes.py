@@ -1,13 +1,15 @@
 """Runs a deterministic policy for one whole episode in each environment."""
 
 import logging
+import math
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
-from vecrl.env.statistics import Statistics, Summary
+from vecrl.env.statistics import Statistics
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError
-from vecrl.runs.policy import Act
 
 logger = logging.getLogger(__name__)
 
@@ -16,8 +18,8 @@ MOST_FAULTS = 0.01  # of the episodes
 
 
 @torch.no_grad()
-def evaluate(task: VecTask, policy: Act, to_the_end: bool = False) -> Summary:
-    """`to_the_end` goes on stepping once every episode has ended, which changes no result."""
+def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_the_end: bool = False) -> dict[str, Any]:
+    """Returns what `play --json` prints. `to_the_end` goes on stepping after the last episode, as a film needs."""
     statistics = Statistics(task.num_envs, task.device)
     running = torch.ones(task.num_envs, dtype=torch.bool, device=task.device)
     faults = running.new_zeros((), dtype=torch.int64)
@@ -35,4 +37,12 @@ def evaluate(task: VecTask, policy: Act, to_the_end: bool = False) -> Summary:
         raise RunError(f"There is no result, since faults ended {int(faults)} episodes. The first: {first}.")
     if faults:
         logger.warning("Faults ended %d of %d episodes, which count as terminated.", faults, task.num_envs)
-    return statistics.summarize()
+    summary = statistics.summarize()
+    size = sum(map(abs, summary.rewards.values())) or math.nan
+    return {
+        "episodes": summary.episodes,
+        "mean_return": summary.mean_return,
+        "mean_length": summary.mean_length,
+        "metrics": summary.metrics,
+        "reward_shares": {name: mean / size for name, mean in summary.rewards.items()},
+    }

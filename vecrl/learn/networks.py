@@ -61,11 +61,6 @@ class ActorCritic(nn.Module):
         self.critic_normalizer = Normalizer(critic_size, settings.normalize_observations)
         self.value_normalizer = Normalizer(1, settings.normalize_values)
 
-    def act(self, observations: torch.Tensor) -> torch.Tensor:
-        """The deterministic policy, if it has no GRU: (envs, actor_size) to (envs, num_actions)."""
-        actions: torch.Tensor = self.actor(self.actor_normalizer(observations))
-        return actions
-
     def remember(self, normalized: torch.Tensor, memory: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """A step of the GRU. Returns the actor's inputs, and the new state."""
         assert self.gru is not None
@@ -84,7 +79,8 @@ class ActorCritic(nn.Module):
 def _mlp(sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator) -> nn.Sequential:
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
-        linear = nn.Linear(inputs, outputs)
+        with torch.random.fork_rng(devices=[]):  # its own first values would use up the caller's random numbers
+            linear = nn.Linear(inputs, outputs)
         nn.init.orthogonal_(linear.weight, last_gain if index == len(sizes) else math.sqrt(2), generator)
         nn.init.zeros_(linear.bias)
         layers += [linear, _ACTIVATIONS[activation]()]
@@ -92,7 +88,8 @@ def _mlp(sizes: Sequence[int], activation: str, last_gain: float, generator: tor
 
 
 def _gru(inputs: int, size: int, generator: torch.Generator) -> nn.GRUCell:
-    gru = nn.GRUCell(inputs, size)
+    with torch.random.fork_rng(devices=[]):
+        gru = nn.GRUCell(inputs, size)
     for weight in (*gru.weight_ih.split(size), *gru.weight_hh.split(size)):
         nn.init.orthogonal_(weight.detach(), generator=generator)
     nn.init.zeros_(gru.bias_ih)

@@ -1,8 +1,6 @@
-"""Proximal policy optimisation (Schulman et al. 2017).
+"""Proximal policy optimisation (Schulman et al. 2017), as a `Learner`. Distillation differs only in its loss."""
 
-`collect` and `update` never wait for a GPU and keep all their state in place, so each can be replayed as a graph.
-"""
-
+import copy
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
@@ -15,11 +13,14 @@ from vecrl.errors import VecrlError
 from vecrl.learn import cpu
 from vecrl.learn.backprop import has_fast_bfloat16
 from vecrl.learn.collectives import ALONE, Peers
+from vecrl.learn.homes import Homes
+from vecrl.learn.learner import Phase, section
 from vecrl.learn.memory import Memory
 from vecrl.learn.networks import ActorCritic, Create
 from vecrl.learn.objective import Batch, Imitation, Objective, log_probability
 from vecrl.learn.optimizer import Optimizer
-from vecrl.learn.rollout import Env, Observations, Rollout, advantages
+from vecrl.learn.policy import Policy
+from vecrl.learn.rollout import Env, Observations, Rollout, estimate_advantages
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +56,10 @@ class PPO:
         if settings.precision == "bfloat16" and not has_fast_bfloat16(device):
             logger.warning("train.precision is bfloat16, which %s only emulates. float32 is faster here.", device)
         self._seed, self._peers = seed, peers
+        self._homes = [Homes(getattr(networks, role)) for role in networks.own_roles]
+        self.has_own_actor = "actor" in networks.own_roles
+        self.collecting = Phase(self.noise, list(vars(self.rollout).values()))
+        self.updating = Phase(self.shuffling, [self.optimizer.parameters])
 
     def begin(self, iteration: int) -> None:
         """Seeding each iteration leaves no generator state to save, which would differ between devices."""
@@ -110,11 +115,13 @@ class PPO:
         values = self._values(critic_observations)
         next_values = self._with_time_outs(values[1:])
         ends = rollout.terminated, rollout.truncated
-        gains = advantages(rollout.rewards, values[:-1], next_values, *ends, settings.gamma, settings.gae_lambda)
-        returns = (gains + values[:-1]).view(-1, 1)
+        advantages = estimate_advantages(
+            rollout.rewards, values[:-1], next_values, *ends, settings.gamma, settings.gae_lambda
+        )
+        returns = (advantages + values[:-1]).view(-1, 1)
         networks.value_normalizer.update(returns, self._peers)
-        gains -= self._peers.average(gains.mean())
-        gains /= self._peers.average(gains.square().mean()).sqrt() + 1e-8
+        advantages -= self._peers.average(advantages.mean())
+        advantages /= self._peers.average(advantages.square().mean()).sqrt() + 1e-8
         squares = ((rollout.actions - rollout.means) / networks.log_std.exp()).square_().flatten(0, 1)
         return Batch(
             actor_observations.flatten(0, 1),
@@ -122,12 +129,11 @@ class PPO:
             (rollout.actions if self.teacher_actions is None else self.teacher_actions).flatten(0, 1),
             rollout.means.flatten(0, 1),
             log_probability(squares, networks.log_std),
-            gains.flatten(),
+            advantages.flatten(),
             networks.value_normalizer(returns),
         )
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        """Live views."""
         state = {f"networks/{name}": tensor for name, tensor in self.networks.state_dict().items()}
         state |= {f"adam/{name}": tensor for name, tensor in self.optimizer.state_dict().items()}
         return state | {"learning_rate": self.optimizer.learning_rate}
@@ -137,12 +143,33 @@ class PPO:
         self.optimizer.load_state_dict(section(state, "adam"))
         self.optimizer.learning_rate.copy_(state["learning_rate"])
 
-    def forget_gradients(self) -> None:
-        """After another loss. Its moments would misjudge the first steps, and its rate would wreck the policy."""
-        for tensor in self.optimizer.state_dict().values():
-            tensor.zero_()
-        if self.settings.target_kl is not None:  # which soon raises it as far as is safe
-            self.optimizer.learning_rate.fill_(LEARNING_RATE_RANGE[0])
+    def adapt_to_settings(self, before: TrainSettings, new_learning_rate: bool) -> None:
+        if before.algorithm != self.settings.algorithm:
+            # Another loss's moments would misjudge the first steps, and its rate would wreck the policy.
+            for tensor in self.optimizer.state_dict().values():
+                tensor.zero_()
+            if self.settings.target_kl is not None:  # which soon raises it as far as is safe
+                self.optimizer.learning_rate.fill_(LEARNING_RATE_RANGE[0])
+        if new_learning_rate or before.learning_rate != self.settings.learning_rate:
+            self.optimizer.learning_rate.fill_(self.settings.learning_rate)
+
+    def reclaim_parameters(self) -> None:
+        for homes in self._homes:
+            homes.bring_back()
+
+    def observe(self, observations: Observations, restarted: torch.Tensor | None = None) -> None:
+        self.rollout.observe(observations)
+        if self.memory and restarted is not None:
+            self.memory.latest.masked_fill_(restarted[:, None].to(self.memory.latest.device), 0)
+
+    def episode_state(self) -> dict[str, torch.Tensor]:
+        return {"memory": self.memory.latest} if self.memory else {}
+
+    def bulk(self) -> dict[str, torch.Tensor]:
+        return {}
+
+    def policy(self, clip_actions: float | None) -> Policy:
+        return Policy(copy.deepcopy(self.networks), clip_actions)
 
     def _minibatches(self) -> Sequence[torch.Tensor]:
         if self.memory:
@@ -195,8 +222,3 @@ def _objective(networks: ActorCritic, settings: TrainSettings, num_envs: int) ->
     is_plain = not networks.gru and not networks.own_roles and settings.precision == "float32"
     has_kernel = is_plain and networks.log_std.device.type == "cpu" and cpu.is_available()
     return (cpu.CpuObjective if has_kernel else Objective)(networks, settings, most_rows)
-
-
-def section(state: Mapping[str, torch.Tensor], prefix: str) -> dict[str, torch.Tensor]:
-    """The tensors named `prefix/...`, without the prefix."""
-    return {name[len(prefix) + 1 :]: tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}

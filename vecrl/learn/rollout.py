@@ -47,7 +47,7 @@ class Rollout:
         self.critic_observations[step] = observations["critic"]
 
 
-def advantages(
+def estimate_advantages(
     rewards: torch.Tensor,
     values: torch.Tensor,
     next_values: torch.Tensor,

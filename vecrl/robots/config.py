@@ -1,6 +1,5 @@
 """The settings of a legged robot, and the short YAML files that give them."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,11 +29,11 @@ class RobotConfig:
     stiffness: PerJoint | None = None  # N m / rad
     damping: PerJoint | None = None  # N m s / rad
     armature: PerJoint | None = None  # kg m^2
-    joint_friction: PerJoint | None = 0.0  # N m; a joint keeps the file's where that is more
+    joint_friction: PerJoint | None = None  # N m; a joint keeps the file's where that is more
     effort_limit: PerJoint | None = None  # N m; null stays, and is the file's
     speed_limit: PerJoint | None = None  # rad/s; null stays, and is the file's
     gait_period: Positive | None = None  # s
-    reward_scales: dict[str, NonNegative] | None = dataclasses.field(default_factory=dict)  # factors on reward terms
+    reward_scales: dict[str, NonNegative] | None = None  # factors on reward terms
 
 
 def yaml_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:

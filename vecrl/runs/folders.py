@@ -27,7 +27,11 @@ IN_A_RUN = "*/checkpoints/iteration_*.safetensors"  # from a task's folder
 
 def checked_name(flag: str, name: str) -> str:
     """Windows drops a dot or a space at the end of a folder's name."""
-    if not re.fullmatch(r"[\w.+=, -]{1,100}", name) or (flag != "--run_name" and name[-1] in ". "):
+    if (
+        not isinstance(name, str)
+        or not re.fullmatch(r"[\w.+=, -]{1,100}", name)
+        or (flag != "--run_name" and name[-1] in ". ")
+    ):
         raise VecrlError(f"{flag} {name!r} cannot be part of a folder's name. Use letters, digits, - and _.")
     return name
 
@@ -119,7 +123,8 @@ def _remove(path: Path) -> None:
 
 
 def run_folder_of(checkpoint: Path) -> Path:
-    return checkpoint.parents[1]
+    """For a checkpoint that was copied out of its run, the folder that it lies in."""
+    return checkpoint.parents[checkpoint.parent.name == "checkpoints"]
 
 
 def name_of_run(folder: Path) -> str:
@@ -137,6 +142,13 @@ def find_run(runs: Path, name: str) -> Path:
     if found := [run for run in saved if name in (run.name, name_of_run(run))]:
         return found[-1]
     raise VecrlError(f"{runs} has no run '{name}' with a checkpoint. {suggest(name, (run.name for run in saved))}")
+
+
+def latest_checkpoint(runs: Path, run_name: str | None) -> Path:
+    """In training, a name picks the run of that name if there is one, and else names the continuation."""
+    if run_name and run_name in map(name_of_run, saved_runs(runs)):
+        return find_checkpoint(find_run(runs, run_name))
+    return find_checkpoint(runs, IN_A_RUN)
 
 
 def at_iteration(checkpoints: Path, iteration: int) -> Path:

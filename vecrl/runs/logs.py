@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import math
 import sys
 import time
@@ -13,20 +12,16 @@ from typing import Any
 from vecrl.errors import VecrlError
 from vecrl.support.extras import import_extra
 
-logger = logging.getLogger(__name__)
-
 LOG_FILE, WANDB_ID_FILE = "metrics.jsonl", "wandb_id.txt"
 
 
-def to_json(record: Mapping[str, Any]) -> str:
-    """One line of strict JSON, in which a mean of no samples is null."""
-
-    def clean(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {name: clean(item) for name, item in value.items()}
-        return None if isinstance(value, float) and not math.isfinite(value) else value
-
-    return json.dumps(clean(record))
+def as_json(record: Any) -> Any:
+    """A copy that strict JSON can hold, in which a mean of no samples is None."""
+    if isinstance(record, Mapping):
+        return {name: as_json(item) for name, item in record.items()}
+    if isinstance(record, list):
+        return [as_json(item) for item in record]
+    return None if isinstance(record, float) and not math.isfinite(record) else record
 
 
 def flattened(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -103,18 +98,14 @@ class RunLog:
         self._path = folder / LOG_FILE
         self.returns: dict[int, float] = {}  # the mean return of each iteration that has one
         self._drop_after(completed_iterations)
-        self._boards: list[_Board | _WeightsAndBiases] = []
-        try:
-            self._boards.append(_Board(folder, completed_iterations + 1))
-        except ImportError:
-            logger.warning("Writing metrics.jsonl only. For TensorBoard events too: pip install tensorboard")
+        self._boards: list[_Board | _WeightsAndBiases] = [_Board(folder, completed_iterations + 1)]
 
     def add_wandb(self, project: str, settings: Mapping[str, Any]) -> None:
         self._boards.append(_WeightsAndBiases(self._path.parent, project, settings))
 
     def write(self, record: Mapping[str, Any]) -> None:
         with self._path.open("a", encoding="utf-8") as file:
-            file.write(to_json(record) + "\n")
+            file.write(json.dumps(as_json(record)) + "\n")
         self._remember(record)
         scalars = {name: value for name, value in flattened(record).items() if math.isfinite(value)}
         for board in self._boards:

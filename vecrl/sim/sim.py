@@ -22,6 +22,12 @@ MAX_THREADS = 1024
 MAX_STEPS = 10**9  # the kernel counts them in 32 bits
 
 
+def check_threads(given: int) -> int:
+    if (threads := checks.integer("num_threads", given, at_least=1)) > MAX_THREADS:
+        raise VecrlError(f"num_threads is {threads:,}. Use at most {MAX_THREADS:,}; one for each core is best.")
+    return threads
+
+
 class Sim:
     """With no `device`, a usable GPU is taken if there is one. `num_threads` is for CPUs, and defaults to all cores.
 
@@ -41,9 +47,7 @@ class Sim:
             raise VecrlError(f"Sim needs a vecrl.Scene, not {scene!r}.")
         num_envs = checks.integer("num_envs", num_envs, at_least=1)
         device = default_device()[0] if device is None else resolve_device(device)
-        threads = checks.integer("num_threads", usable_cores() if num_threads is None else num_threads, at_least=1)
-        if threads > MAX_THREADS:
-            raise VecrlError(f"num_threads is {threads:,}. Use at most {MAX_THREADS:,}; one for each core is best.")
+        threads = usable_cores() if num_threads is None else check_threads(num_threads)
         with torch.inference_mode(False):
             self.core = Core(scene.blueprint, num_envs, device, threads, checks.flag("debug", debug))
             self._actors = {name: Actor(ActorRows(self.core, name)) for name in scene.blueprint.actors}

@@ -2,8 +2,10 @@
 
 import math
 import numbers
+import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -69,3 +71,9 @@ def matching(what: str, pattern: Any, names: Sequence[str]) -> list[int]:
     if not found:
         raise VecrlError(f"{what}: {pattern!r} matches no whole name. {suggest(pattern, names)}")
     return found
+
+
+def path(what: str, value: Any) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise VecrlError(f"{what} must be a path, not {value!r}.")
+    return Path(value).expanduser()

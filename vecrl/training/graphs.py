@@ -11,6 +11,7 @@ import torch
 
 from vecrl.errors import RunError
 from vecrl.learn.collectives import ALONE, Peers
+from vecrl.learn.learner import Phase
 
 logger = logging.getLogger(__name__)
 
@@ -108,8 +109,8 @@ def recorder_for(device: torch.device) -> Recorder | None:
 class Replayed(Generic[Result]):
     """Calling it does `work`: at first by running it, and then by replaying it. With no recorder, it only runs it.
 
-    `work` changes only tensors that `owners` lead to, and `outputs` are those by which a replay is judged. `watch`
-    runs the work that it is given, and returns the reasons why a graph could not stand in for it.
+    `work` changes only tensors that `owners` lead to. `watch` runs the work that it is given, and returns the
+    reasons why a graph could not stand in for it.
 
     `peers` are the ranks that `work` talks to. Either all of them replay it or none does, and none replays before all
     have captured, since a call that one rank leaves out keeps the others waiting.
@@ -120,14 +121,13 @@ class Replayed(Generic[Result]):
         name: str,
         work: Callable[[], Result],
         recorder: Recorder | None,
-        generator: torch.Generator,
+        phase: Phase,
         owners: Sequence[object],
-        outputs: Sequence[torch.Tensor],
         watch: Callable[[Callable[[], Result]], tuple[Result, list[str]]] = lambda work: (work(), []),
         peers: Peers = ALONE,
     ) -> None:
         self._name, self._work, self._recorder, self._watch = name, work, recorder, watch
-        self._generator, self._owners, self._outputs = generator, owners, outputs
+        (self._generator, self._outputs), self._owners = phase, owners
         self._recording: tuple[Callable[[], None], Result] | None = None
         self._rehearsals = 0
         self._peers, self._is_first_call = peers, True

@@ -4,7 +4,6 @@ import torch
 
 from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.runs.policy import width_of
 from vecrl.sim.capacity import check_memory
 
 FLOAT_BYTES = 4
@@ -13,7 +12,7 @@ FLOAT_BYTES = 4
 def check_training_memory(task: VecTask, num_envs: int, rl_device: torch.device) -> None:
     """For `num_envs` environments like those of `task`, which may have fewer."""
     train = task.settings.train
-    actor, critic = (width_of(task, group) for group in LEARNER_GROUPS)
+    actor, critic = (runtime_of(task).observations.width(group) for group in LEARNER_GROUPS)
     # The rollout, the normalised batch, a normaliser's temporaries, and a minibatch's activations and gradients.
     per_sample = 3 * actor + 4 * critic + 4 * task.num_actions + 16
     per_sample += (actor + critic + 2 * sum(train.actor_layers + train.critic_layers)) // train.minibatches

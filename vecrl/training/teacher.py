@@ -8,14 +8,14 @@ import torch
 from vecrl.config.convert import convert
 from vecrl.config.layers import with_overrides
 from vecrl.config.settings import ObservationSettings, Settings, TrainSettings
-from vecrl.env.observations import Slot
+from vecrl.env.observations import Slot, columns_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
+from vecrl.learn.learner import section
 from vecrl.learn.networks import ActorCritic
-from vecrl.learn.ppo import section
+from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import Checkpoint, TeacherLayout
-from vecrl.runs.policy import Policy, columns_of, unfit_networks
-from vecrl.runs.restore import check_layout
+from vecrl.runs.loader import check_layout, remembering_in, unfit_networks
 
 GROUP = "teacher"
 # In place of the teacher's. A GRU learns to remember only as far back as a rollout reaches.
@@ -83,7 +83,7 @@ class Teacher:
             networks.load_state_dict(self.tensors | unused)
         except RuntimeError:
             raise unfit_networks(source, task) from None
-        self._policy = Policy(task, networks, device)
+        self._policy = remembering_in(task, Policy(networks, task.settings.env.clip_actions), device)
 
     @classmethod
     def of(cls, task: VecTask, run: Checkpoint | None, student: Checkpoint | None, device: torch.device) -> "Teacher":
@@ -91,16 +91,14 @@ class Teacher:
         if run:
             check_layout(run, task, groups=())
             train, seen = run.header.settings.get("train", {}), run.header.layout.observations.get("actor", [])
-            return cls(task, run, "learner/networks", TeacherLayout(train, seen, run.header.own_actor), device)
-        if student and student.header.teacher is not None:
-            return cls(task, student, "teacher", student.header.teacher, device)
+            return cls(task, run, "learner/networks", TeacherLayout(train, seen, run.header.learner.own_actor), device)
+        if student and student.header.learner.teacher is not None:
+            return cls(task, student, "teacher", student.header.learner.teacher, device)
         raise VecrlError("train.algorithm is distill, but there is no teacher. Run: vecrl distill TEACHER_RUN")
 
     def actions(self) -> torch.Tensor:
         """For the task's latest observation, clipped as the task would."""
-        actions = self._policy(runtime_of(self._task).latest[GROUP].index_select(1, self._columns))
-        bound = self._task.settings.env.clip_actions
-        return actions if bound is None else actions.clamp(-bound, bound)
+        return self._policy(runtime_of(self._task).latest[GROUP].index_select(1, self._columns))
 
 
 def _newest_frames(task: VecTask, wanted: list[Slot]) -> torch.Tensor:

@@ -102,6 +102,15 @@ def _abandon(peers: Peers, error: BaseException) -> None:
         os._exit(1)
 
 
+def own_card(requested: str, place: Place) -> str:
+    if requested.lower().startswith("cuda:") and place.local_count > 1:
+        raise VecrlError(
+            f"{place.local_count} ranks on this machine cannot share {requested}. Pass cuda, which gives each rank "
+            "its own card, and choose the cards with CUDA_VISIBLE_DEVICES."
+        )
+    return f"cuda:{place.local_rank}" if requested.lower() == "cuda" else requested
+
+
 def for_rank(settings: Settings, rank: int) -> Settings:
     """Rank 0 keeps the run's seed."""
     return replace(settings, seed=(settings.seed + rank * SEED_STRIDE) % 2**63)

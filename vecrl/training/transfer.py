@@ -12,12 +12,13 @@ from vecrl.config.settings import TrainSettings
 from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, abridged
+from vecrl.learn.learner import section
 from vecrl.learn.networks import SHAPING, ActorCritic
-from vecrl.learn.ppo import section
+from vecrl.learn.ppo import PPO
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
-from vecrl.runs.policy import unfit_networks
-from vecrl.runs.restore import layout_of
+from vecrl.runs.loader import layout_of, unfit_networks
 from vecrl.support import checks
+from vecrl.training.training import Training
 
 # The critic's normalisers keep the weight of this many samples, so that they soon follow a new task. The actor's keeps
 # all of its weight, since moving it would change the policy.
@@ -96,6 +97,17 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
         variance, mean = torch.var_mean(sample()[:, fresh], dim=0, correction=0)
         normalizer.mean[fresh], normalizer.variance[fresh] = mean, variance.clamp_min(LEAST_VARIANCE)
     return [*report, f"Actions: {_changes(old_actions, new_actions, abridged)}", *_other_meanings(donor, task)]
+
+
+def start_from(donor: Checkpoint, training: Training) -> list[str]:
+    learner = training.learner
+    assert isinstance(learner, PPO), "the matching of inputs is written for its networks"
+
+    def sample() -> torch.Tensor:
+        training.rehearse()
+        return learner.rollout.actor_observations[:-1].flatten(0, 1)
+
+    return transfer(donor, training.task, learner.networks, sample)
 
 
 def _other_meanings(donor: Checkpoint, task: VecTask) -> Iterator[str]:

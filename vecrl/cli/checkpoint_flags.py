@@ -6,11 +6,11 @@ from pathlib import Path
 from vecrl.cli.values import as_iteration
 from vecrl.errors import VecrlError
 from vecrl.runs import folders
+from vecrl.training.job import Destination
 
 
 def runs_folder(arguments: argparse.Namespace, task_name: str) -> Path:
-    name = arguments.experiment
-    return arguments.logdir / (task_name if name is None else folders.checked_name("--experiment", name))
+    return Destination(arguments.logdir, arguments.experiment).runs_of(task_name)
 
 
 def asks_for_checkpoint(arguments: argparse.Namespace) -> bool:
@@ -20,7 +20,12 @@ def asks_for_checkpoint(arguments: argparse.Namespace) -> bool:
 def continued_checkpoint(arguments: argparse.Namespace, task_name: str | None) -> Path:
     """In training, --run_name picks the run of that name if there is one, and else names the continuation."""
     names = map(folders.name_of_run, folders.saved_runs(runs_folder(arguments, task_name or "")))
-    return chosen_checkpoint(arguments, task_name, None, arguments.run_name if arguments.run_name in names else None)
+    path = chosen_checkpoint(arguments, task_name, None, arguments.run_name if arguments.run_name in names else None)
+    if arguments.checkpoint is arguments.load_run is arguments.run_name is None:
+        run = folders.run_folder_of(path)
+        if (newest := max(other for other in run.parent.iterdir() if other.is_dir())) != run:
+            print(f"Taking the run that saved last. The one that started last is {newest}.")
+    return path
 
 
 def chosen_checkpoint(

@@ -1,0 +1,1 @@
+"""vecrl as a library: `train` and `Run`. The command line is a shell over this package."""

@@ -1,0 +1,77 @@
+"""A saved run under its `play` settings, with any overrides."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from vecrl.api.hosting import Hardware, Say, say_nothing
+from vecrl.api.overrides import with_robot_file
+from vecrl.compute.pool import usable_cores
+from vecrl.config.layers import for_evaluation, with_overrides
+from vecrl.config.settings import Settings
+from vecrl.env.loader import build
+from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError, quiet, suggest
+from vecrl.runs.loader import SavedRun, remembering_in
+from vecrl.support.extras import import_extra
+
+ENGINES = ("vecrl", "mujoco")
+EXPORT_ENVS = 32
+
+
+@dataclass(frozen=True)
+class Player:
+    saved: SavedRun
+    hardware: Hardware
+    overrides: dict[str, Any] = field(default_factory=dict)  # these win over the `play` section
+    underneath: dict[str, Any] = field(default_factory=dict)  # and that wins over these
+    reads_robot: bool = False  # whether `task.robot` is read from its file even though the checkpoint holds the model
+    say: Say = say_nothing
+
+    def settings(self) -> Settings:
+        lower, upper = (with_robot_file(each, self.saved.task_class) for each in (self.underneath, self.overrides))
+        return for_evaluation(with_overrides(self.saved.settings(), lower), upper)
+
+    def changed(self, overrides: Mapping[str, Any]) -> "Player":
+        return replace(self, overrides=self.overrides | dict(overrides))
+
+    def make_task(self, settings: Settings | None = None) -> VecTask:
+        settings, assets = settings or self.settings(), None if self.reads_robot else self.saved.header.assets
+        task = build(self.saved.task_class, settings, self.hardware.sim_device, self.hardware.num_threads, assets)
+        pinned = [f"task.{name}" for name in settings.play.task]
+        self.saved.restore_curriculum(task, [*self.underneath, *self.overrides, *pinned])
+        return task
+
+    def export(self, folder: Path) -> tuple[dict[str, Any], float]:
+        """Returns the manifest, and the runner's largest error."""
+        exporting, settings = deploy_module("export", "--export"), self.settings()
+        exporting.check_destination(folder)
+        clean = {name: replace(term, noise=0.0) for name, term in settings.observations.items()}
+        nominal = with_overrides(replace(settings, observations=clean, randomize={}), {"env.num_envs": EXPORT_ENVS})
+        with quiet():
+            task = self.make_task(nominal)
+        return exporting.export(task, self.saved.policy(task), folder)
+
+    def controller(self, task: VecTask, engine: str) -> Callable[[torch.Tensor], torch.Tensor]:
+        """For a task from `make_task`. With MuJoCo, that takes over the task's physics."""
+        if engine not in ENGINES:
+            raise VecrlError(f"engine cannot be {engine!r}. {suggest(engine, ENGINES)}")
+        if engine == "vecrl":
+            return remembering_in(task, self.saved.policy(task), self.hardware.rl_device)
+        module = deploy_module("mujoco_engine", "--engine mujoco")
+        with tempfile.TemporaryDirectory() as folder:
+            manifest, _ = self.export(Path(folder))
+            mujoco = module.MujocoEngine(task, Path(folder), self.hardware.num_threads or usable_cores())
+        for part in manifest["user_defined"]:
+            self.say(f"The task computes {part} from MuJoCo's state, since the runner cannot.")
+        return mujoco.act
+
+
+def deploy_module(module: str, flag: str) -> Any:
+    packages = "onnx onnxruntime" + ' "mujoco>=4.2"' * (module != "export")
+    import_extra("vecrl.deploy.export", flag, packages)
+    return import_extra(f"vecrl.deploy.{module}", flag, packages)

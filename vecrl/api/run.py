@@ -1,0 +1,97 @@
+"""`vecrl.Run`."""
+
+import functools
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from vecrl.api.hosting import Device, Wishes, hosted
+from vecrl.api.overrides import joined
+from vecrl.api.player import Player
+from vecrl.env.loader import Task, class_of
+from vecrl.env.task import VecTask
+from vecrl.errors import quiet
+from vecrl.evaluation.episodes import evaluate
+from vecrl.learn.policy import Policy
+from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
+from vecrl.runs.folders import find_checkpoint, run_folder_of
+from vecrl.runs.loader import SavedRun
+from vecrl.runs.logs import as_json, read_log
+from vecrl.support import checks
+
+
+class Run:
+    """A saved run: a checkpoint, or the latest below a folder. `task` names your own task again, by file or class."""
+
+    def __init__(self, path: str | os.PathLike[str] | Checkpoint, task: Task | None = None) -> None:
+        if not isinstance(path, Checkpoint):
+            path = read_checkpoint(find_checkpoint(checks.path("Run: path", path)).absolute())
+        self._stored, self._named = path, None if task is None else class_of(task)
+        self.checkpoint: Path = path.path
+        self.path: Path = run_folder_of(path.path)  # the run's folder
+        self.iteration: int = path.header.iteration
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.checkpoint)!r})"
+
+    @functools.cached_property
+    def _saved(self) -> SavedRun:
+        """Not at once, since reading a run's history takes no task."""
+        return SavedRun(self._stored, self._named)
+
+    @property
+    def task_class(self) -> type[VecTask]:
+        return self._saved.task_class
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """The lines of metrics.jsonl. A mean of no samples is None."""
+        return read_log(self.path)
+
+    def evaluate(
+        self,
+        num_envs: int | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        engine: str = "vecrl",
+        device: Device = None,
+        *,
+        seed: int | None = None,
+        num_threads: int | None = None,
+    ) -> dict[str, Any]:
+        """Runs one episode in each environment, and returns what `play.py --json` prints."""
+        with hosted(Wishes(device, None, num_threads)) as hardware:
+            player = Player(self._saved, hardware, _for_play(overrides, num_envs, seed))
+            task = player.make_task()
+            return as_json(evaluate(task, player.controller(task, engine)))
+
+    def export(self, folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Writes policy.onnx, its manifest and a runner, as `play.py --export` does. Returns the manifest."""
+        with hosted(Wishes()) as hardware:
+            return Player(self._saved, hardware, _for_play(overrides)).export(checks.path("export: folder", folder))[0]
+
+    def make_task(
+        self,
+        num_envs: int | None = None,
+        device: Device = None,
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        seed: int | None = None,
+        num_threads: int | None = None,
+    ) -> VecTask:
+        """The run's task, under its `play` settings."""
+        with hosted(Wishes(device, None, num_threads)) as hardware:
+            return Player(self._saved, hardware, _for_play(overrides, num_envs, seed)).make_task()
+
+    def policy(self, device: Device = None) -> Policy:
+        """A new module at each call. By default it is on the device that `make_task` would choose."""
+        # The task is built to check that it still fits, and in case it has a network of its own.
+        with hosted(Wishes("cpu" if str(device) == "cpu" else None, device)) as hardware, quiet():
+            task = Player(self._saved, hardware, {"play.num_envs": 1}).make_task()
+            return self._saved.policy(task).to(hardware.rl_device)
+
+
+def _for_play(
+    overrides: Mapping[str, Any] | None, num_envs: int | None = None, seed: int | None = None
+) -> dict[str, Any]:
+    return joined(overrides, {"num_envs": ("play.num_envs", num_envs), "seed": ("play.seed", seed)})

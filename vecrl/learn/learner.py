@@ -1,0 +1,64 @@
+"""What the training loop knows of a learning algorithm."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import torch
+
+from vecrl.config.settings import TrainSettings
+from vecrl.learn.policy import Policy
+from vecrl.learn.rollout import Env, Observations
+
+Tensors = dict[str, torch.Tensor]
+
+
+class Phase(NamedTuple):
+    """What it takes to replay `collect` or `update` as a CUDA graph."""
+
+    generator: torch.Generator  # of all its random numbers
+    outputs: Sequence[torch.Tensor]  # by which a replay is judged
+
+
+class Learner(Protocol):
+    """`collect` and `update` must never wait for a GPU, and must keep all their state in place."""
+
+    collecting: Phase
+    updating: Phase
+    has_own_actor: bool  # from the task's `create_learner_network`
+
+    def begin(self, iteration: int) -> None:
+        """Seeds the generators."""
+
+    def collect(self, env: Env) -> None:
+        """Takes `train.rollout_steps` steps."""
+
+    def update(self) -> Tensors:
+        """Returns numbers for the log."""
+
+    def reclaim_parameters(self) -> None:
+        """Runs before each phase, outside any graph, since a task's hook may have moved its own module's parameters."""
+
+    def observe(self, observations: Observations, restarted: torch.Tensor | None = None) -> None:
+        """The environments were changed between iterations. Those of the mask have begun a new episode."""
+
+    def state_dict(self) -> Tensors:
+        """Live views of all that was learned."""
+
+    def episode_state(self) -> Tensors:
+        """Live views of what belongs to the episodes under way, with the environment first."""
+
+    def bulk(self) -> Tensors:
+        """Live views of what is too large for every checkpoint, such as a replay buffer. A run keeps the latest."""
+
+    def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None: ...
+
+    def adapt_to_settings(self, before: TrainSettings, new_learning_rate: bool) -> None:
+        """After loading a state that was learned under other settings."""
+
+    def policy(self, clip_actions: float | None) -> Policy:
+        """A copy of what it has learned so far."""
+
+
+def section(state: Mapping[str, torch.Tensor], prefix: str) -> Tensors:
+    """The tensors named `prefix/...`, without the prefix."""
+    return {name[len(prefix) + 1 :]: tensor for name, tensor in state.items() if name.startswith(f"{prefix}/")}
