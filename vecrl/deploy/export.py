@@ -44,7 +44,7 @@ def export(task: VecTask, networks: ActorCritic, folder: Path) -> tuple[dict[str
     with tempfile.TemporaryDirectory() as name:
         draft = Path(name)
         (draft / "policy.onnx").write_bytes(to_onnx(networks, task.settings.env.clip_actions))
-        (draft / "manifest.json").write_text(_as_json(manifest), encoding="utf-8")
+        (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
         np.savez_compressed(draft / "reference.npz", **_reference(played, manifest))
         shutil.copyfile(runner.__file__, draft / "runner.py")
         try:
@@ -87,16 +87,3 @@ def _reference(run: Recording, manifest: dict[str, Any]) -> dict[str, Any]:
     own = [term["name"] for term in manifest["observations"] if term["source"] == "user_defined"]
     arrays |= {f"terms/{name}": run.terms[name] for name in own}
     return {name: value[:, :REFERENCE_ENVS] for name, value in arrays.items()}
-
-
-def _as_json(manifest: dict[str, Any]) -> str:
-    """With a line for each entry of a section."""
-
-    def section(value: Any) -> str:
-        if isinstance(value, dict):
-            return "{\n" + ",\n".join(f"    {json.dumps(k)}: {json.dumps(v)}" for k, v in value.items()) + "\n  }"
-        if isinstance(value, list) and value:
-            return "[\n" + ",\n".join(f"    {json.dumps(item)}" for item in value) + "\n  ]"
-        return json.dumps(value)
-
-    return "{\n" + ",\n".join(f'  "{key}": {section(value)}' for key, value in manifest.items()) + "\n}\n"

@@ -60,7 +60,7 @@ def describe(task: VecTask, played: Recording, shaken: Recording, memory_size: i
     }
     joints = {"names": robot.dof_names, "default_pose": _listed(default_pose)}
     return {
-        "format_version": FORMAT_VERSION if memory_size else 1,  # which earlier runners read too
+        "format_version": FORMAT_VERSION,
         "vecrl_version": vecrl.__version__,
         "task": type(task).__name__,
         "robot": {"name": robot._asset.name, "root": robot.body_names[0]},
