@@ -119,7 +119,7 @@ A, B = link("a", inertial()), link("b", inertial())
         ([link("a", inertial(), collision('<box size="1 1"/>'))], "3 finite numbers"),
         ([link("a", inertial(), collision('<sphere radius="0"/>'))], "above zero"),
         ([link("a", inertial(), collision("<cone/>"))], "not a shape"),
-        (['<link name="a">'], "line 3.*mismatched tag"),
+        (['<link name="a">'], "line 3.*tag mismatch: link line 2"),
     ],
 )
 def test_a_wrong_file_is_refused_with_its_place(tmp_path, elements, message):
@@ -130,7 +130,11 @@ def test_a_wrong_file_is_refused_with_its_place(tmp_path, elements, message):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"", "no element"),
+        (b"", "is empty"),
+        (b'\n<?xml version="1.0"?>\n<robot><link name="a"/>', "line 3: Premature end"),
+        ('<robot>\n<link name="é"/></robot>'.encode("latin-1"), "line 2.*UTF-8"),
+        (b'<?xml version="1.0" encoding="utf-16"?><robot/>', "declare no other encoding"),
+        (b'<robot xmlns:xacro="http://ros.org/wiki/xacro"><xacro:leg/></robot>', "unexpanded xacro"),
         (b"<sdf/>", "<robot>"),
         (b"\xff\x00\x80", "UTF-8"),
         (b'<!DOCTYPE robot [<!ENTITY a "b">]><robot/>', "entity"),
@@ -151,6 +155,20 @@ def test_a_misspelt_file_suggests_its_neighbour():
 def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
     (tmp_path / "robot é.urdf").write_text("\n" + QUADRUPED.read_text(), encoding=encoding, newline="\r\n")
     assert vecrl.load_asset(tmp_path / "robot é.urdf") == vecrl.load_asset(QUADRUPED)
+
+
+@pytest.mark.parametrize("blank", ["", "\r\n\r\n"])
+@pytest.mark.parametrize(("encoding", "name"), [("ISO-8859-1", "é"), ("Shift_JIS", "脚"), ("UTF-16", "é")])
+def test_a_declared_encoding_is_read(tmp_path, blank, encoding, name):
+    text = f'{blank}<?xml version="1.0" encoding="{encoding}"?><robot>{link(name, inertial())}</robot>'
+    (tmp_path / "bot.urdf").write_bytes(text.encode(encoding))
+    assert vecrl.load_asset(tmp_path / "bot.urdf").links[0].name == name
+
+
+def test_namespaces_change_nothing_whether_declared_or_not(tmp_path):
+    text = QUADRUPED.read_text().replace("<robot ", '<robot xmlns="http://www.ros.org" ')
+    (tmp_path / "bot.urdf").write_text(text.replace("</robot>", "<gazebo><sensor:camera/></gazebo></robot>"))
+    assert vecrl.load_asset(tmp_path / "bot.urdf") == vecrl.load_asset(QUADRUPED)
 
 
 @pytest.mark.parametrize(("name", "mass"), [("go2", 15.019), ("a1", 12.454), ("anymal_c", 52.135)])

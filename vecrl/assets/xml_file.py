@@ -1,18 +1,24 @@
 """XML elements that know their file and line, so that every complaint can name them."""
 
+import contextlib
 import itertools
 import math
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from xml.parsers import expat
+from typing import Any
+
+from lxml import etree
 
 from vecrl.errors import VecrlError
-from vecrl.support.files import MEBIBYTE, read_text
+from vecrl.support.files import MEBIBYTE, read_bytes
 
 MAX_BYTES = 16 * MEBIBYTE
 MAX_DEPTH = 100
 MAX_NUMBER = 1e9
 MAX_ELEMENTS = 200_000
+# Editors leave blank lines between a byte-order mark and the declaration, which XML forbids. The zeros are UTF-16's.
+_LATE_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0|)(\s[\s\0]*+)(<\0?\?[^>]*>\0?)")
 
 
 @dataclass(eq=False)
@@ -73,37 +79,30 @@ class Element:
 
 def read_xml(path: Path) -> Element:
     """Returns the root element. Entities and unexpanded xacro are refused."""
-    text = read_text(path, MAX_BYTES, encoding_hint=r"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
-    content = text.lstrip()  # XML allows nothing before its declaration, but editors leave blank lines there
-    skipped_lines = text[: len(text) - len(content)].count("\n")
-    parser = expat.ParserCreate()
-    document = Element("", {}, str(path))
-    open_elements, count = [document], itertools.count(1)
+    # Without recovery, it would refuse the undeclared prefixes of Gazebo's tags.
+    parser = etree.XMLParser(recover=True, resolve_entities=False, no_network=True)
+    root, count = None, itertools.count(1)
+    with contextlib.suppress(etree.XMLSyntaxError):  # it is in the parser's log too
+        root = etree.fromstring(_LATE_DECLARATION.sub(rb"\1\3\2", read_bytes(path, MAX_BYTES)), parser)
 
-    def here() -> str:
-        return f"{path}, line {parser.CurrentLineNumber + skipped_lines}"
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        element = Element(tag, attributes, here())
-        if len(open_elements) > MAX_DEPTH or next(count) > MAX_ELEMENTS:
+    def build(node: Any, depth: int = 0, owner: str = "") -> Element:
+        tag = (f"{node.prefix}:" if node.prefix else "") + node.tag.rpartition("}")[2]
+        owner = f", {tag} '{node.get('name')}'" if depth == 1 and "name" in node.attrib else owner
+        element = Element(tag, dict(node.attrib), f"{path}, line {node.sourceline}{owner}")
+        if depth >= MAX_DEPTH or next(count) > MAX_ELEMENTS:
             limits = f"the limits are {MAX_DEPTH} levels of nesting and {MAX_ELEMENTS:,} elements"
             raise element.error(f"{limits}, far above any robot's. Check that this is the right file.")
-        owner = open_elements[2] if len(open_elements) > 2 else element
-        if len(open_elements) > 1 and "name" in owner.attributes:
-            element.where += f", {owner.tag} '{owner.attributes['name']}'"
-        if tag.startswith("xacro:") or any("${" in value for value in attributes.values()):
+        if tag.startswith("xacro:") or any("${" in value for value in node.values()):
             raise element.error(f"this is unexpanded xacro. Expand it first: xacro {path.name} > robot.urdf")
-        open_elements[-1].children.append(element)
-        open_elements.append(element)
+        element.children = [build(child, depth + 1, owner) for child in node.iterchildren(etree.Element)]
+        return element
 
-    def refuse_entity(name: str, *_: object) -> None:
-        raise VecrlError(f"{here()}: the XML entity '{name}' is not read. Write its value in its place.")
-
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: open_elements.pop()
-    parser.EntityDeclHandler = refuse_entity
-    try:
-        parser.Parse(content, True)
-    except expat.ExpatError as error:
-        raise VecrlError(f"{here()}: {expat.ErrorString(error.code)}. Mend the XML there.") from None
-    return document.children[0]
+    if root is not None:
+        if (doctype := root.getroottree().docinfo.internalDTD) and (entities := doctype.entities()):
+            raise VecrlError(f"{path}: the XML entity '{entities[0].name}' is not read. Write its value in its place.")
+        robot = build(root)
+    for fault in parser.error_log.filter_from_fatals():
+        unreadable = root is None or "ENCODING" in fault.type_name
+        remedy = "Save it as XML in UTF-8, and declare no other encoding." if unreadable else "Mend the XML there."
+        raise VecrlError(f"{path}, line {fault.line}: {fault.message.strip()}. {remedy}")
+    return robot

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from vecrl.errors import VecrlError
-from vecrl.support.files import MEBIBYTE, read_text
+from vecrl.support.files import MEBIBYTE, read_bytes
 
 MAX_BYTES = MEBIBYTE
 MAX_DEPTH = 50
@@ -34,7 +34,7 @@ def located(value: object, message: str) -> VecrlError:
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    content = _parse(read_text(path, MAX_BYTES), str(path), numbered=True)
+    content = _parse(read_bytes(path, MAX_BYTES), str(path))
     if not isinstance(content, dict | None):
         raise VecrlError(f"{path} must be a mapping of sections, such as 'env: {{num_envs: 512}}'.")
     return content or {}
@@ -52,7 +52,7 @@ def parse_overrides(assignments: Sequence[str]) -> dict[str, Any]:
         if key in overrides:
             raise VecrlError(f"{key} is given twice. Keep one of them.")
         structured = value[0] in "[{'\"" or value in ("null", "~")
-        overrides[key] = _parse(value, assignment, numbered=False) if structured else Text(value)
+        overrides[key] = _parse(value, assignment) if structured else Text(value)
     return overrides
 
 
@@ -83,11 +83,12 @@ def _written_like(original: object, content: str) -> Text:
     return text
 
 
-def _parse(text: str, source: str, numbered: bool) -> Any:
+def _parse(text: bytes | str, source: str) -> Any:
+    """`text` is the bytes of a file, or the value of an override, which has no lines to name."""
     nodes = 0
 
     def place(mark: Any) -> str:
-        return f"{source}, line {mark.line + 1}" if numbered and mark else source
+        return f"{source}, line {mark.line + 1}" if mark and isinstance(text, bytes) else source
 
     def build(node: yaml.Node, depth: int = 0) -> Any:
         nonlocal nodes
@@ -127,7 +128,10 @@ def _parse(text: str, source: str, numbered: bool) -> Any:
     except yaml.MarkedYAMLError as error:
         remedy = "Use spaces, not tabs." if "\\t" in str(error.problem) else "Mend the YAML there."
         raise VecrlError(f"{place(error.problem_mark)}: {error.problem}. {remedy}") from None
-    except yaml.YAMLError as error:
+    except yaml.reader.ReaderError as error:
+        if isinstance(text, bytes) and error.encoding != "unicode":  # PyYAML's word for a forbidden character
+            line = text.count(b"\n", 0, error.position) + 1
+            raise VecrlError(f"{source}, line {line} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
         raise VecrlError(f"{source} is not YAML text: {str(error).splitlines()[0]}. Save it as UTF-8.") from None
     except RecursionError:
         raise VecrlError(

@@ -15,7 +15,7 @@ from vecrl.errors import VecrlError, abridged
 from vecrl.robots.config import RobotConfig
 from vecrl.runs.folders import ORIGIN_FILE
 from vecrl.runs.logs import LOG_FILE, flattened, read_log
-from vecrl.support.files import read_text
+from vecrl.support.files import read_bytes
 from vecrl.support.rotations import Array
 
 FINAL_SHARE = 0.05  # of a run's iterations, over which its final figures are averaged
@@ -107,9 +107,9 @@ def _read_run(folder: Path) -> Run:
         raise VecrlError(f"{folder} has not finished an iteration. Leave it out.")
     try:
         latest = max(folder.glob("resumed_at_*/config.yaml"), default=folder / "config.yaml")
-        settings = dict(_dotted(plain(Settings()))) | dict(_dotted(yaml.safe_load(read_text(latest, MAX_BYTES))))
+        settings = dict(_dotted(plain(Settings()))) | dict(_dotted(yaml.safe_load(read_bytes(latest, MAX_BYTES))))
         noted = folder / ORIGIN_FILE
-        origin = dict(_dotted(yaml.safe_load(read_text(noted, MAX_BYTES)))) if noted.exists() else {}
+        origin = dict(_dotted(yaml.safe_load(read_bytes(noted, MAX_BYTES)))) if noted.exists() else {}
         columns = {name: np.array([line.get(name) for line in lines], float) for name in lines[0] | lines[-1]}
     except (yaml.YAMLError, ValueError, TypeError, RecursionError):
         raise VecrlError(f"The config.yaml or the {LOG_FILE} of {folder} is damaged. Leave that run out.") from None

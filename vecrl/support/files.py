@@ -1,8 +1,6 @@
-"""Reads the text files that users write, in the encodings that their editors use."""
+"""Reads the files that users name, and says what is wrong with a path. Their parsers decode the bytes."""
 
-import codecs
 import os
-import re
 import stat
 from pathlib import Path
 
@@ -27,23 +25,6 @@ def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
         raise missing_file(path) from None
     except OSError as error:
         raise VecrlError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
-
-
-def read_text(path: Path, most_bytes: int, encoding_hint: str | None = None) -> str:
-    """`encoding_hint` is a regular expression whose first group finds an encoding declared at the file's start."""
-    data = read_bytes(path, most_bytes)
-    encodings = ["utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"]
-    if encoding_hint and (declared := re.match(encoding_hint, data[:200].decode("latin-1"))):
-        encodings.append(declared[1])
-    place = ""
-    for encoding in encodings:
-        try:
-            return data.decode(encoding)
-        except UnicodeDecodeError as error:
-            place = place or ", line {}".format(data.count(b"\n", 0, error.start) + 1)
-        except (UnicodeError, LookupError):
-            continue
-    raise VecrlError(f"{path}{place} is not UTF-8 or UTF-16 text. Save it as UTF-8.")
 
 
 def is_file(path: Path) -> bool:
