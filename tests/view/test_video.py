@@ -1,4 +1,5 @@
 import math
+import os
 import tracemalloc
 from pathlib import Path
 
@@ -52,8 +53,7 @@ def test_an_mp4_has_every_frame_lasts_as_long_as_the_episode_and_moves(cli):
 
 
 def test_a_gif_needs_no_ffmpeg_on_the_path_and_filming_changes_no_result(cli, monkeypatch):
-    monkeypatch.setattr(video.shutil, "which", lambda _: None)
-    monkeypatch.setattr(video, "_find_ffmpeg", video._find_ffmpeg.__wrapped__)
+    monkeypatch.setenv("PATH", "")
     short = (*PLAY, "--json", "play.episode_length=60")
     assert cli(*short, "--video", "clip.GIF", "--video_size", "99x61", "--follow", 1).json() == cli(*short).json()
     from PIL import Image, ImageSequence
@@ -117,6 +117,28 @@ def test_a_failure_leaves_the_earlier_file_whole(tmp_path):
     with pytest.raises(KeyboardInterrupt), video.filming(vecrl.make(Grounded, 1, "cpu"), 0, path, (32, 18)):
         raise KeyboardInterrupt
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it needs a shell's ulimit")
+@pytest.mark.parametrize(("name", "steps"), [("clip.mp4", 2), ("clip.gif", 2), ("clip.mp4", 400)])
+def test_a_full_disk_is_reported_and_leaves_the_earlier_file_whole(tmp_path, monkeypatch, name, steps):
+    import imageio_ffmpeg
+
+    cramped = tmp_path / "ffmpeg"
+    cramped.write_text(f'#!/bin/sh\nulimit -f 1\nexec "{imageio_ffmpeg.get_ffmpeg_exe()}" "$@"\n')
+    cramped.chmod(0o755)
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(cramped))
+    (path := tmp_path / name).write_text("earlier")
+    task = vecrl.make(Grounded, 1, "cpu")
+
+    def film():
+        with video.filming(task, 0, path, (160, 90)):
+            for _ in range(steps):
+                task.step(torch.zeros(1, 3))
+
+    with pytest.raises(vecrl.VecrlError, match="ffmpeg could not write the video"):
+        film()
+    assert path.read_text() == "earlier"
 
 
 @pytest.mark.parametrize(

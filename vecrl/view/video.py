@@ -1,13 +1,10 @@
 """Streams a task's pictures to ffmpeg, which writes an MP4 or a GIF."""
 
 import contextlib
-import functools
 import logging
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +18,8 @@ logger = logging.getLogger(__name__)
 DEFAULT_SIZE = (640, 360)
 FRAME_RATE = 30  # or the nearest that is a whole number of control steps
 SUFFIXES = (".mp4", ".gif")
-H264 = ["-c:v", "libx264", "-preset", "superfast", "-crf", "20", "-pix_fmt", "yuv420p", "-movflags", "+faststart"]
-LOSSLESS = ["-c:v", "libx264rgb", "-preset", "ultrafast", "-qp", "0"]
+H264 = {"codec": "libx264", "pix_fmt_out": "yuv420p", "output_params": ["-preset", "superfast", "-crf", "20"]}
+LOSSLESS = {"codec": "libx264rgb", "pix_fmt_out": "rgb24", "output_params": ["-preset", "ultrafast", "-qp", "0"]}
 GIF_COLOURS = 96
 
 
@@ -31,34 +28,40 @@ def check_destination(path: Path, size: tuple[int, int]) -> None:
         raise VecrlError(f"--video {path} must be a file whose name ends in {' or '.join(SUFFIXES)}.")
     if path.suffix.lower() == ".mp4" and (size[0] % 2 or size[1] % 2):
         raise VecrlError("An MP4 needs an even width and height. Change --video_size.")
-    _find_ffmpeg()
+    _ffmpeg()
 
 
 @contextlib.contextmanager
 def filming(task: VecTask, env: int, path: Path, size: tuple[int, int]) -> Iterator[None]:
     """Films that environment while the task steps. The file appears whole or not at all."""
-    ffmpeg, camera = _find_ffmpeg(), Camera(task, size)
+    camera = Camera(task, size)
     interval, steps = max(round(1 / (FRAME_RATE * task.dt)), 1), 0
-    rate = Fraction(1 / (interval * task.dt)).limit_denominator(1000)
     is_gif = path.suffix.lower() == ".gif"
 
     def shoot(_: Any) -> None:
         nonlocal steps
         if steps % interval == 0:
             camera.pose(env)
-            pipe.write(camera.picture(interval * task.dt).data)
+            try:
+                writer.send(camera.picture(interval * task.dt).data)
+            except OSError:
+                raise RunError("ffmpeg could not write the video. Its reason is above.") from None
         steps += 1
 
     with _workplace(path) as folder:
-        film = folder / ("film.mkv" if is_gif else "film.mp4")
-        source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "{}x{}".format(*size), "-r", str(rate), "-i", "-"]
-        with _running(ffmpeg, *source, *(LOSSLESS if is_gif else H264), film) as pipe:
+        film, options = folder / "frames.mp4", {"quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error"}
+        writer = _ffmpeg().write_frames(
+            film, size, fps=1 / (interval * task.dt), **options, **(LOSSLESS if is_gif else H264)
+        )
+        with contextlib.closing(writer):
+            writer.send(None)
             stop = task._listen(shoot)
             try:
                 yield
             finally:
                 stop()
-        finished = _as_gif(ffmpeg, film) if is_gif else film
+        # The writer ignores how ffmpeg ended, but a film that was cut short has no index, and fails this second pass.
+        finished = _as_gif(film) if is_gif else _convert(film, "film.mp4", "-c", "copy", "-movflags", "+faststart")
         try:
             finished.replace(path)
         except PermissionError:  # on Windows, while a player has the earlier film open
@@ -66,13 +69,19 @@ def filming(task: VecTask, env: int, path: Path, size: tuple[int, int]) -> Itera
             logger.warning("%s cannot be replaced, so the video is %s.", path, kept)
 
 
-def _as_gif(ffmpeg: str, film: Path) -> Path:
+def _as_gif(film: Path) -> Path:
     """In two passes over a file, since in one ffmpeg would hold every frame until it had chosen the colours."""
-    palette, gif = film.with_name("palette.png"), film.with_suffix(".gif")
-    with _running(ffmpeg, "-i", film, "-vf", f"palettegen=max_colors={GIF_COLOURS}", palette):
-        pass
-    with _running(ffmpeg, "-i", film, "-i", palette, "-lavfi", "paletteuse=dither=none", gif):
-        return gif
+    palette = _convert(film, "palette.png", "-vf", f"palettegen=max_colors={GIF_COLOURS}")
+    return _convert(film, "film.gif", "-i", palette, "-lavfi", "paletteuse=dither=none")
+
+
+def _convert(film: Path, name: str, *options: str | Path) -> Path:
+    command = [_ffmpeg().get_ffmpeg_exe(), "-loglevel", "error", "-i", film, *options, film.with_name(name)]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    if result.returncode:
+        reason = " ".join(result.stderr.decode(errors="replace").split())[:300]
+        raise RunError(f"ffmpeg could not write the video: {reason or f'status {result.returncode}'}")
+    return film.with_name(name)
 
 
 @contextlib.contextmanager
@@ -86,36 +95,5 @@ def _workplace(path: Path) -> Iterator[Path]:
         yield Path(name).resolve()
 
 
-@contextlib.contextmanager
-def _running(ffmpeg: str, *arguments: str | Path) -> Iterator[Any]:
-    """Yields its standard input, and waits for it to end."""
-    with tempfile.TemporaryFile() as complaints:
-        command = [ffmpeg, "-loglevel", "error", *map(str, arguments)]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=complaints, stderr=complaints)
-        try:
-            yield process.stdin
-        except OSError:
-            if process.poll() is None and not _ends_soon(process):
-                raise  # not a pipe that ffmpeg closed
-        finally:
-            process.communicate()
-        if process.returncode:
-            complaints.seek(0)
-            reason = " ".join(complaints.read().decode(errors="replace").split())[:300]
-            raise RunError(f"ffmpeg could not write the video: {reason or f'status {process.returncode}'}")
-
-
-def _ends_soon(process: "subprocess.Popen[bytes]") -> bool:
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        return process.wait(timeout=2) != 0
-    return False
-
-
-@functools.cache
-def _find_ffmpeg() -> str:
-    """The system's, if it has H.264."""
-    if installed := shutil.which("ffmpeg"):
-        with contextlib.suppress(OSError):
-            if b"libx264rgb" in subprocess.run([installed, "-encoders"], capture_output=True).stdout:
-                return installed
-    return import_extra("imageio_ffmpeg", "--video, with no ffmpeg on the PATH,", "imageio-ffmpeg").get_ffmpeg_exe()
+def _ffmpeg() -> Any:
+    return import_extra("imageio_ffmpeg", "--video", "imageio-ffmpeg")
