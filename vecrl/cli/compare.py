@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
         totals = [[run.columns[f"train/{name}"][-1] for run in members] for name in ("env_steps", "seconds")]
         finals = [[run.final(name) for run in members] for name in names]
         rows.append([label, str(len(members)), *map(_mean_and_deviation, totals + finals)])
-    print(printable("\n".join(aligned(rows))))
+    print(aligned(rows))
     print(
         "Each figure is the mean over a group's runs, +- their standard deviation, at the end of training.", flush=True
     )

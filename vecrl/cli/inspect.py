@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> int:
         if pose and len(robots) != 1:
             raise VecrlError(f"A pose is for a file with one robot, and {path} has {len(robots)}. Leave it out.")
         for asset in assets:
-            _show(_summary(asset), "", *aligned(list(_rows(asset))), *_extras(asset), "")
+            _show(_summary(asset), "", aligned(_rows(asset)), *_extras(asset), "")
         verdicts = [line for asset in robots for line in _verdicts(asset, pose)]
     _show("Repaired, replaced or left out:", *([f"  {note}" for note in dict.fromkeys(notes)] or ["  nothing"]))
     _show("", *verdicts)

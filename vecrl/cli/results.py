@@ -5,7 +5,6 @@ from typing import Any
 
 from vecrl.cli.columns import aligned
 from vecrl.env.statistics import Summary
-from vecrl.errors import printable
 
 
 def as_dict(summary: Summary) -> dict[str, Any]:
@@ -41,4 +40,4 @@ def as_text(result: dict[str, Any]) -> str:
             [name, f"{run['mean_return']:.0f}", *(f"{run['metrics'][m]:.3f}" for m in shown)] for name, run in runs
         ]
         tables.append([["sweep", "mean_return", *shown], *cells])
-    return printable("\n\n".join("\n".join(aligned(table)) for table in tables))
+    return "\n\n".join(map(aligned, tables))
