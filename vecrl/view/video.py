@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_SIZE = (640, 360)
 FRAME_RATE = 30  # or the nearest that is a whole number of control steps
 SUFFIXES = (".mp4", ".gif")
+WRITER = {"quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error"}  # or it rescales and sets a quality
 H264 = {"codec": "libx264", "pix_fmt_out": "yuv420p", "output_params": ["-preset", "superfast", "-crf", "20"]}
 LOSSLESS = {"codec": "libx264rgb", "pix_fmt_out": "rgb24", "output_params": ["-preset", "ultrafast", "-qp", "0"]}
 GIF_COLOURS = 96
@@ -49,10 +50,8 @@ def filming(task: VecTask, env: int, path: Path, size: tuple[int, int]) -> Itera
         steps += 1
 
     with _workplace(path) as folder:
-        film, options = folder / "frames.mp4", {"quality": None, "macro_block_size": 1, "ffmpeg_log_level": "error"}
-        writer = _ffmpeg().write_frames(
-            film, size, fps=1 / (interval * task.dt), **options, **(LOSSLESS if is_gif else H264)
-        )
+        film, options = folder / "frames.mp4", WRITER | (LOSSLESS if is_gif else H264)
+        writer = _ffmpeg().write_frames(film, size, fps=1 / (interval * task.dt), **options)
         with contextlib.closing(writer):
             writer.send(None)
             stop = task._listen(shoot)
@@ -60,7 +59,7 @@ def filming(task: VecTask, env: int, path: Path, size: tuple[int, int]) -> Itera
                 yield
             finally:
                 stop()
-        # The writer ignores how ffmpeg ended, but a film that was cut short has no index, and fails this second pass.
+        # The writer ignores how ffmpeg ended, but a film that was cut short has a broken index, and fails this pass.
         finished = _as_gif(film) if is_gif else _convert(film, "film.mp4", "-c", "copy", "-movflags", "+faststart")
         try:
             finished.replace(path)
@@ -76,8 +75,8 @@ def _as_gif(film: Path) -> Path:
 
 
 def _convert(film: Path, name: str, *options: str | Path) -> Path:
-    command = [_ffmpeg().get_ffmpeg_exe(), "-loglevel", "error", "-i", film, *options, film.with_name(name)]
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    command = [_ffmpeg().get_ffmpeg_exe(), "-loglevel", "error", "-abort_on", "empty_output", "-i", film]
+    result = subprocess.run([*command, *options, film.with_name(name)], stdin=subprocess.DEVNULL, capture_output=True)
     if result.returncode:
         reason = " ".join(result.stderr.decode(errors="replace").split())[:300]
         raise RunError(f"ffmpeg could not write the video: {reason or f'status {result.returncode}'}")
