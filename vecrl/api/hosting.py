@@ -1,6 +1,7 @@
 """Chooses devices and threads for a piece of work, and leaves the caller's process as it was."""
 
 import contextlib
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ def hosted(wishes: Wishes, say: Say = say_nothing, place: Place = Place()) -> It
     hardware, usual_threads = _choose(wishes, say, place), torch.get_num_threads()
     torch.set_num_threads(hardware.num_threads or min(usual_threads, usable_cores()))
     try:
-        with warnings.catch_warnings(), torch.inference_mode(False):
+        with warnings.catch_warnings(), torch.inference_mode(False), keeping_import_path():
             yield hardware
     except (MemoryError, RuntimeError, OSError) as error:
         if explained := failure_of_the_machine(error):
@@ -50,6 +51,16 @@ def hosted(wishes: Wishes, say: Say = say_nothing, place: Place = Place()) -> It
         raise
     finally:
         torch.set_num_threads(usual_threads)
+
+
+@contextlib.contextmanager
+def keeping_import_path() -> Iterator[None]:
+    """Loading a user's task adds its folder."""
+    usual = sys.path[:]
+    try:
+        yield
+    finally:
+        sys.path[:] = usual
 
 
 def _choose(wishes: Wishes, say: Say, place: Place) -> Hardware:

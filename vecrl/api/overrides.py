@@ -12,10 +12,10 @@ from vecrl.robots.config import RobotConfig, yaml_overrides
 
 
 def joined(overrides: Mapping[str, Any] | None, arguments: Mapping[str, tuple[str, Any]]) -> dict[str, Any]:
-    """`arguments` has a key and a value under each argument's name. None and False are not given."""
+    """`arguments` has a key and a value under each argument's name. None is not given."""
     result = dotted(overrides)
     for name, (key, value) in arguments.items():
-        if value is not None and value is not False:
+        if value is not None:
             if key in result:
                 raise VecrlError(f"{name} and {key}= set the same thing. Keep one of them.")
             result |= dotted({key: value})

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vecrl.api.hosting import Device, Wishes, hosted
+from vecrl.api.hosting import Device, Wishes, hosted, keeping_import_path
 from vecrl.api.overrides import joined
 from vecrl.api.player import Player
-from vecrl.env.loader import Task, class_of
+from vecrl.env.loader import Task, class_of, let_import_neighbours
 from vecrl.env.task import VecTask
 from vecrl.errors import quiet
 from vecrl.evaluation.episodes import evaluate
@@ -27,7 +27,8 @@ class Run:
     def __init__(self, path: str | os.PathLike[str] | Checkpoint, task: Task | None = None) -> None:
         if not isinstance(path, Checkpoint):
             path = read_checkpoint(find_checkpoint(checks.path("Run: path", path)).absolute())
-        self._stored, self._named = path, None if task is None else class_of(task)
+        with keeping_import_path():
+            self._stored, self._named = path, None if task is None else class_of(task)
         self.checkpoint: Path = path.path
         self.path: Path = run_folder_of(path.path)  # the run's folder
         self.iteration: int = path.header.iteration
@@ -81,7 +82,9 @@ class Run:
     ) -> VecTask:
         """The run's task, under its `play` settings."""
         with hosted(Wishes(device, None, num_threads)) as hardware:
-            return Player(self._saved, hardware, _for_play(overrides, num_envs, seed)).make_task()
+            task = Player(self._saved, hardware, _for_play(overrides, num_envs, seed)).make_task()
+        let_import_neighbours(type(task))  # its hooks run after this call
+        return task
 
     def policy(self, device: Device = None) -> Policy:
         """A new module at each call. By default it is on the device that `make_task` would choose."""

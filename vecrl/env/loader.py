@@ -30,6 +30,8 @@ from vecrl.errors import VecrlError, suggest
 from vecrl.sim.sim import Sim
 from vecrl.support.files import is_file, missing_file
 
+MODULE_PREFIX = "vecrl_task_"
+
 Task = str | os.PathLike[str] | type[VecTask]
 
 
@@ -77,6 +79,7 @@ def build(
 ) -> VecTask:
     """`saved_assets` stand in for the files that they were read from."""
     check_hooks(task_class, VecTask)
+    let_import_neighbours(task_class)
     folders = [path.parent for path in reversed(source_files(task_class))]
     make_sim = functools.partial(
         Sim, num_envs=settings.env.num_envs, device=device, num_threads=num_threads, debug=debug
@@ -134,6 +137,18 @@ def is_built_in(task_class: type[VecTask]) -> bool:
     return file is not None and file == _built_in_file(task_class.__name__)
 
 
+def let_import_neighbours(task_class: type[VecTask]) -> None:
+    """A file that was loaded by its path can import the modules beside it, as a script can."""
+    for base in task_class.__mro__:
+        if base.__module__.startswith(MODULE_PREFIX) and (file := file_of_class(base)):
+            _add_to_import_path(file.parent)
+
+
+def _add_to_import_path(folder: Path) -> None:
+    if folder != BUILT_IN_FOLDER and str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
 def _built_in_file(name: str) -> Path | None:
     return {known.lower(): path for known, path in built_in_tasks().items()}.get(name.lower())
 
@@ -168,13 +183,12 @@ def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise missing_file(path)
     path, source = path.resolve(), path.read_bytes()
-    name = f"vecrl_task_{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    name = f"{MODULE_PREFIX}{hashlib.sha256(bytes(path) + source).hexdigest()[:16]}"
+    _add_to_import_path(path.parent)
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        if path.parent != BUILT_IN_FOLDER and str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))  # so that it can import its neighbours, as a script can
         try:
             exec(compile(source, path, "exec"), vars(module))
         except BaseException:

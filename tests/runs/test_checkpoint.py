@@ -1,0 +1,73 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors
+import torch
+
+import vecrl
+from tests.helpers import DRIFTER, QUADRUPED, write_task
+from vecrl.learn.ppo import PPO
+
+pytestmark = pytest.mark.usefixtures("cli")  # for its empty folder
+SMALL = {"num_envs": 4, "device": "cpu"}
+BRIEF = {"play.episode_length": 5}
+
+
+def metadata_of(run):
+    with safetensors.safe_open(run.checkpoint, "pt") as file:
+        return file.metadata()
+
+
+@pytest.mark.parametrize("given", ["as a setting", "in the code"])
+def test_it_holds_no_absolute_path_and_each_model_once_and_plays_alone_without_the_file(tmp_path, given):
+    robot = Path(shutil.copy(QUADRUPED, tmp_path / "secret.urdf"))
+    body = f"def load_robot_asset(self): return vecrl.locomotion.load_robot(self, {str(robot)!r})"
+    task = Path(write_task(body, "Quadruped")).resolve()
+    run = vecrl.train(task, robot=robot if given == "as a setting" else None, max_iterations=1, **SMALL)
+    metadata = metadata_of(run)
+    assert metadata["format_version"] == "2"
+    assert '"/' not in metadata["vecrl"]
+    assert tmp_path.name not in metadata["vecrl"]
+    assert len(json.loads(metadata["vecrl"])["models"]) == 1
+
+    before = run.evaluate(2, BRIEF)
+    robot.unlink()
+    assert vecrl.Run(shutil.copy(run.checkpoint, "alone.safetensors"), task).evaluate(2, BRIEF) == before
+
+
+def test_the_runs_folder_says_where_the_files_were_and_a_damaged_list_costs_nothing_else():
+    run = vecrl.train("Quadruped", robot=QUADRUPED, max_iterations=1, **SMALL)
+    moved = shutil.move(run.path, "moved")
+    assert vecrl.Run(moved).make_task(1, "cpu").cfg.robot == str(QUADRUPED)
+    Path(moved, "locations.json").write_text("[")
+    assert vecrl.Run(moved).evaluate(2, BRIEF)["episodes"] == 2
+
+
+def test_saved_state_is_not_put_into_a_changed_terrain(caplog):
+    def on_ground(height):
+        scene = f"super().create_scene(scene); scene.add_height_field([[0, 0], [0, {height}]], 1.0, (0, 0, -5))"
+        return write_task(f"def create_scene(self, scene): {scene}")
+
+    vecrl.train(on_ground(0.1), max_iterations=1, **SMALL)
+    vecrl.train(on_ground(0.1), max_iterations=2, resume=True)
+    assert "afresh" not in caplog.text
+    vecrl.train(on_ground(0.2), max_iterations=3, resume=True)
+    assert "the terrain changed, so they start afresh" in caplog.text
+
+
+def test_a_learners_bulk_is_stored_once_and_comes_back_with_the_latest_checkpoint_alone(monkeypatch):
+    bulk = torch.zeros(100_000)
+    monkeypatch.setattr(PPO, "bulk", lambda _: {"replay": bulk})
+
+    def fill(record):
+        bulk.fill_(record["iteration"])
+
+    run = vecrl.train(DRIFTER, max_iterations=3, overrides={"train.save_interval": 1}, callback=fill, **SMALL)
+    files = sorted((run.path / "checkpoints").iterdir())
+    assert [path.stat().st_size > bulk.nbytes for path in files] == [True, False, False, False]
+    for checkpoint, expected in ((files[1], 0), (files[3], 3)):
+        bulk.zero_()
+        vecrl.train(DRIFTER, resume=checkpoint, max_iterations=4)
+        assert bulk.unique().tolist() == [expected]
