@@ -2,13 +2,16 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors
 import torch
 
 import vecrl
-from tests.helpers import DRIFTER, QUADRUPED, write_task
+from tests.helpers import DRIFTER, QUADRUPED, write_mjcf, write_task
+from vecrl.assets.loading import load_world
 from vecrl.learn.ppo import PPO
+from vecrl.runs.checkpoint import read_checkpoint
 
 pytestmark = pytest.mark.usefixtures("cli")  # for its empty folder
 SMALL = {"num_envs": 4, "device": "cpu"}
@@ -71,3 +74,21 @@ def test_a_learners_bulk_is_stored_once_and_comes_back_with_the_latest_checkpoin
         bulk.zero_()
         vecrl.train(DRIFTER, resume=checkpoint, max_iterations=4)
         assert bulk.unique().tolist() == [expected]
+
+
+def test_a_height_field_is_stored_as_a_tensor_and_comes_back_the_same():
+    heights = " ".join(map(str, np.random.default_rng(0).random(60 * 50)))
+    field = f'<asset><hfield name="h" nrow="60" ncol="50" size="3 3 .1 .1" elevation="{heights}"/></asset>'
+    ball = '<body name="ball" pos="0 0 1"><freejoint/><geom size=".1"/></body>'
+    write_mjcf(Path(), f'<geom type="hfield" hfield="h"/>{ball}', field)
+    task = write_task("def create_scene(self, scene): return vecrl.Scene.from_mjcf('scene.xml', dt=scene.dt)")
+    run = vecrl.train(task, max_iterations=1, **SMALL)
+    assert len(metadata_of(run)["vecrl"]) < 10_000
+    assert list(read_checkpoint(run.checkpoint).header.models.values()) == [load_world("scene.xml")]
+
+
+def test_what_was_read_outlives_its_file():
+    run = vecrl.train(DRIFTER, max_iterations=1, **SMALL)
+    before = run.evaluate()
+    run.checkpoint.write_bytes(b"")
+    assert run.evaluate() == before

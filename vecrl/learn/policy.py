@@ -21,7 +21,6 @@ class Policy(nn.Module):
         self.normalizer, self.gru, self.actor = networks.actor_normalizer, networks.gru, networks.actor
         self.num_observations, self.num_actions = len(self.normalizer.mean), len(networks.log_std)
         self.memory_size, self.clip_actions = networks.memory_size, clip_actions
-        self.has_own_actor = "actor" in networks.own_roles
         self.memory: torch.Tensor | None = None  # (envs, memory_size), from the first call on
         self.requires_grad_(False).eval()
 
@@ -34,14 +33,20 @@ class Policy(nn.Module):
                 f"The policy takes a tensor of shape (envs, {self.num_observations}), or a dict with one under "
                 f"'actor'. It was given {given}."
             )
-        inputs = self.normalizer(seen.to(self.normalizer.mean))
-        if self.gru:
-            memory = self._memory_for(inputs)
-            state = self.gru(inputs, memory.to(inputs.device, copy=inputs.requires_grad))
-            memory.copy_(state.detach())
-            inputs = torch.cat([inputs, state], dim=1)
-        actions, bound = self.actor(inputs).to(seen.device), self.clip_actions
-        return actions if bound is None else actions.clamp(-bound, bound)
+        inputs = seen.to(self.normalizer.mean)
+        if not self.gru:
+            return self.act(inputs)[0].to(seen.device)
+        memory = self._memory_for(inputs)
+        actions, state = self.act(inputs, memory.to(inputs.device, copy=inputs.requires_grad))
+        memory.copy_(state.detach())
+        return actions.to(seen.device)
+
+    def act(self, observations: torch.Tensor, memory: torch.Tensor | None = None) -> tuple[torch.Tensor, ...]:
+        """The pure function, which is what an export holds. Returns the actions, and then a GRU's next state."""
+        inputs, bound = self.normalizer(observations), self.clip_actions
+        state = [self.gru(inputs, memory)] if self.gru else []
+        actions = self.actor(torch.cat([inputs, *state], dim=1) if state else inputs)
+        return actions if bound is None else actions.clamp(-bound, bound), *state
 
     def reset(self, mask: torch.Tensor | None = None) -> None:
         """Clears a GRU's state: in the environments of a bool mask, or else in all."""

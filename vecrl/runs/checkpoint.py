@@ -1,6 +1,7 @@
 """The checkpoint file: safetensors, with one JSON document in its metadata. Opening one runs no code."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from vecrl.runs.locations import with_paths, without_paths
 from vecrl.runs.migration import from_format_1
 
 FORMAT_VERSION = 2
+TENSOR = "$tensor"
 BULK_FILE = "bulk.tensors"  # beside the checkpoints
 
 Tally = Annotated[int, Range(at_least=0, at_most=2**53)]
@@ -98,8 +100,9 @@ def write_checkpoint(checkpoint: Checkpoint, bulk: dict[str, torch.Tensor]) -> N
     path = checkpoint.path
     try:
         path.parent.mkdir(exist_ok=True)
-        header = json.dumps(without_paths(plain(checkpoint.header), path))
-        _write_whole(path, checkpoint.tensors, {"format_version": str(FORMAT_VERSION), "vecrl": header})
+        header, tensors = without_paths(plain(checkpoint.header), path), dict(checkpoint.tensors)
+        header["models"] = _arrays_into(tensors, header["models"], "models")
+        _write_whole(path, tensors, {"format_version": str(FORMAT_VERSION), "vecrl": json.dumps(header)})
         if bulk:
             _write_whole(path.with_name(BULK_FILE), bulk, {"checkpoint": path.name})
     except OSError as error:
@@ -132,14 +135,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
                 raise VecrlError(
                     f"{path} has format {version}, and this vecrl reads up to {FORMAT_VERSION}. Upgrade it."
                 )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            tensors = _tensors_of(file)
     except (safetensors.SafetensorError, OSError, RuntimeError, ValueError) as error:
         raise VecrlError(f"{path} is cut off, or is not a checkpoint ({error}). {remedy}") from None
     try:
-        stored = convert(dict[str, Any], json.loads(metadata["vecrl"]), "header")
+        stored = json.loads(metadata["vecrl"], object_hook=functools.partial(_array_from, tensors))
         header = convert(Header, from_format_1(stored) if version == "1" else with_paths(stored, path), "header")
         _check(header, tensors)
-    except (ValueError, KeyError, AttributeError, RecursionError, VecrlError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, VecrlError) as error:
         raise VecrlError(f"{path} is damaged ({error}). Use another checkpoint of the run.") from None
     return Checkpoint(path, header, tensors)
 
@@ -149,8 +152,31 @@ def read_bulk(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
     path = checkpoint.path.with_name(BULK_FILE)
     with contextlib.suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(path, "pt") as file:
         if file.metadata() == {"checkpoint": checkpoint.path.name}:
-            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+            return _tensors_of(file)
     return {}
+
+
+def _tensors_of(file: Any) -> dict[str, torch.Tensor]:
+    """Copies, since a tensor that is mapped to a file would crash the process if that were overwritten."""
+    return {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
+
+
+def _arrays_into(tensors: dict[str, torch.Tensor], value: Any, name: str) -> Any:
+    """Replaces each table of numbers, such as a height field or a hull, by the name of a tensor."""
+    if isinstance(value, dict):
+        return {key: _arrays_into(tensors, item, f"{name}/{key}") for key, item in value.items()}
+    if not isinstance(value, list):
+        return value
+    if value and all(
+        isinstance(row, list) and len(row) == len(value[0]) and {*map(type, row)} == {float} for row in value
+    ):
+        tensors[name] = torch.tensor(value, dtype=torch.float64)
+        return {TENSOR: name}
+    return [_arrays_into(tensors, item, f"{name}/{index}") for index, item in enumerate(value)]
+
+
+def _array_from(tensors: dict[str, torch.Tensor], entry: dict[str, Any]) -> Any:
+    return tensors.pop(entry[TENSOR]).tolist() if entry.keys() == {TENSOR} else entry
 
 
 def _check(header: Header, tensors: dict[str, torch.Tensor]) -> None:

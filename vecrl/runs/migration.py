@@ -32,7 +32,7 @@ def by_hash(assets: dict[str, Any]) -> dict[str, Any]:
 
 def from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     """The tensors kept their names."""
-    header = dict(header)
+    header = {**header}
     learner = {"own_actor": header.pop("own_actor", False), "teacher": header.pop("teacher", None)}
     models = by_hash(header.pop("assets"))
     return header | models | {"learner": learner, "terrain_hash": None, "stepping": None}
