@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.helpers import QUADRUPED
+from tests.physics.gymnasium_files import gymnasium_model
 from vecrl.bench import standing, walk
 from vecrl.bench.figures import in_turn
 from vecrl.errors import RunError
@@ -34,9 +35,9 @@ def test_the_learner_and_scaling_give_json_and_a_plot(cli):
 
 
 def test_a_robot_with_no_drives_is_timed_beside_mujoco_while_it_is_up(cli, monkeypatch):
-    twins = pytest.importorskip("vecrl.bench.mjcf_twin")
+    pytest.importorskip("mujoco")
     monkeypatch.setitem(sys.modules, "mujoco_warp", None)
-    cli("bench", "physics", *QUICK, "--num_envs", 8, "--robot", twins.gymnasium_model("humanoid"), "--output", "out")
+    cli("bench", "physics", *QUICK, "--num_envs", 8, "--robot", gymnasium_model("humanoid"), "--output", "out")
     assert saved("physics")["Median distance from MuJoCo at the end", None] < 1e-4
 
 

@@ -10,9 +10,9 @@ from tests.helpers import QUADRUPED, ROOT, real_robot
 from vecrl.config.layers import for_evaluation
 from vecrl.deploy.export import export
 from vecrl.deploy.mujoco_engine import MujocoEngine
-from vecrl.deploy.mujoco_model import build_model
 from vecrl.env.loader import build, task_settings
 from vecrl.learn.networks import ActorCritic
+from vecrl.mujoco_bridge.model import build_model
 
 TINY = ("--num_envs", 8, "--max_iterations", 1)
 SHORT = ("--json", "--num_envs", 4, "play.episode_length=70")

@@ -8,8 +8,6 @@ import vecrl
 
 mujoco = pytest.importorskip("mujoco")
 
-from vecrl.bench.mjcf_twin import MjcfTwin  # noqa: E402
-
 FINGER = """<mujoco><option timestep="0.005" cone="elliptic" impratio="10"/><default>
 <joint axis="0 1 0" frictionloss="1e-4" range="-60 60"/><geom type="capsule" size=".004"/></default><worldbody>
 <geom type="plane" size="1 1 1"/>
@@ -32,7 +30,7 @@ def test_a_light_finger_on_a_heavy_base_agrees_with_mujoco(tmp_path, joint, mass
             mujoco.mj_step(model, data)
             rows.append((*before, data.qvel.copy()))
     qpos, qvel, expected = map(np.array, zip(*rows, strict=True))
-    sim = MjcfTwin(tmp_path / "finger.xml", len(qpos)).sim
+    sim = vecrl.Sim(vecrl.Scene.from_mjcf(tmp_path / "finger.xml"), len(qpos), "cpu")
     (finger,) = (sim.actor(name) for name in sim.actor_names if sim.actor(name).dof_names)
     finger.set_dof_state(qpos, qvel)
     sim.step()

@@ -12,7 +12,8 @@ import pytest
 
 from tests.helpers import CARTPOLE, QUADRUPED, collision, inertial, joint, link, real_robot, write_urdf
 from tests.physics.random_trees import random_tree
-from vecrl.bench.mujoco_twin import Twin, get_state, set_state
+from vecrl.mujoco_bridge.oracle import Twin
+from vecrl.mujoco_bridge.state import get_state, set_state
 
 MEDIAN, PERCENTILE_99 = 1e-5, 2e-4
 
@@ -41,20 +42,19 @@ def rollout(model, qpos, qvel, steps, control=None, forces=None, episodes=1):
 
 
 def step_once(twin, states, prepare=None):
-    sim = twin.vecrl_sim(len(states["qpos"]))
+    sim, model = twin.vecrl_sim(len(states["qpos"])), twin.mujoco_model()
     robot = sim.actor("robot")
     if prepare:
         prepare(robot)
-    set_state(robot, states["qpos"], states["qvel"])
+    set_state(sim, model, states["qpos"], states["qvel"])
     robot.set_dof_targets(states["ctrl"])
     robot.set_dof_forces(states["applied"])
     sim.step()
-    return robot
+    return robot, *get_state(sim, model)
 
 
 def assert_agrees(twin, states, prepare=None):
-    robot = step_once(twin, states, prepare)
-    qpos, qvel = get_state(robot, twin.fixed_base)
+    robot, qpos, qvel = step_once(twin, states, prepare)
     errors = np.abs(qvel - states["next_qvel"]).max(1)
     quantiles = np.quantile(errors, [0.5, 0.99])
     print(
@@ -211,7 +211,7 @@ def test_link_poses_velocities_and_external_forces(tmp_path, seed):
     sim = twin.vecrl_sim(1)
     robot = sim.actor("robot")
     robot.set_parameters(joint_friction=0)
-    set_state(robot, data.qpos[None], data.qvel[None])
+    set_state(sim, model, data.qpos[None], data.qvel[None])
 
     for index, name in enumerate(robot.body_names):
         body, velocity = data.body(name), np.zeros(6)
@@ -226,4 +226,4 @@ def test_link_poses_velocities_and_external_forces(tmp_path, seed):
         mujoco.mj_applyFT(model, data, force, torque, point, body.id, data.qfrc_applied)
     sim.step()
     mujoco.mj_step(model, data)
-    assert get_state(robot, False)[1][0] == pytest.approx(data.qvel, abs=1e-4)
+    assert get_state(sim, model)[1][0] == pytest.approx(data.qvel, abs=1e-4)

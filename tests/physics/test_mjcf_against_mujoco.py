@@ -4,9 +4,12 @@ import mujoco
 import numpy as np
 import pytest
 
+import vecrl
 from tests.helpers import real_robot, write_mjcf
+from tests.physics.gymnasium_files import gymnasium_model
 from tests.physics.random_trees import random_mjcf_scene
-from vecrl.bench.mjcf_twin import MjcfTwin, gymnasium_model, mujoco_model
+from vecrl.mujoco_bridge.oracle import mjcf_model
+from vecrl.mujoco_bridge.state import StateMap, get_state, set_state
 
 MEDIAN, PERCENTILE_99 = 2e-5, 5e-4
 FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'
@@ -20,7 +23,7 @@ def has_one_answer(model, contact):
 
 
 def rollout(path, steps=200, episodes=10, speed=1.0, control=None):
-    model, random = mujoco_model(path), np.random.default_rng(0)
+    model, random = mjcf_model(path), np.random.default_rng(0)
     model.opt.tolerance, model.opt.iterations = 1e-12, 200
     low, high = np.where(model.actuator_ctrllimited[:, None], model.actuator_ctrlrange, [-1, 1]).T
     rows = []
@@ -45,13 +48,24 @@ def rollout(path, steps=200, episodes=10, speed=1.0, control=None):
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
+def step_once(path, states):
+    """Returns qvel, and the positions of the bodies of trees that have joints, in MuJoCo's order."""
+    sim, model = vecrl.Sim(vecrl.Scene.from_mjcf(path), len(states["qpos"]), "cpu"), mjcf_model(path)
+    set_state(sim, model, states["qpos"], states["qvel"])
+    roots = model.body_rootid[model.jnt_bodyid]
+    actors = {root: sim.actor(model.body(root).name or f"body{root}") for root in np.unique(roots)}
+    for root, actor in actors.items():
+        assert (np.diff(StateMap(model, actor).dofs) == 1).all()  # the joints are in MuJoCo's order
+        if actor.actuator_names:
+            actor.set_controls(states["ctrl"][:, roots[model.actuator_trnid[:, 0]] == root])
+    sim.step()
+    return get_state(sim, model)[1], np.hstack([actor.body_pos for actor in actors.values()])
+
+
 def assert_agrees(path, **options):
     states = rollout(path, **options)
-    twin = MjcfTwin(path, len(states["qpos"]))
-    twin.set_state(states["qpos"], states["qvel"])
-    twin.set_controls(states["ctrl"])
-    twin.sim.step()
-    errors = np.abs(twin.qvel() - states["next_qvel"]).max(1)
+    qvel, body_pos = step_once(path, states)
+    errors = np.abs(qvel - states["next_qvel"]).max(1)
     median, tail = np.quantile(errors, [0.5, 0.99])
     coupled = states["between_bodies"] > 0
     print(f"{len(errors)} states: median {median:.0e}, 99th percentile {tail:.0e}, worst {errors.max():.0e}")
@@ -60,7 +74,7 @@ def assert_agrees(path, **options):
         assert np.median(errors[coupled]) < 5 * MEDIAN
     assert median < MEDIAN
     assert tail < PERCENTILE_99
-    assert np.quantile(np.abs(twin.body_pos() - states["body_pos"]).max((1, 2)), 0.99) < 1e-5
+    assert np.quantile(np.abs(body_pos - states["body_pos"]).max((1, 2)), 0.99) < 1e-5
     return states
 
 
@@ -108,6 +122,18 @@ def test_a_ball_joint_with_a_limit_a_spring_and_motors(tmp_path):
         <geom type="capsule" fromto="0 0 0 0 .3 0" size=".04"/></body></body>"""
     motors = '<actuator><motor joint="a" gear="0 4 0"/><motor joint="b" gear="0 0 -2"/></actuator>'
     assert assert_agrees(write_mjcf(tmp_path, arm, motors), steps=600, episodes=3, speed=4)["limits"].sum() > 100
+
+
+def test_state_comes_back_from_vecrl_as_it_went_in(tmp_path):
+    bodies = """<body><joint type="slide"/><geom size=".1"/></body>
+        <body><freejoint/><geom size=".1"/><body><joint type="ball"/><geom size=".1"/>
+        <body><joint/><geom size=".1"/></body></body></body>"""
+    path, random = write_mjcf(tmp_path, bodies), np.random.default_rng(0)
+    sim, model = vecrl.Sim(vecrl.Scene.from_mjcf(path), 1, "cpu"), mjcf_model(path)
+    qpos, qvel = model.qpos0.copy(), random.uniform(-1, 1, model.nv)
+    mujoco.mj_integratePos(model, qpos, qvel, 1)
+    set_state(sim, model, qpos[None], qvel[None])
+    assert np.hstack(get_state(sim, model))[0] == pytest.approx(np.r_[qpos, qvel], abs=1e-6)
 
 
 @pytest.mark.parametrize("integrator", ["Euler", "implicitfast"])

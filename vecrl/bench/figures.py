@@ -45,15 +45,17 @@ class Figure:
         return f"{self.name}{size}: {_short(self.median)} {self.unit}".rstrip() + spread
 
 
-def seconds_of(work: Callable[[], object], device: torch.device) -> float:
+def per_second(count: float, work: Callable[[], object], device: torch.device | None = None) -> float:
+    """The rate of `work`, which does `count` of something. It waits for what `device` has queued."""
+
     def now() -> float:
-        if device.type == "cuda":
+        if device and device.type == "cuda":
             torch.cuda.synchronize(device)
         return time.perf_counter()
 
     start = now()
     work()
-    return now() - start
+    return count / (now() - start)
 
 
 def in_turn(timers: Mapping[Any, Callable[[], float]], repeats: int) -> dict[Any, list[float]]:

@@ -4,12 +4,13 @@ import contextlib
 import io
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import torch
 
-from vecrl.bench.figures import OURS, Figure, Request, in_turn, optional, ratio, seconds_of
+from vecrl.bench.figures import OURS, Figure, Request, in_turn, optional, per_second, ratio
 from vecrl.config.settings import Precision, TrainSettings
 from vecrl.learn.backprop import has_fast_bfloat16
 from vecrl.learn.ppo import PPO
@@ -45,7 +46,7 @@ def measure(request: Request) -> Iterator[Figure]:
         for runners in optional("rsl_rl.runners", "rsl_rl is not installed, so it is not compared", '"rsl-rl-lib>=6"'):
             iterations |= {("rsl_rl", precision): _theirs(runners, env, precision) for precision in precisions}
         samples = num_envs * SETTINGS.rollout_steps
-        timers = {key: _timer(iterate, samples, request.device) for key, iterate in iterations.items()}
+        timers = {key: partial(per_second, samples, iterate, request.device) for key, iterate in iterations.items()}
         best: dict[str, Figure] = {}
         for (name, precision), speeds in in_turn(timers, request.repeats).items():
             yield (figure := Figure(f"{name}, {precision}", "steps/s", speeds, num_envs))
@@ -54,10 +55,6 @@ def measure(request: Request) -> Iterator[Figure]:
             yield ratio(
                 "vecrl over rsl_rl, each at its best precision", best[OURS].samples, best["rsl_rl"].samples, num_envs
             )
-
-
-def _timer(iterate: Callable[[], object], samples: int, device: torch.device) -> Callable[[], float]:
-    return lambda: samples / seconds_of(iterate, device)
 
 
 def _ours(env: FreeEnv, precision: Precision) -> Callable[[], object]:

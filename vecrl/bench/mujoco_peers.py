@@ -1,7 +1,5 @@
 """One workload for vecrl, MuJoCo and MuJoCo Warp: robots on their feet, under new random controls every few steps."""
 
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +9,13 @@ import torch
 import warp as wp
 from mujoco import rollout
 
+import vecrl
 from vecrl.assets.loading import is_mjcf
 from vecrl.bench import standing
-from vecrl.bench.figures import seconds_of
-from vecrl.bench.mjcf_twin import MjcfTwin
-from vecrl.bench.mujoco_twin import Twin, get_state
+from vecrl.bench.figures import Request, per_second
 from vecrl.errors import VecrlError
+from vecrl.mujoco_bridge.oracle import Twin, mjcf_model
+from vecrl.mujoco_bridge.state import get_state, set_state
 from vecrl.support.rotations import Array
 
 # A robot with no position drives falls, so it is timed only while it is still up. Its controls are this share of
@@ -29,31 +28,31 @@ WARP_CPU_ENVS, WARP_CPU_CONTROL_STEPS = 256, 10  # it is slow there, and no fast
 class Contest:
     """`model` is MuJoCo's, `start` a qpos, and `controls` is (control steps, envs, actuators)."""
 
-    def __init__(self, path: Path, num_envs: int, device: torch.device, threads: int) -> None:
-        self._apply: Callable[[torch.Tensor], None]
+    def __init__(self, path: Path, num_envs: int, request: Request) -> None:
         if is_mjcf(path):
-            twin = MjcfTwin(path, num_envs, threads, device)
-            self.sim, self.model = twin.sim, twin.model
+            self.sim = sim = vecrl.Sim(vecrl.Scene.from_mjcf(path), num_envs, request.device, request.threads)
+            self.model = mjcf_model(path)
             self.start = _on_its_feet(self.model, path)
-            twin.set_state(np.tile(self.start, (num_envs, 1)), np.zeros((num_envs, self.model.nv)))
-            self.robot = next(self.sim.actor(name) for name in self.sim.actor_names if self.sim.actor(name).dof_names)
-            self.controls, self._apply = self._mjcf_controls().to(device), self.robot.set_controls
+            set_state(sim, self.model, np.tile(self.start, (num_envs, 1)), np.zeros((num_envs, self.model.nv)))
+            self.robot = next(sim.actor(name) for name in sim.actor_names if sim.actor(name).dof_names)
+            self.controls = self._mjcf_controls().to(sim.device)
         else:
+            self.sim = sim = standing.standing_sim(path, num_envs, request.device, request.threads)
             gains = {"stiffness": standing.STIFFNESS, "damping": standing.DAMPING, "armature": standing.ARMATURE}
-            self.sim = standing.standing_sim(path, num_envs, device, threads)
             self.model = Twin(path, standing.DT, **gains).mujoco_model()  # type: ignore[arg-type]
-            self.robot = self.sim.actor("robot")
+            self.robot = sim.actor("robot")
             self.robot.set_drive(speed_limit=np.inf)  # as in MuJoCo
-            self.start = self.qpos()[0]
-            self.controls, self._apply = standing.random_targets(self.sim), self.robot.set_dof_targets
+            self.start, self.controls = get_state(sim, self.model)[0][0], standing.random_targets(sim)
         self._state = self.sim.state_dict()
 
     def steps_per_second(self, control_steps: int | None = None) -> float:
         self.sim.load_state_dict(self._state)
-        return standing.steps_per_second(self.sim, self.controls[:control_steps], self.robot, self._apply)
+        return standing.steps_per_second(self.sim, self.controls[:control_steps], self.robot)
 
-    def qpos(self) -> Array:
-        return get_state(self.robot, fixed_base=False)[0]
+    def distance_from(self, qpos: Array, control_steps: int | None = None) -> float:
+        """Runs as far as a peer did. The median is over the environments that the peer has."""
+        self.steps_per_second(control_steps)
+        return float(np.median(np.abs(get_state(self.sim, self.model)[0][: len(qpos)] - qpos).max(1)))
 
     def _mjcf_controls(self) -> torch.Tensor:
         model, generator = self.model, torch.Generator().manual_seed(0)
@@ -93,13 +92,11 @@ class Rollout:
         self._pool, self._data = rollout.Rollout(nthread=threads), [mujoco.MjData(model) for _ in range(threads)]
 
     def steps_per_second(self) -> float:
-        start = time.perf_counter()
-        self._pool.rollout(self._contest.model, self._data, self._states, self._controls, state=self._history)
-        return self.num_envs * self._controls.shape[1] / (time.perf_counter() - start)
+        arguments = self._contest.model, self._data, self._states, self._controls
+        return per_second(self._history[..., 0].size, lambda: self._pool.rollout(*arguments, state=self._history))
 
     def difference(self) -> float:
-        self._contest.steps_per_second()
-        return _median_distance(self._contest.qpos(), self._history[:, -1, 1 : 1 + self._contest.model.nq])
+        return self._contest.distance_from(self._history[:, -1, 1 : 1 + self._contest.model.nq])
 
 
 class OnWarp:
@@ -134,12 +131,7 @@ class OnWarp:
         with wp.ScopedDevice(str(self._device)):
             for array, saved in self._start:
                 wp.copy(array, saved)
-            return self.num_envs * len(self._controls) * standing.DECIMATION / seconds_of(run, self._device)
+            return per_second(self.num_envs * len(self._controls) * standing.DECIMATION, run, self._device)
 
     def difference(self) -> float:
-        self._contest.steps_per_second(len(self._controls))
-        return _median_distance(self._contest.qpos()[: self.num_envs], self._data.qpos.numpy())
-
-
-def _median_distance(ours: Array, theirs: Array) -> float:
-    return float(np.median(np.abs(ours - theirs).max(1)))
+        return self._contest.distance_from(self._data.qpos.numpy(), len(self._controls))

@@ -1,43 +1,31 @@
 """Physics alone, beside MuJoCo's threaded rollout and MuJoCo Warp: the same model, states, controls and step."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from vecrl.assets.loading import is_mjcf
 from vecrl.bench import standing
 from vecrl.bench.figures import OURS, Figure, Request, in_turn, optional, ratio
 from vecrl.errors import RunError
 
 NUM_ENVS = 2048
+ABSENT = "{} is not installed, so it is not compared"
 SAME_PLACE = 1e-3  # m or rad; two solvers that stopped short would not end all those contacts this near
 
 
-def measure(request: Request, with_mujoco_warp: bool = True) -> Iterator[Figure]:
+def measure(request: Request) -> Iterator[Figure]:
     for num_envs in request.num_envs or [NUM_ENVS]:
-        yield from _contest(request, request.robot or standing.BUILT_IN_ROBOT, num_envs, with_mujoco_warp)
+        yield from _contest(request, num_envs)
 
 
-def _contest(request: Request, path: Path, num_envs: int, with_mujoco_warp: bool) -> Iterator[Figure]:
-    contest, peers = None, dict[str, Any]()
-    for module in optional(
-        "vecrl.bench.mujoco_peers", "MuJoCo is not installed, so it is not compared", '"mujoco>=4.2"'
-    ):
-        contest = module.Contest(path, num_envs, request.device, request.threads)
-        peers["MuJoCo"] = module.Rollout(contest, request.threads)
-        for mujoco_warp in (
-            optional("mujoco_warp", "MuJoCo Warp is not installed, so it is not compared", "mujoco-warp")
-            if with_mujoco_warp
-            else ()
-        ):
+def _contest(request: Request, num_envs: int) -> Iterator[Figure]:
+    path, peers = request.robot or standing.BUILT_IN_ROBOT, dict[str, Any]()
+    for module in optional("vecrl.bench.mujoco_peers", ABSENT.format("MuJoCo"), '"mujoco>=4.2"'):
+        contest = module.Contest(path, num_envs, request)
+        ours, peers["MuJoCo"] = contest.steps_per_second, module.Rollout(contest, request.threads)
+        for mujoco_warp in optional("mujoco_warp", ABSENT.format("MuJoCo Warp"), "mujoco-warp"):
             peers["MuJoCo Warp"] = module.OnWarp(contest, mujoco_warp, request.device)
-    ours: Callable[[], float]
-    if contest:
-        ours = contest.steps_per_second
-    else:
-        assert not is_mjcf(path), "the command has read the file already"
+    if not peers:  # so the robot is a URDF, since only MuJoCo reads MJCF
         ours = standing.timer_of(standing.standing_sim(path, num_envs, request.device, request.threads))
-
     speeds = in_turn({OURS: ours} | {name: other.steps_per_second for name, other in peers.items()}, request.repeats)
     yield Figure(OURS, "physics steps/s", speeds[OURS], num_envs)
     for name, other in peers.items():

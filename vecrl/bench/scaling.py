@@ -11,7 +11,7 @@ import torch
 
 import vecrl
 from vecrl.bench import standing
-from vecrl.bench.figures import Figure, Request, in_turn, seconds_of
+from vecrl.bench.figures import Figure, Request, in_turn, per_second
 from vecrl.compute.process import give_back_memory
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import TooManyEnvsError, quiet
@@ -107,14 +107,12 @@ def _environment_speed(task: VecTask, steps: int) -> float:
         for step in actions:
             task.step(step)
 
-    return steps * task.num_envs / seconds_of(run, task.device)
+    return per_second(steps * task.num_envs, run, task.device)
 
 
 def _training_speed(training: Training, steps: int) -> float:
-    training.learner.rollout.observe(
-        runtime_of(training.task).refresh_observations()
-    )  # the task has been stepped meanwhile
-    iterations = max(steps // training.task.settings.train.rollout_steps, 1)
-    before = training.env_steps
-    seconds = seconds_of(lambda: [training.run_iteration() for _ in range(iterations)], training.task.device)
-    return (training.env_steps - before) / seconds
+    task, length = training.task, training.task.settings.train.rollout_steps
+    training.learner.rollout.observe(runtime_of(task).refresh_observations())  # the task has been stepped meanwhile
+    iterations = range(max(steps // length, 1))
+    samples = len(iterations) * length * task.num_envs
+    return per_second(samples, lambda: [training.run_iteration() for _ in iterations], task.device)

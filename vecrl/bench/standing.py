@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 import vecrl
-from vecrl.bench.figures import seconds_of
+from vecrl.bench.figures import per_second
 from vecrl.config.built_in import BUILT_IN_FOLDER
 from vecrl.errors import RunError
 from vecrl.locomotion import standing_height
@@ -58,15 +58,11 @@ def timer_of(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> Callable[[],
 
 
 def steps_per_second(
-    sim: vecrl.Sim,
-    controls: torch.Tensor,
-    robot: vecrl.Actor | None = None,
-    apply: Callable[[torch.Tensor], None] | None = None,
-    least_standing: float = 0.99,
+    sim: vecrl.Sim, controls: torch.Tensor, robot: vecrl.Actor | None = None, least_standing: float = 0.99
 ) -> float:
     """Physics steps, through the public API. Raises unless the robots end up on their feet, and moving."""
     robot = robot or sim.actor(sim.actor_names[0])
-    apply = apply or robot.set_dof_targets
+    apply = robot.set_controls if robot.actuator_names else robot.set_dof_targets
     start_height = float(_height(sim, robot).mean())
 
     def run() -> None:
@@ -74,7 +70,7 @@ def steps_per_second(
             apply(step)
             sim.step(DECIMATION)
 
-    seconds = seconds_of(run, sim.device)
+    speed = per_second(sim.num_envs * len(controls) * DECIMATION, run, sim.device)
     standing = float((_height(sim, robot) > 0.6 * start_height).float().mean())
     touching = float((robot.contact_force[:, :, 2].sum(1) > 0).float().mean())
     if standing < least_standing or touching < 0.5 or not robot.dof_vel.abs().mean() > 0.01:
@@ -82,7 +78,7 @@ def steps_per_second(
             f"{standing:.0%} of the robots are upright and {touching:.0%} touch the ground. A timing needs them on "
             "their feet and moving. Give a quadruped with Unitree's joint names, or an MJCF robot that stands."
         )
-    return sim.num_envs * len(controls) * DECIMATION / seconds
+    return speed
 
 
 def _height(sim: vecrl.Sim, robot: vecrl.Actor) -> torch.Tensor:

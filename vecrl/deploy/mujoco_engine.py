@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from mujoco import rollout
 
-from vecrl.deploy.mujoco_model import Member, build_model, refusal
 from vecrl.deploy.recording import as_array, sensed
 from vecrl.deploy.runner import Controller, to_local
 from vecrl.env.parts import robot_of
 from vecrl.env.task import VecTask, runtime_of
+from vecrl.mujoco_bridge.model import Member, build_model, refusal
+from vecrl.mujoco_bridge.state import StateMap
 from vecrl.physics.layout import PARAMETERS
 
 DRIVE_PASSES = 5
@@ -65,9 +66,9 @@ class MujocoEngine:
         self._check_constants()
 
         self._model, self._members = model, _ = build_model(task)
-        self._joints = {member.actor: _addresses(model, member) for member in self._members}
+        self._maps = {member.actor: StateMap(model, member.actor, member.prefix) for member in self._members}
         # Damping at the speed that ends the step is this much more inertia, which the constraints' softness ignores.
-        rules, dofs = task.sim.core.blueprint.rules, self._joints[self._robot][1]
+        rules, dofs = task.sim.core.blueprint.rules, self._maps[self._robot].dofs
         self._drive_inertia = task.sim.dt * self._drives.damping * (rules.drive_damping != "explicit")
         model.dof_armature += task.sim.dt * model.dof_damping * (rules.joint_damping == "in_solve")
         model.dof_armature[dofs] += self._drive_inertia
@@ -119,11 +120,11 @@ class MujocoEngine:
             for _, link in member.geoms:
                 contact_force[:, link] += next(felt)
             member.actor.rows.fields["contact_force"].copy_(torch.from_numpy(contact_force))
-            self._write(member)
+            self._maps[member.actor].from_mujoco(self._qpos, self._qvel)
 
     def _step(self, told: Any, applied: Any) -> tuple[Any, Any]:
         """Returns the drives' torques and the sensors' forces."""
-        drives, (positions, dofs) = self._drives, self._joints[self._robot]
+        drives, positions, dofs = self._drives, self._maps[self._robot].positions, self._maps[self._robot].dofs
         speed = self._qvel[:, dofs]
         target, force = (told, 0) if self._takes_targets else (drives.default_pose, told * drives.strength)
         wanted = drives.stiffness * (target - self._qpos[:, positions]) - drives.damping * speed + force
@@ -157,8 +158,8 @@ class MujocoEngine:
 
     def _read(self, member: Member, applied: Any) -> None:
         """Takes the task's resets, pushes and forces into MuJoCo's state."""
-        actor, (positions, dofs) = member.actor, self._joints[member.actor]
-        self._qpos[:, positions], self._qvel[:, dofs] = as_array(actor.dof_pos), as_array(actor.dof_vel)
+        actor = member.actor
+        self._maps[actor].to_mujoco(self._qpos, self._qvel)
         forces, torques = (as_array(actor.rows.fields[name]) for name in ("external_force", "external_torque"))
         is_point = not actor.dof_names and not actor.com.any() and not member.placement.fixed_base
         if (forces.any() or torques.any()) and not is_point:
@@ -170,31 +171,5 @@ class MujocoEngine:
                 self._task, f"it drives the joints of '{actor.name}' as well as those of '{self._robot.name}'"
             )
         if not member.placement.fixed_base:
-            q, v = _root_addresses(self._model, member)
-            quat = as_array(actor.root_quat)
-            self._qpos[:, q] = np.hstack([as_array(actor.root_pos), np.roll(quat, 1, axis=1)])
-            self._qvel[:, v] = np.hstack([as_array(actor.root_lin_vel), as_array(actor.root_ang_vel_local)])
-            applied[:, v] = np.hstack([forces.sum(1), to_local(quat, torques.sum(1))])
-
-    def _write(self, member: Member) -> None:
-        positions, dofs = self._joints[member.actor]
-        if member.actor.dof_names:
-            member.actor.set_dof_state(self._qpos[:, positions], self._qvel[:, dofs])
-        if not member.placement.fixed_base:
-            q, v = _root_addresses(self._model, member)
-            pose, velocity = self._qpos[:, q], self._qvel[:, v]
-            quat = np.roll(pose[:, 3:], -1, axis=1)
-            spin = to_local(quat * (-1, -1, -1, 1), velocity[:, 3:])
-            member.actor.set_root_state(pose[:, :3], quat, velocity[:, :3], spin)
-
-
-def _addresses(model: Any, member: Member) -> tuple[Any, Any]:
-    """Of each joint, by its name, in qpos and in qvel."""
-    ids = [model.joint(member.prefix + name).id for name in member.actor.dof_names]
-    return model.jnt_qposadr[ids], model.jnt_dofadr[ids]
-
-
-def _root_addresses(model: Any, member: Member) -> tuple[slice, slice]:
-    joint = model.body(member.prefix + member.actor.body_names[0]).jntadr[0]
-    q, v = model.jnt_qposadr[joint], model.jnt_dofadr[joint]
-    return slice(q, q + 7), slice(v, v + 6)
+            wrench = forces.sum(1), to_local(as_array(actor.root_quat), torques.sum(1))
+            applied[:, self._maps[actor].root_dofs] = np.hstack(wrench)

@@ -12,10 +12,10 @@ import numpy as np
 from vecrl.assets.description import Asset
 from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.world import World
-from vecrl.deploy.mujoco_bodies import spec_from_asset, spec_from_file
-from vecrl.deploy.mujoco_ground import add_height_field
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
+from vecrl.mujoco_bridge.bodies import spec_from_asset, spec_from_file
+from vecrl.mujoco_bridge.ground import add_height_field
 from vecrl.physics.blueprint import Placement
 from vecrl.physics.collision_tables import roughest
 from vecrl.sim.actor import Actor

@@ -1,4 +1,4 @@
-"""One robot in both vecrl and MuJoCo. MuJoCo reads the URDF itself, so nothing of vecrl's is in its half."""
+"""Models that vecrl is judged against. MuJoCo reads each file itself, so none of vecrl's readers is in them."""
 
 import re
 from dataclasses import dataclass
@@ -7,14 +7,16 @@ from typing import Any
 
 import mujoco
 import numpy as np
-import torch
 
-import vecrl
-from vecrl.support.rotations import Array
+from vecrl.assets.loading import load_asset
+from vecrl.sim.scene import Scene
+from vecrl.sim.sim import Sim
 
 
 @dataclass(frozen=True)
 class Twin:
+    """One URDF in both engines."""
+
     urdf: Path
     dt: float = 0.005
     fixed_base: bool = False
@@ -25,12 +27,12 @@ class Twin:
     damping: float = 0.0
     armature: float = 0.0
 
-    def vecrl_sim(self, num_envs: int, num_threads: int | None = None) -> vecrl.Sim:
-        scene = vecrl.Scene(dt=self.dt)
+    def vecrl_sim(self, num_envs: int) -> Sim:
+        scene = Scene(dt=self.dt)
         if self.ground:
             scene.add_ground(friction=self.friction)
-        scene.add_actor("robot", vecrl.load_asset(self.urdf), pos=(0, 0, self.height), fixed_base=self.fixed_base)
-        sim = vecrl.Sim(scene, num_envs, "cpu", num_threads)
+        scene.add_actor("robot", load_asset(self.urdf), pos=(0, 0, self.height), fixed_base=self.fixed_base)
+        sim = Sim(scene, num_envs, "cpu")
         sim.actor("robot").set_drive(stiffness=self.stiffness, damping=self.damping, speed_limit=np.inf)  # as MuJoCo
         sim.actor("robot").set_parameters(armature=self.armature)
         return sim
@@ -65,20 +67,10 @@ class Twin:
         return model
 
 
-def set_state(robot: vecrl.Actor, qpos: Array, qvel: Array) -> None:
-    """Takes MuJoCo's rows, whose quaternions have w first and whose angular velocities are in the root's frame."""
-    joints = len(robot.dof_names)
-    robot.set_dof_state(pos=qpos[:, qpos.shape[1] - joints :], vel=qvel[:, qvel.shape[1] - joints :])
-    if qpos.shape[1] > joints:
-        spin = np.zeros((len(qpos), 3))
-        for world, local, quat in zip(spin, qvel[:, 3:6], qpos[:, 3:7], strict=True):
-            mujoco.mju_rotVecQuat(world, local, quat)
-        robot.set_root_state(pos=qpos[:, :3], quat=qpos[:, [4, 5, 6, 3]], lin_vel=qvel[:, :3], ang_vel=spin)
-
-
-def get_state(robot: vecrl.Actor, fixed_base: bool) -> tuple[Array, Array]:
-    """Returns (qpos, qvel) as MuJoCo orders them."""
-    positions = [] if fixed_base else [robot.root_pos, robot.root_quat[:, [3, 0, 1, 2]]]
-    velocities = [] if fixed_base else [robot.root_lin_vel, robot.root_ang_vel_local]
-    qpos, qvel = torch.cat([*positions, robot.dof_pos], 1), torch.cat([*velocities, robot.dof_vel], 1)
-    return qpos.cpu().double().numpy(), qvel.cpu().double().numpy()
+def mjcf_model(path: Path) -> Any:
+    """With the stand-ins that vecrl reports: Euler for RK4, and Newton's method for any solver."""
+    model = mujoco.MjModel.from_xml_path(str(path))
+    if model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4:
+        model.opt.integrator = mujoco.mjtIntegrator.mjINT_EULER
+    model.opt.solver = mujoco.mjtSolver.mjSOL_NEWTON
+    return model
