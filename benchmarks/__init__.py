@@ -1,1 +1,5 @@
-"""Measurements and checks. Run each from the repository's root, as `python -m benchmarks.NAME`."""
+"""Checks for contributors. Run each from the repository's root, as `python -m benchmarks.NAME`."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]

@@ -1,11 +1,8 @@
 """Long checks that a run survives: kills, violent actions, flat memory, and what the guards cost."""
 
 import argparse
-import json
 import random
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -16,47 +13,33 @@ import psutil
 import torch
 
 import vecrl
-from benchmarks.training import ROOT
+from vecrl.bench.commands import Run, start
 from vecrl.env.faults import Faults
 from vecrl.env.task import runtime_of
 from vecrl.training.training import Training
 
 CPU = torch.device("cpu")
+SMALL = ("--num_envs", "64", "--num_threads", "1")
+OFTEN_SAVING = ("train.save_interval=1", "train.rollout_steps=2", "train.epochs=1", "train.minibatches=1")
 
 
 def kills(count: int = 50) -> bool:
     """Kills a run that saves every iteration, resumes it, and so on. The end must equal a run that never stopped."""
-
-    def train(logdir: Path, *flags: str) -> list[str]:
-        small = ["--num_envs", "64", "--num_threads", "1", "--sim_device", "cpu", "train.save_interval=1"]
-        small += [
-            "train.rollout_steps=2",
-            "train.epochs=1",
-            "train.minibatches=1",
-        ]  # so that it is often saving
-        return [sys.executable, str(ROOT / "train.py"), "--task", "Cartpole", "--logdir", str(logdir), *small, *flags]
-
-    def returns(logdir: Path) -> list[tuple[int, float]]:
-        lines = map(json.loads, next(logdir.rglob("metrics.jsonl")).read_text().splitlines())
-        return [(line["iteration"], line["value_loss"]) for line in lines]
-
     moments, resumed, mid_write = random.Random(0), 0, 0
     with tempfile.TemporaryDirectory() as folder:
-        killed, whole = Path(folder, "killed"), Path(folder, "whole")
-        subprocess.run(train(killed, "--max_iterations", "1"), stdout=subprocess.DEVNULL, check=True)
+        killed, whole = (Run(Path(folder, name), "cpu", SMALL + OFTEN_SAVING) for name in ("killed", "whole"))
+        killed.train("Cartpole", 0, "--max_iterations", "1")
         for _ in range(count):
-            with subprocess.Popen(
-                train(killed, "--resume", "--max_iterations", "1000000"), stdout=subprocess.PIPE
-            ) as process:
-                assert process.stdout
-                resumed += any(line.startswith(b"iteration") for line in process.stdout)
+            with start(*killed.train_command("Cartpole", "--resume", "--max_iterations", "1000000")) as process:
+                resumed += any(line.startswith("iteration") for line in process.stdout)
                 time.sleep(moments.uniform(0, 0.2))
                 process.kill()
-            mid_write += any(killed.rglob("*.partial"))
-        last = str(max(int(path.stem.split("_")[1]) for path in killed.rglob("*.safetensors")) + 2)
-        for logdir, flags in ((killed, ["--resume"]), (whole, [])):
-            subprocess.run(train(logdir, "--max_iterations", last, *flags), stdout=subprocess.DEVNULL, check=True)
-        same = returns(killed) == returns(whole)
+            mid_write += any(killed.logdir.rglob("*.partial"))
+        last = str(max(int(path.stem.split("_")[1]) for path in killed.logdir.rglob("*.safetensors")) + 2)
+        killed.train("Cartpole", 0, "--max_iterations", last, "--resume")
+        whole.train("Cartpole", 0, "--max_iterations", last)
+        losses = [[(line["iteration"], line["value_loss"]) for line in run.log()] for run in (killed, whole)]
+    same = losses[0] == losses[1]
     print(f"{resumed} of {count} killed runs resumed; {mid_write} kills came during a write. ", end="")
     print(f"The {last} iterations {'equal' if same else 'DIFFER FROM'} those of a run that never stopped.")
     return resumed == count and same

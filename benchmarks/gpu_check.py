@@ -25,8 +25,8 @@ import torch
 import warp as wp
 
 import vecrl
-from benchmarks.training import ROOT, SECONDS
-from vecrl.bench.commands import VECRL, environment
+from benchmarks import ROOT
+from vecrl.bench.commands import VECRL, Run, environment
 from vecrl.compute.pool import usable_cores
 from vecrl.config.built_in import built_in_tasks
 from vecrl.sim.devices import resolve_device
@@ -34,6 +34,7 @@ from vecrl.sim.devices import resolve_device
 MINUTES = 8.0
 CHECKS_END, TIMINGS_END = 0.52, 0.97  # as shares of the time limit
 PASSED, FAILED, LEFT_OUT = "passed", "FAILED", "left out"
+TASKS = ("Cartpole", "Quadruped")
 ON_MJCF = ("Ant", "Humanoid")
 SHOWN_LINES = 40
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider")
@@ -83,18 +84,7 @@ def checks(device: str, scratch: Path) -> list[Step]:
     tests = [*PYTEST, GRAPH_TESTS]
     each_task = "test_every_built_in_task_and_its_update_replay_with_the_same_bits"
     sanitizer = shutil.which("compute-sanitizer")
-    train = [
-        *VECRL,
-        "train",
-        "--task",
-        "Quadruped",
-        "--sim_device",
-        device,
-        "--num_envs",
-        "67",
-        "--logdir",
-        str(scratch),
-    ]
+    train = Run(scratch, device).train_command("Quadruped", "--num_envs", "67", "--max_iterations", "5")
     return [
         Step("The CPU's recorded bits", [sys.executable, "-m", "benchmarks.reference", "--compare", device]),
         Step("CUDA tests", [*tests, "-k", f"not {each_task} and not another_device"], no_pytest),
@@ -114,7 +104,7 @@ def checks(device: str, scratch: Path) -> list[Step]:
         ),
         Step(
             "compute-sanitizer",
-            [str(sanitizer), "--error-exitcode", "1", *train, "--max_iterations", "5"],
+            [str(sanitizer), "--error-exitcode", "1", *train],
             no_gpu or "compute-sanitizer is not installed; it comes with the CUDA toolkit" * (not sanitizer),
         ),
     ]
@@ -122,10 +112,10 @@ def checks(device: str, scratch: Path) -> list[Step]:
 
 def timings(device: str, sizes: Sequence[int], tasks: Sequence[str], folder: Path, robot: Path | None) -> list[Step]:
     bench = [*VECRL, "bench", "--sim_device", device, "--repeats", "3"]
-    train = [sys.executable, "-m", "benchmarks.training", "--sim_device", device, "--seeds", "0"]
+    train = [sys.executable, "-m", "benchmarks.results", "--sim_device", device]
     model = ["--robot", str(robot.resolve())] if robot else []
     return [
-        *(Step(f"{task} learns", [*train, task, *model * (task == "Quadruped")]) for task in tasks),
+        *(Step(f"{task} learns", [*train, *model, "--rows", task.lower()]) for task in tasks),
         Step("Scaling", [*bench, "scaling", *model, "--output", str(folder), "--num_envs", *map(str, sizes)]),
         Step("The learner", [*bench, "learner", "--num_envs", str(sizes[0])]),
     ]
@@ -182,7 +172,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sim_device", default="cuda:0", help="cpu rehearses the check where there is no GPU")
     parser.add_argument("--num_envs", type=int, nargs="+", default=[4096, 16384, 65536], help="for the timing")
-    parser.add_argument("--tasks", nargs="*", choices=SECONDS, default=list(SECONDS), help="to train")
+    parser.add_argument("--tasks", nargs="*", choices=TASKS, default=TASKS, help="to train")
     parser.add_argument("--robot", type=Path, help="a quadruped to train and time, in place of the built-in one")
     parser.add_argument("--output", type=Path, default=Path("gpu_report"), help="the report's folder")
     parser.add_argument("--minutes", type=float, default=MINUTES, help="the time limit; slow cores need more")

@@ -7,18 +7,18 @@ It needs neither MuJoCo nor a mesh library.
 
 import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
 import vecrl
+from benchmarks import ROOT
 from vecrl.assets.description import Asset, Body, Joint, Pose, Shape, as_vector
 from vecrl.assets.world import Rules
 from vecrl.bench import standing
 
-RECORD = Path(__file__).parents[1] / "tests/data/reference.safetensors"
+RECORD = ROOT / "tests/data/reference.safetensors"
 NUM_ENVS, CONTROL_STEPS = 21, 40
 RESULTS = ("root_pos", "root_quat", "dof_pos", "dof_vel", "dof_force", "contact_force")
 RULES = {"own": Rules(), "mjcf": Rules("pyramidal", 1.0, "max", "after_solve", "explicit")}

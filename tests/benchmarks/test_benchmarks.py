@@ -7,29 +7,17 @@ import time
 
 import pytest
 
-from benchmarks import contact_costs, cuda_compile, gpu_check, physics_speed, rays, reference, watching
+from benchmarks import cuda_compile, gpu_check, reference, results
 from tests.helpers import ROOT
 
 
-def test_the_speed_benchmark_simulates_the_same_thing_in_both_engines(capsys):
-    physics_speed.main(["--num_envs", "16", "--repeats", "1"])
-    assert "vecrl over MuJoCo" in capsys.readouterr().out
-
-
-def test_the_cost_benchmark_keeps_its_robots_standing_on_every_ground(capsys):
-    contact_costs.main(["--num_envs", "64", "--repeats", "1"])
-    assert capsys.readouterr().out.count("times the plane's cost") == len(contact_costs.SURROUNDINGS)
-
-
-def test_the_ray_benchmark_casts_the_same_rays_in_both_engines(capsys, monkeypatch):
-    monkeypatch.setattr(rays, "PEER_ENVS", 1)
-    rays.main(["--num_envs", "2", "--repeats", "1"])
-    assert capsys.readouterr().out.count("rays/s") == 12
-
-
-def test_the_viewers_benchmark_has_a_client_that_is_sent_frames():
-    figures = watching.viewer_cost(["--task", "Cartpole", "--num_threads", "1"], 2)
-    assert len(next(figures).samples) == 2
+@pytest.mark.parametrize(("mean_return", "status"), [(495.0, 0), (480.0, 1)])
+def test_a_result_that_misses_its_mark_fails_the_gpu_checks_step(tmp_path, capsys, monkeypatch, mean_return, status):
+    monkeypatch.setattr(results.Run, "train", lambda *_: {"env_steps": 2e5, "seconds": 1.0})
+    monkeypatch.setattr(results.Run, "play", lambda _: {"mean_return": mean_return})
+    words = gpu_check.timings("cpu", [16], ["Cartpole"], tmp_path, None)[0].command
+    assert results.main(words[words.index("benchmarks.results") + 1 :]) == status
+    assert ("MISSED" in capsys.readouterr().out) == bool(status)
 
 
 def test_the_comparison_fails_when_the_device_differs_from_the_record(capsys, monkeypatch):

@@ -5,11 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from tests.helpers import QUADRUPED
 from tests.physics.gymnasium_files import gymnasium_model
-from vecrl.bench import standing, walk
-from vecrl.bench.figures import in_turn
+from vecrl.bench import commands, contact_costs, standing, walk
+from vecrl.bench.figures import Request, in_turn
 from vecrl.errors import RunError
 
 QUICK = ("--sim_device", "cpu", "--repeats", 1)
@@ -39,6 +40,34 @@ def test_a_robot_with_no_drives_is_timed_beside_mujoco_while_it_is_up(cli, monke
     monkeypatch.setitem(sys.modules, "mujoco_warp", None)
     cli("bench", "physics", *QUICK, "--num_envs", 8, "--robot", gymnasium_model("humanoid"), "--output", "out")
     assert saved("physics")["Median distance from MuJoCo at the end", None] < 1e-4
+
+
+def test_a_quadruped_does_the_same_in_both_engines(cli, monkeypatch):
+    pytest.importorskip("mujoco")
+    monkeypatch.setitem(sys.modules, "mujoco_warp", None)
+    assert "vecrl over MuJoCo" in cli("bench", "physics", *QUICK, "--num_envs", 16).out
+
+
+def test_the_robots_keep_standing_on_every_ground(cli):
+    output = cli("bench", "contact_costs", *QUICK, "--num_envs", 64).out
+    assert output.count("over the plane's") == len(contact_costs.SURROUNDINGS)
+
+
+def test_both_engines_cast_the_same_rays(cli, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("vecrl.bench.rays"), "PEER_ENVS", 1)
+    assert cli("bench", "rays", *QUICK, "--num_envs", 2).out.count("rays/s") == 12
+
+
+def test_the_viewers_benchmark_has_a_client_that_is_sent_frames():
+    watching = pytest.importorskip("vecrl.bench.watching")
+    figures = watching.viewer_cost(Request(torch.device("cpu"), threads=1, repeats=1), "Cartpole", 2)
+    assert len(next(figures).samples) == 2
+
+
+def test_a_part_that_lacks_a_package_is_left_out_with_its_remedy(cli, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "vecrl.bench.rays", None)
+    assert "over the plane's" in cli("bench", "rays", "contact_costs", *QUICK, "--num_envs", 64).out
+    assert "'rays' lacks a package, so it is left out. Run: pip install" in caplog.text
 
 
 def test_a_missing_peer_is_named_with_its_remedy(cli, monkeypatch, caplog):
@@ -81,9 +110,9 @@ def test_timers_take_turns_and_their_first_round_does_not_count():
 
 
 def test_a_short_run_is_timed_and_found_not_to_walk(cli, monkeypatch):
-    train, play = walk.Run.train, walk.Run.play
-    monkeypatch.setattr(walk.Run, "train", lambda *arguments: train(*arguments, "--max_iterations", "1"))
-    monkeypatch.setattr(walk.Run, "play", lambda run: play(run, "--num_envs", "8", "play.episode_length=100"))
+    train, play = commands.Run.train, commands.Run.play
+    monkeypatch.setattr(commands.Run, "train", lambda *arguments: train(*arguments, "--max_iterations", "1"))
+    monkeypatch.setattr(commands.Run, "play", lambda run: play(run, "--num_envs", "8", "play.episode_length=100"))
     cli("bench", "walk", *QUICK, "--num_envs", 8, "--output", "out")
     figures = saved("walk")
     assert figures["Quadruped, seeds that reach the mark", 8] == figures["Cartpole, seeds that reach the mark", 8] == 0
@@ -113,6 +142,8 @@ def test_warm_and_cold_starts_reach_their_first_iteration(cli):
         (["phisics"], "Did you mean 'physics'"),
         (["--robot", "none.urdf"], "none.urdf"),
         (["learner", "--robot", QUADRUPED], "has no robot"),
+        (["rays", "--robot", QUADRUPED], "has no robot"),
+        (["contact_costs", "--robot", gymnasium_model("ant")], "takes a URDF"),
         (["--repeats", 0], "above zero"),
         (["--output", QUADRUPED], "Choose another --output"),
     ],

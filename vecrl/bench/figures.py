@@ -14,6 +14,7 @@ import torch
 logger = logging.getLogger(__name__)
 
 OURS = "vecrl"
+NEEDS = {"rays": '"mujoco>=4.2"', "watching": '"viser<2" imageio-ffmpeg'}  # parts that cannot run without a package
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,12 @@ def optional(module: str, loss: str, package: str) -> Iterator[Any]:
         logger.warning("%s. Run: pip install %s", loss, package)
     else:
         yield found
+
+
+def figures_of(part: str, request: Request) -> Iterator[Figure]:
+    name, loss = f"vecrl.bench.{part}", f"The benchmark '{part}' lacks a package, so it is left out"
+    for module in optional(name, loss, NEEDS[part]) if part in NEEDS else [importlib.import_module(name)]:
+        yield from module.measure(request)
 
 
 def _short(value: float) -> str:

@@ -34,20 +34,18 @@ class Contest:
             self.model = mjcf_model(path)
             self.start = _on_its_feet(self.model, path)
             set_state(sim, self.model, np.tile(self.start, (num_envs, 1)), np.zeros((num_envs, self.model.nv)))
-            self.robot = next(sim.actor(name) for name in sim.actor_names if sim.actor(name).dof_names)
             self.controls = self._mjcf_controls().to(sim.device)
         else:
             self.sim = sim = standing.standing_sim(path, num_envs, request.device, request.threads)
             gains = {"stiffness": standing.STIFFNESS, "damping": standing.DAMPING, "armature": standing.ARMATURE}
             self.model = Twin(path, standing.DT, **gains).mujoco_model()  # type: ignore[arg-type]
-            self.robot = sim.actor("robot")
-            self.robot.set_drive(speed_limit=np.inf)  # as in MuJoCo
+            sim.actor("robot").set_drive(speed_limit=np.inf)  # as in MuJoCo
             self.start, self.controls = get_state(sim, self.model)[0][0], standing.random_targets(sim)
         self._state = self.sim.state_dict()
 
     def steps_per_second(self, control_steps: int | None = None) -> float:
         self.sim.load_state_dict(self._state)
-        return standing.steps_per_second(self.sim, self.controls[:control_steps], self.robot)
+        return standing.steps_per_second(self.sim, self.controls[:control_steps])
 
     def distance_from(self, qpos: Array, control_steps: int | None = None) -> float:
         """Runs as far as a peer did. The median is over the environments that the peer has."""

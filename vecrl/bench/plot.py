@@ -10,7 +10,7 @@ from matplotlib.ticker import EngFormatter, NullFormatter
 
 from vecrl.bench.figures import OURS, Figure
 
-DRAWN_UNITS = ("physics steps/s", "steps/s", "kB per environment", "s")
+DRAWN_UNITS = ("physics steps/s", "steps/s", "rays/s", "kB per environment", "s")
 COLUMNS = 3
 OUR_COLOUR, PEER_COLOUR = "#1f77b4", "#a0a0a0"
 

@@ -18,6 +18,7 @@ DT, DECIMATION, CONTROL_STEPS = 0.005, 4, 50
 STIFFNESS, DAMPING, ARMATURE = 25.0, 0.5, 0.01
 SETTLING_STEPS, STRETCH_STEPS = 15, 8
 TARGET_NOISE = 0.1  # rad
+LEAST_STANDING = 0.99  # of the robots
 
 
 def standing_sim(urdf: Path, num_envs: int, device: str | torch.device, num_threads: int | None = None) -> vecrl.Sim:
@@ -39,7 +40,7 @@ def held_in_pose(robot: vecrl.Actor) -> vecrl.Actor:
 
 
 def random_targets(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> torch.Tensor:
-    pose = sim.actor(sim.actor_names[0]).dof_pos
+    pose = robot_in(sim).dof_pos
     noise = torch.randn(control_steps, *pose.shape, generator=torch.Generator().manual_seed(0))
     return pose + TARGET_NOISE * noise.to(sim.device)
 
@@ -48,20 +49,28 @@ def timer_of(sim: vecrl.Sim, control_steps: int = CONTROL_STEPS) -> Callable[[],
     """Repeats a short stretch from a settled state. Robots sag over time, so a longer one would be other work."""
     targets = random_targets(sim, SETTLING_STEPS + STRETCH_STEPS)
     steps_per_second(sim, targets[:SETTLING_STEPS])
-    settled, targets = sim.state_dict(), targets[SETTLING_STEPS:].clone()
-
-    def stretch() -> float:
-        sim.load_state_dict(settled)
-        return steps_per_second(sim, targets)
-
+    stretch = replay(sim, targets[SETTLING_STEPS:].clone())
     return lambda: statistics.harmonic_mean([stretch() for _ in range(max(control_steps // STRETCH_STEPS, 1))])
 
 
-def steps_per_second(
-    sim: vecrl.Sim, controls: torch.Tensor, robot: vecrl.Actor | None = None, least_standing: float = 0.99
-) -> float:
+def replay(sim: vecrl.Sim, controls: torch.Tensor, least_standing: float = LEAST_STANDING) -> Callable[[], float]:
+    """A timer that always starts from the present state."""
+    state = sim.state_dict()
+
+    def timer() -> float:
+        sim.load_state_dict(state)
+        return steps_per_second(sim, controls, least_standing)
+
+    return timer
+
+
+def robot_in(sim: vecrl.Sim) -> vecrl.Actor:
+    return next(actor for actor in map(sim.actor, sim.actor_names) if actor.dof_names)
+
+
+def steps_per_second(sim: vecrl.Sim, controls: torch.Tensor, least_standing: float = LEAST_STANDING) -> float:
     """Physics steps, through the public API. Raises unless the robots end up on their feet, and moving."""
-    robot = robot or sim.actor(sim.actor_names[0])
+    robot = robot_in(sim)
     apply = robot.set_controls if robot.actuator_names else robot.set_dof_targets
     start_height = float(_height(sim, robot).mean())
 

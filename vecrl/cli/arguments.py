@@ -22,7 +22,7 @@ COMMANDS = {
     "bench": "Time physics, the learner and training, beside MuJoCo, MuJoCo Warp and rsl_rl if they are installed.",
     "doctor": "Check the driver, the cards, torch and Warp, and print it all for a bug report.",
 }
-BENCH_PARTS = ("physics", "learner", "scaling", "walk", "startup")
+BENCH_PARTS = ("physics", "learner", "scaling", "walk", "startup", "contact_costs", "rays", "watching")
 RUNNING = ("train", "distill", "play")  # the commands that run a task
 _DEPENDENTS = {
     "view_host": ("view",),

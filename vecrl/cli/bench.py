@@ -1,7 +1,6 @@
 """The `bench` command."""
 
 import argparse
-import importlib
 import json
 import platform
 from pathlib import Path
@@ -11,7 +10,7 @@ import warp as wp
 
 import vecrl
 from vecrl.assets.loading import is_mjcf
-from vecrl.bench.figures import Figure, Request, optional
+from vecrl.bench.figures import Figure, Request, figures_of, optional
 from vecrl.cli.arguments import BENCH_PARTS
 from vecrl.cli.shared import choose_devices
 from vecrl.compute.pool import usable_cores
@@ -39,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         for part in parts:
             print(f"\n{part}", flush=True)
-            for figure in importlib.import_module(f"vecrl.bench.{part}").measure(request):
+            for figure in figures_of(part, request):
                 results.setdefault(part, []).append(figure)
                 print(f"  {figure}", flush=True)
     finally:  # a part that fails loses no other's figures
@@ -55,11 +54,11 @@ def _check(arguments: argparse.Namespace, parts: list[str]) -> None:
     if (robot := arguments.robot) is not None:
         if not robot.is_file():
             raise missing_file(robot)
-        if parts == ["learner"]:
-            raise VecrlError("The learner's benchmark has no robot. Leave --robot out.")
+        if set(parts) <= {"learner", "rays"}:
+            raise VecrlError(f"The {parts[0]} benchmark has no robot to choose. Leave --robot out.")
         if is_mjcf(robot):
-            if "scaling" in parts:
-                raise VecrlError("The scaling benchmark takes a URDF. Give --robot one, or leave scaling out.")
+            if part := next((part for part in ("scaling", "contact_costs") if part in parts), ""):
+                raise VecrlError(f"The {part} benchmark takes a URDF. Give --robot one, or leave {part} out.")
             vecrl.Scene.from_mjcf(robot)  # it says what is wrong with the file, or that MuJoCo is missing
     if arguments.output:
         try:

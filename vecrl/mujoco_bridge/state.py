@@ -18,7 +18,7 @@ W_FIRST, W_LAST = [3, 0, 1, 2], [1, 2, 3, 0]
 
 
 class StateMap:
-    """One actor's columns, found by name: `positions` and `dofs` for its joints, and `root_dofs` if its base is free."""
+    """An actor's columns, found by name: `positions` and `dofs` of its joints, and `root_dofs` of a free base."""
 
     def __init__(self, model: Any, actor: Actor, prefix: str = "") -> None:
         self._actor, self._balls = actor, list[tuple[slice, slice]]()  # each in `dof_pos`, and in qpos
