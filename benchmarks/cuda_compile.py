@@ -44,9 +44,8 @@ def check_every_kernel(arch: int) -> None:
         name = "a quadruped" + " that hits itself" * self_collision
         scene = scene_of(BUILT_IN_ROBOT, self_collision)
         local = report(step_kernel(scene), name, arch, same_bits=False)
-        most = min(
-            most, local_bytes(compiler.Variant.tight(Model(scene.blueprint)))
-        )  # which users are told will be reserved
+        reserved = local_bytes(compiler.Variant.tight(Model(scene.blueprint)))  # what users are told
+        most = min(most, reserved)
         if arch == 90 and local > most:
             raise SystemExit(f"That is over the limit of {most:,} bytes.")
     check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arch)
@@ -70,24 +69,26 @@ def step_kernel(scene: vecrl.Scene) -> Any:
     return compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(Model(scene.blueprint)))
 
 
+def compiled(module: Any, arch: int, suffix: str) -> bytes:
+    """`suffix` is ptx or cubin."""
+    with tempfile.TemporaryDirectory() as folder:
+        wp.compile_aot_module(module, arch=arch, module_dir=folder, use_ptx=suffix == "ptx")
+        (file,) = Path(folder).glob(f"*.{suffix}")
+        return file.read_bytes()
+
+
 def check_quickly(kernel: Any, name: str, arch: int) -> None:
     """To PTX alone, and unoptimised where NVRTC allows, since a scene with every routine takes minutes."""
     kernel.module.options["optimization_level"] = 0
-    with tempfile.TemporaryDirectory() as folder:
-        wp.compile_aot_module(kernel.module, arch=arch, module_dir=folder, use_ptx=True)
-        check_rounding(next(Path(folder).glob("*.ptx")).read_text())
+    check_rounding(compiled(kernel.module, arch, "ptx").decode())
     print(f"Warp {wp.__version__}, sm_{arch}, {name} compiles, and rounds as a CPU does", flush=True)
 
 
 def report(kernel: Any, name: str, arch: int, same_bits: bool = True) -> int:
     """Returns the bytes of local memory."""
-    with tempfile.TemporaryDirectory() as folder:
-        for use_ptx in (True, False) if same_bits else (False,):
-            wp.compile_aot_module(kernel.module, arch=arch, module_dir=folder, use_ptx=use_ptx)
-        if same_bits:
-            check_rounding(next(Path(folder).glob("*.ptx")).read_text())
-        (cubin,) = Path(folder).glob("*.cubin")
-        attributes = kernel_attributes(cubin.read_bytes())
+    if same_bits:
+        check_rounding(compiled(kernel.module, arch, "ptx").decode())
+    attributes = kernel_attributes(compiled(kernel.module, arch, "cubin"))
     print(
         f"Warp {wp.__version__}, sm_{arch}, {kernel.key.split('__')[-1]} for {name}: "
         f"{attributes[STACK_SIZE]:,} bytes of local memory and {attributes[REGISTER_COUNT]} registers per thread",
@@ -106,10 +107,7 @@ def check_rounding(ptx: str) -> None:
 
 def kernel_attributes(cubin: bytes) -> dict[int, int]:
     """Reads the per-function numbers of an ELF file's .nv.info section, keeping the largest of each."""
-    (table,), (entry_size, count, names_index) = (
-        struct.unpack_from("<Q", cubin, 40),
-        struct.unpack_from("<3H", cubin, 58),
-    )
+    table, entry_size, count, names_index = struct.unpack_from("<Q10x3H", cubin, 40)
     sections = [struct.unpack_from("<I20xQQ", cubin, table + index * entry_size) for index in range(count)]
     names = sections[names_index][1]
     position, size = next((at, size) for name, at, size in sections if cubin.startswith(b".nv.info\0", names + name))

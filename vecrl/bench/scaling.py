@@ -1,9 +1,9 @@
 """Quadruped from few environments to many: physics alone, the task's step, whole training, and memory."""
 
-import functools
 import gc
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 import psutil
@@ -43,8 +43,8 @@ def _measure(request: Request) -> Iterator[Figure]:
     for size in sorted(set(request.num_envs or SIZES)):
         steps = min(max(SAMPLES[request.device.type] // size, LEAST_STEPS), MOST_STEPS)
         try:
-            sim, simulator_bytes = _with_memory(functools.partial(_stepped_sim, request, size), request.device)
-            training, training_bytes = _with_memory(functools.partial(_warm_training, request, size), request.device)
+            sim, simulator_bytes = _with_memory(partial(_stepped_sim, request, size), request.device)
+            training, training_bytes = _with_memory(partial(_warm_training, request, size), request.device)
         except TooManyEnvsError as error:
             logger.warning("Larger sizes are left out. %s", error)
             break
@@ -53,8 +53,8 @@ def _measure(request: Request) -> Iterator[Figure]:
             yield Figure("Memory of training", "kB per environment", [training_bytes / size / 1e3], size)
         timers["Physics", size] = standing.timer_of(sim, steps)
         _environment_speed(training.task, standing.SETTLING_STEPS)
-        timers["Environment step", size] = functools.partial(_environment_speed, training.task, steps)
-        timers["Training", size] = functools.partial(_training_speed, training, steps)
+        timers["Environment step", size] = partial(_environment_speed, training.task, steps)
+        timers["Training", size] = partial(_training_speed, training, steps)
 
     speeds = in_turn(timers, request.repeats)
     for kind, unit in KINDS.items():
