@@ -14,6 +14,7 @@ import torch
 logger = logging.getLogger(__name__)
 
 OURS = "vecrl"
+NEEDS = {"rays": '"mujoco>=4.2"', "watching": '"viser<2" imageio-ffmpeg'}  # parts that cannot run without a package
 
 
 @dataclass(frozen=True)
@@ -45,15 +46,17 @@ class Figure:
         return f"{self.name}{size}: {_short(self.median)} {self.unit}".rstrip() + spread
 
 
-def seconds_of(work: Callable[[], object], device: torch.device) -> float:
+def per_second(count: float, work: Callable[[], object], device: torch.device | None = None) -> float:
+    """The rate of `work`, which does `count` of something. It waits for what `device` has queued."""
+
     def now() -> float:
-        if device.type == "cuda":
+        if device and device.type == "cuda":
             torch.cuda.synchronize(device)
         return time.perf_counter()
 
     start = now()
     work()
-    return now() - start
+    return count / (now() - start)
 
 
 def in_turn(timers: Mapping[Any, Callable[[], float]], repeats: int) -> dict[Any, list[float]]:
@@ -74,6 +77,12 @@ def optional(module: str, loss: str, package: str) -> Iterator[Any]:
         logger.warning("%s. Run: pip install %s", loss, package)
     else:
         yield found
+
+
+def figures_of(part: str, request: Request) -> Iterator[Figure]:
+    name, loss = f"vecrl.bench.{part}", f"The benchmark '{part}' lacks a package, so it is left out"
+    for module in optional(name, loss, NEEDS[part]) if part in NEEDS else [importlib.import_module(name)]:
+        yield from module.measure(request)
 
 
 def _short(value: float) -> str:

@@ -1,9 +1,9 @@
 """Quadruped from few environments to many: physics alone, the task's step, whole training, and memory."""
 
-import functools
 import gc
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 
 import psutil
@@ -11,7 +11,7 @@ import torch
 
 import vecrl
 from vecrl.bench import standing
-from vecrl.bench.figures import Figure, Request, in_turn, seconds_of
+from vecrl.bench.figures import Figure, Request, in_turn, per_second
 from vecrl.compute.process import give_back_memory
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import TooManyEnvsError, quiet
@@ -43,8 +43,8 @@ def _measure(request: Request) -> Iterator[Figure]:
     for size in sorted(set(request.num_envs or SIZES)):
         steps = min(max(SAMPLES[request.device.type] // size, LEAST_STEPS), MOST_STEPS)
         try:
-            sim, simulator_bytes = _with_memory(functools.partial(_stepped_sim, request, size), request.device)
-            training, training_bytes = _with_memory(functools.partial(_warm_training, request, size), request.device)
+            sim, simulator_bytes = _with_memory(partial(_stepped_sim, request, size), request.device)
+            training, training_bytes = _with_memory(partial(_warm_training, request, size), request.device)
         except TooManyEnvsError as error:
             logger.warning("Larger sizes are left out. %s", error)
             break
@@ -53,8 +53,8 @@ def _measure(request: Request) -> Iterator[Figure]:
             yield Figure("Memory of training", "kB per environment", [training_bytes / size / 1e3], size)
         timers["Physics", size] = standing.timer_of(sim, steps)
         _environment_speed(training.task, standing.SETTLING_STEPS)
-        timers["Environment step", size] = functools.partial(_environment_speed, training.task, steps)
-        timers["Training", size] = functools.partial(_training_speed, training, steps)
+        timers["Environment step", size] = partial(_environment_speed, training.task, steps)
+        timers["Training", size] = partial(_training_speed, training, steps)
 
     speeds = in_turn(timers, request.repeats)
     for kind, unit in KINDS.items():
@@ -107,14 +107,12 @@ def _environment_speed(task: VecTask, steps: int) -> float:
         for step in actions:
             task.step(step)
 
-    return steps * task.num_envs / seconds_of(run, task.device)
+    return per_second(steps * task.num_envs, run, task.device)
 
 
 def _training_speed(training: Training, steps: int) -> float:
-    training.learner.rollout.observe(
-        runtime_of(training.task).refresh_observations()
-    )  # the task has been stepped meanwhile
-    iterations = max(steps // training.task.settings.train.rollout_steps, 1)
-    before = training.env_steps
-    seconds = seconds_of(lambda: [training.run_iteration() for _ in range(iterations)], training.task.device)
-    return (training.env_steps - before) / seconds
+    task, length = training.task, training.task.settings.train.rollout_steps
+    training.learner.rollout.observe(runtime_of(task).refresh_observations())  # the task has been stepped meanwhile
+    iterations = range(max(steps // length, 1))
+    samples = len(iterations) * length * task.num_envs
+    return per_second(samples, lambda: [training.run_iteration() for _ in iterations], task.device)
