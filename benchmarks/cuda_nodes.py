@@ -41,7 +41,7 @@ def measure(
     with quiet():
         training = Training(vecrl.make(task, num_envs, device, overrides={"train.cuda_graphs": False}), device)
     runtime_of(training.task).prepare_for_replay()
-    learner, settings = training.learner, training.learner.settings
+    learner, settings = training.learner, training.task.settings.train
 
     def shortened(work: Callable[[], object], steps: int = 1, more_minibatches: int = 0) -> Nodes:
         shorter = replace(settings, rollout_steps=steps, epochs=1, minibatches=settings.minibatches + more_minibatches)

@@ -9,7 +9,7 @@ import trimesh
 import vecrl
 from tests.helpers import G, collision, inertial, link, real_robot, simulate, write_urdf
 from vecrl.assets.hulls import MAX_HULL_VERTICES
-from vecrl.bench.mujoco_twin import Twin
+from vecrl.mujoco_bridge.oracle import Twin
 
 BRICK = trimesh.creation.box(bounds=[[0, 0, 0], [0.1, 0.3, 0.2]])
 

@@ -9,10 +9,10 @@ import trimesh
 
 import vecrl
 from tests.helpers import G, simulate, write_mjcf
+from tests.physics.gymnasium_files import gymnasium_model
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import load_world
 from vecrl.assets.world import World
-from vecrl.bench.mjcf_twin import gymnasium_model
 from vecrl.config.convert import convert, plain
 
 FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.helpers import QUADRUPED, collision, inertial, joint, link, write_urdf
-from vecrl.bench.mjcf_twin import gymnasium_model
+from tests.physics.gymnasium_files import gymnasium_model
 from vecrl.cli import main
 
 

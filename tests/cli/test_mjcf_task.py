@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import vecrl
-from vecrl.bench.mjcf_twin import gymnasium_model
+from tests.physics.gymnasium_files import gymnasium_model
 
 TASK = """
 import vecrl

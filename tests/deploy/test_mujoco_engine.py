@@ -12,6 +12,7 @@ from vecrl.deploy.export import export
 from vecrl.deploy.mujoco_engine import MujocoEngine
 from vecrl.env.loader import build, task_settings
 from vecrl.learn.networks import ActorCritic
+from vecrl.learn.policy import Policy
 from vecrl.mujoco_bridge.model import build_model
 
 TINY = ("--num_envs", 8, "--max_iterations", 1)
@@ -45,11 +46,12 @@ def test_a_restless_policy_moves_alike_in_both_engines(tmp_path, name, robot, ov
     observations = ours.reset()
     networks = ActorCritic(*(group.shape[1] for group in observations.values()), 12, ours.settings.train, seed=0)
     networks.actor[-1].weight.data *= 150
-    export(as_played(name, overrides), networks, tmp_path)
+    policy = Policy(networks, ours.settings.env.clip_actions)
+    export(as_played(name, overrides), policy, tmp_path)
     engine = MujocoEngine(theirs, tmp_path, threads=1)
     theirs.reset()
     for _ in range(10):
-        observations = ours.step(networks.act(observations["actor"]))[0]
+        observations = ours.step(policy(observations))[0]
         theirs.step(engine.act(None))
     assert ours.robot.dof_vel.abs().mean() > 0.2
     for read, tolerance in {"root_pos": 1e-3, "dof_pos": 5e-3, "dof_force": 0.5, "contact_force": 5}.items():

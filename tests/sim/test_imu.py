@@ -4,7 +4,8 @@ import pytest
 
 import vecrl
 from tests.helpers import QUADRUPED, G, simulate, write_mjcf
-from vecrl.bench.mjcf_twin import MjcfTwin
+from vecrl.mujoco_bridge.oracle import mjcf_model
+from vecrl.mujoco_bridge.state import set_state
 
 
 def test_it_reads_gravity_at_rest_and_nothing_in_free_fall():
@@ -24,13 +25,14 @@ def test_it_agrees_with_mujocos_sensors_at_a_turned_site_on_a_limb(tmp_path):
         <joint type="ball" pos="0 .1 0" stiffness="2"/>
         <geom size=".1"/><site name="imu" pos=".1 .2 -.05" euler="20 50 -70"/></body></body>"""
     sensors = '<sensor><gyro site="imu"/><accelerometer site="imu"/><velocimeter site="imu"/></sensor>'
-    twin, random = MjcfTwin(write_mjcf(tmp_path, bodies, sensors)), np.random.default_rng(0)
-    model, data = twin.model, mujoco.MjData(twin.model)
+    path, random = write_mjcf(tmp_path, bodies, sensors), np.random.default_rng(0)
+    sim, model = vecrl.Sim(vecrl.Scene.from_mjcf(path), 1, "cpu"), mjcf_model(path)
+    data = mujoco.MjData(model)
     data.qvel = random.normal(0, 2, model.nv)
     mujoco.mj_step(model, data, 100)
-    twin.set_state(data.qpos[None], data.qvel[None])
-    twin.sim.step()
-    imu = twin.sim.actor("base").imu("imu")
+    set_state(sim, model, data.qpos[None], data.qvel[None])
+    sim.step()
+    imu = sim.actor("base").imu("imu")
     mujoco.mj_step(model, data)
     mujoco.mj_inverse(model, data)  # the sensors at the new state, with the accelerations of the step
     assert np.abs(data.sensordata[3:6]).max() > 1

@@ -4,7 +4,7 @@ import torch
 
 import vecrl
 from benchmarks.gymnasium_score import make
-from vecrl.bench.mujoco_twin import set_state
+from vecrl.mujoco_bridge.state import set_state
 
 
 @pytest.mark.parametrize("name", ["Ant", "Humanoid"])
@@ -23,7 +23,7 @@ def test_observations_rewards_and_ends_are_those_of_v5(name):
     task = vecrl.make(name, 200, "cpu")
     qpos[:, 3:7] /= np.linalg.norm(qpos[:, 3:7], axis=1, keepdims=True)
     before[:, 1:5] = qpos[:, 3:7]  # v5 starts with a quaternion that is not of unit length
-    set_state(task.robot, qpos, qvel)
+    set_state(task.sim, env.unwrapped.model, qpos, qvel)
     seen = torch.cat([term.reshape(200, -1) for term in task.compute_observations().values()], dim=1)
     np.testing.assert_allclose(seen, before, atol=1e-4)
     _, reward, terminated, _, info = task.step(torch.tensor(actions))

@@ -5,7 +5,7 @@ import torch
 
 import vecrl
 from tests.helpers import real_robot
-from vecrl.bench.mjcf_twin import gymnasium_model
+from tests.physics.gymnasium_files import gymnasium_model
 from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
 from vecrl.evaluation.episodes import evaluate

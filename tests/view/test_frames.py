@@ -9,9 +9,9 @@ import viser
 import zstandard
 from websockets.sync.client import connect
 
-from benchmarks.watching import CAMERA
 from tests.helpers import TRAINED_CARTPOLE, needs_gpu
 from tests.view.browser import PATIENCE, serving, until
+from vecrl.bench.watching import CAMERA
 
 TRAIN = ("train", "--task", "Cartpole", "--num_envs", 16)
 

@@ -60,12 +60,8 @@ def measure(request: Request) -> Iterator[Figure]:
 def _ours(env: FreeEnv, precision: Precision) -> Callable[[], object]:
     learner = PPO(env.observations, ACTIONS, replace(SETTINGS, precision=precision), seed=0)
     device, owners = env.reward.device, (learner,)
-    collect = Replayed(
-        "rollout", lambda: learner.collect(env), recorder_for(device), learner.noise, owners, [learner.rollout.actions]
-    )
-    update = Replayed(
-        "update", learner.update, recorder_for(device), learner.shuffling, owners, [learner.optimizer.parameters]
-    )
+    collect = Replayed("rollout", lambda: learner.collect(env), recorder_for(device), learner.collecting, owners)
+    update = Replayed("update", learner.update, recorder_for(device), learner.updating, owners)
 
     def iterate() -> object:
         collect()

@@ -13,7 +13,7 @@ import vecrl
 from vecrl.bench import standing
 from vecrl.bench.figures import Figure, Request, in_turn, per_second
 from vecrl.compute.process import give_back_memory
-from vecrl.env.task import VecTask, runtime_of
+from vecrl.env.task import VecTask
 from vecrl.errors import TooManyEnvsError, quiet
 from vecrl.training.graphs import WARM_UPS
 from vecrl.training.memory_estimate import check_training_memory
@@ -112,7 +112,7 @@ def _environment_speed(task: VecTask, steps: int) -> float:
 
 def _training_speed(training: Training, steps: int) -> float:
     task, length = training.task, training.task.settings.train.rollout_steps
-    training.learner.rollout.observe(runtime_of(task).refresh_observations())  # the task has been stepped meanwhile
+    training.refresh_observations()  # the task has been stepped meanwhile
     iterations = range(max(steps // length, 1))
     samples = len(iterations) * length * task.num_envs
     return per_second(samples, lambda: [training.run_iteration() for _ in iterations], task.device)

@@ -9,10 +9,10 @@ import torch
 import warp as wp
 
 import vecrl
+from vecrl.api.hosting import Wishes, hosted
 from vecrl.assets.loading import is_mjcf
 from vecrl.bench.figures import Figure, Request, figures_of, optional
 from vecrl.cli.arguments import BENCH_PARTS
-from vecrl.cli.common_flags import choose_devices
 from vecrl.compute.pool import usable_cores
 from vecrl.errors import VecrlError, suggest
 from vecrl.learn.backprop import cpu_features
@@ -24,8 +24,12 @@ DEFAULT_PARTS = ("physics", "learner")
 def run(arguments: argparse.Namespace) -> int:
     parts = list(dict.fromkeys(BENCH_PARTS if "all" in arguments.parts else arguments.parts or DEFAULT_PARTS))
     _check(arguments, parts)
-    arguments.rl_device = None
-    device, _ = choose_devices(arguments)
+    with hosted(Wishes(arguments.sim_device, None, arguments.num_threads), print) as hardware:
+        _measure(arguments, parts, hardware.sim_device)
+    return 0
+
+
+def _measure(arguments: argparse.Namespace, parts: list[str], device: torch.device) -> None:
     threads = arguments.num_threads or usable_cores()
     request = Request(device, threads, arguments.repeats, arguments.robot, arguments.num_envs or ())
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else _processor()
@@ -44,7 +48,6 @@ def run(arguments: argparse.Namespace) -> int:
     finally:  # a part that fails loses no other's figures
         if arguments.output and results:
             _save(results, title, arguments.output)
-    return 0
 
 
 def _check(arguments: argparse.Namespace, parts: list[str]) -> None:
