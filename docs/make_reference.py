@@ -23,8 +23,15 @@ from vecrl.locomotion import RobotConfig
 PAGE = Path(__file__).with_name("config-reference.md")
 HEAD = """# Config reference
 
-`python -m docs.make_reference` writes this page from the source. [Settings](settings.md) says how to set a key, and
-each task's YAML in `cfg/` changes some of these defaults.
+Look up any setting and its default here. To change one, join its section and its key with a dot:
+
+```sh
+python train.py --task Quadruped train.gamma=0.98 task.action_scale=0.3
+```
+
+You can also [put settings in a YAML file](training.md#changing-settings). Each built-in task's YAML in `cfg/` overrides
+some of the general defaults, while the table of each task shows the values that the task really uses.
+`python -m docs.make_reference` generates this page from the source, so do not edit it by hand.
 """
 SECTIONS = {
     "Top level": settings.Settings,

@@ -37,8 +37,12 @@ def simulate(asset, num_envs=1, *, ground=1.0, dt=0.005, scene=None, **placement
     return sim, sim.actor("robot")
 
 
-def samples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
+def samples(page, language, heading=None):
+    """The code blocks of a page of the manual, or those between one of its headings and the next."""
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    if heading:
+        (text,) = (part for part in re.split("^##+ ", text, flags=re.MULTILINE) if part.startswith(f"{heading}\n"))
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def same_bits(first, second):

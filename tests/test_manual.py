@@ -9,36 +9,59 @@ import torch
 from safetensors.torch import save_file
 
 from docs import make_reference
-from tests.helpers import CARTPOLE, ROOT, samples
+from tests.helpers import CARTPOLE, ROOT, log_of, samples
 
 TINY = ("--num_envs", 8, "--max_iterations", 2)
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 
 
 def test_the_simulator_page_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
-    exec("\n".join(samples("simulator.md", "python")), names)
+    exec(samples("simulator.md", "python")[0], names)
     assert names["feet"][:, :, 2].sum(1).tolist() == pytest.approx([15.18 * 9.81] * 64, rel=0.05)
 
 
-def test_the_grounds_page_runs():
+def test_the_sample_of_grounds_runs():
     names = {}
-    exec("\n".join(samples("grounds.md", "python")), names)
+    exec(*samples("simulator.md", "python", "Grounds"), names)
     assert names["scan"][0].tolist() == pytest.approx([0.25, 0.1, -0.05], abs=1e-3)
 
 
-def test_the_task_page_runs(cli):
-    cli("new", "drone")
+def test_the_sample_of_stepping_a_task_runs():
     names = {}
-    exec(*samples("tasks.md", "python"), names)
-    assert names["observations"]["actor"].shape == (64, 6)
+    exec(*samples("python.md", "python", "Stepping a task"), names)
+    assert names["observations"]["actor"].shape == (64, 4)
+
+
+def test_the_python_page_trains_and_its_own_loop_agrees_with_evaluate(cli, capsys):
+    exec(samples("python.md", "python")[0], {})
+    evaluated = float(capsys.readouterr().out)
+    assert Path("controller/policy.onnx").exists()
+    names = {}
+    exec(*samples("python.md", "python", "Your own evaluation loop"), names)
+    assert names["returns"].mean().item() == pytest.approx(evaluated, rel=1e-4)
+    assert evaluated > 450
+    assert names["worst_angle"].min() > 0
+
+
+def test_the_optuna_sweep_stops_the_trials_that_it_prunes(cli):
+    names = {}
+    exec(*samples("python.md", "python", "A sweep with Optuna"), names)
+    trials = names["study"].trials
+    assert {trial.state.name for trial in trials} == {"COMPLETE", "PRUNED"}
+    iterations = sorted(len(log_of(run)) for run in Path("sweep").glob("*/*"))
+    assert iterations == sorted(trial.last_step for trial in trials)
+    assert iterations[0] < iterations[-1] == 20
+    cli("compare", "sweep")
 
 
 def write_tutorial():
-    sources, settings = samples("tutorial.md", "python"), samples("tutorial.md", "yaml")
-    names = ("courier.py", "smooth.py", "learned_motors.py", "courier.yaml", "learned_motors.yaml")
-    for name, text in zip(names, sources + settings, strict=True):
-        Path(name).write_text(text)
+    headings = {"courier": "Adding a second actor", "smooth": "A curriculum", "learned_motors": "An actuator network"}
+    for name, heading in headings.items():
+        Path(f"{name}.py").write_text(*samples("tasks.md", "python", heading))
+        for settings in samples("tasks.md", "yaml", heading):
+            Path(f"{name}.yaml").write_text(settings)
 
 
 def test_the_tutorial_adds_a_second_actor(cli):
@@ -76,12 +99,12 @@ def test_a_network_takes_the_actuators_place(cli):
     assert "cannot compute the actuator model" in result.err
 
 
-def test_the_deployment_page_runs(cli, monkeypatch):
+def test_the_sample_of_an_export_runs(cli, monkeypatch):
     cli("train", "--task", "Quadruped", *TINY)
     cli("play", "runs", "--export", "controller", "--num_envs", 1, "play.episode_length=1")
     monkeypatch.setattr(sys, "path", list(sys.path))
     names = {}
-    exec(*samples("deployment.md", "python"), names)
+    exec(*samples("playing.md", "python"), names)
     assert names["targets"].tolist() == pytest.approx(names["joints"]["default_pose"], abs=0.3)
 
 
@@ -93,8 +116,8 @@ def test_the_ported_task_learns(cli):
     assert cli("play", "--task", "ported.py", "--json", "--num_envs", 64).json()["mean_return"] > 480
 
 
-def test_the_settings_page_applies(cli):
-    Path("more.yaml").write_text("".join(samples("settings.md", "yaml")))
+def test_the_samples_of_settings_apply(cli):
+    Path("more.yaml").write_text("".join(samples("training.md", "yaml")))
     cli("train", "--task", "Quadruped", "--cfg_env", "more.yaml", *TINY)
     assert "backpack" in next(Path("runs").rglob("config.yaml")).read_text()
 
@@ -106,14 +129,28 @@ def test_the_config_reference_is_up_to_date_and_explains_every_setting():
     assert set(re.findall(r"^\| `(\w+)`", page, re.MULTILINE)) == explained
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def prose_of(page):
+    return re.sub("```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def links_of(page):
+    """Each relative link's file and anchor."""
+    links = (link.partition("#") for link in re.findall(r"\]\((.*?)\)", prose_of(page)) if "://" not in link)
+    return [((page.parent / target).resolve() if target else page, anchor) for target, _, anchor in links]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
-        path = page.parent / target if target else page
+    for path, anchor in links_of(page):
         assert path.exists()
         if anchor:
-            headings = re.findall("^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            headings = re.findall("^#+ (.*)", prose_of(path), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_links_to_every_page():
+    linked = {path for path, _ in links_of(ROOT / "README.md")}
+    assert [page.name for page in PAGES if page.resolve() not in linked] == ["README.md"]
 
 
 def test_each_message_on_the_troubleshooting_page_is_in_the_source():

@@ -1,5 +1,6 @@
 """What is listed here is promised to keep working. Add to the lists freely; removing a name breaks users."""
 
+import inspect
 import re
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 import vecrl
 import vecrl.adaptors
 import vecrl.locomotion
-from tests.helpers import ROOT
+from tests.helpers import ROOT, TRAINED_CARTPOLE
 from vecrl.cli.arguments import build_parser, flags_of
 from vecrl.config.convert import plain
 from vecrl.config.settings import ObservationSettings, RandomizeSettings
@@ -70,6 +71,16 @@ def test_exported_names():
     assert_listed_and_documented(vecrl.locomotion.__all__, parts)
     assert_listed_and_documented(vecrl.adaptors.__all__, "RslRlEnv Sb3Env register")
     assert all(callable(getattr(vecrl, name)) for name in vecrl.__all__)
+
+
+def test_the_arguments_of_train_and_the_members_of_a_run():
+    arguments = """task robot logdir seed max_iterations max_seconds overrides num_envs device rl_device num_threads
+        run_name resume init_from teacher callback wandb debug verbose"""
+    assert_listed_and_documented(inspect.signature(vecrl.train).parameters, arguments)
+    members = [name for name in dir(vecrl.Run(TRAINED_CARTPOLE)) if not name.startswith("_")]
+    assert_listed_and_documented(
+        members, "checkpoint evaluate export history iteration make_task path policy task_class"
+    )
 
 
 @pytest.mark.parametrize("command", FLAGS)

@@ -12,7 +12,7 @@ from vecrl.evaluation.episodes import evaluate
 
 def run_sample(containing):
     names = {}
-    (sample,) = (text for text in samples("other-libraries.md", "python") if containing in text)
+    (sample,) = (text for text in samples("python.md", "python") if containing in text)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         exec(sample, names)

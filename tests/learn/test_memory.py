@@ -18,7 +18,7 @@ GRU = ("train", "--task", DRIFTER, "train.gru_size=6")
 
 
 def test_with_hidden_velocities_only_a_gru_balances_and_its_export_agrees_for_a_whole_episode(cli):
-    command = samples("networks.md", "sh")[0].replace("'", "").split()[2:]
+    command = samples("training.md", "sh", "A recurrent policy")[0].replace("'", "").split()[2:]
     cli("train", *(word for word in command if "gru_size" not in word), "--logdir", "plain")
     assert cli("play", "plain", "--json", "--num_envs", 64).json()["mean_return"] < 400
     cli("train", *command)

@@ -33,8 +33,8 @@ def test_they_resume_exactly_beside_the_usual_one_and_are_refused_once_changed(c
 
 
 def test_the_manuals_depth_camera_trains_through_its_own_encoder_and_exports(cli):
-    Path("seeing.py").write_text(*samples("sensors.md", "python"))
-    Path("encoded.py").write_text(*samples("networks.md", "python"))
+    Path("seeing.py").write_text(*samples("tasks.md", "python", "Range sensors"))
+    Path("encoded.py").write_text(*samples("tasks.md", "python", "Your own network"))
     out = cli("train", "--task", "encoded.py", "--num_envs", 8, "--max_iterations", 2, "task.terrain={boxes: 1}").out
     assert "depth 192, ranges 32" in out
     out = cli("play", "--task", "encoded.py", "--num_envs", 2, "play.episode_length=2", "--export", "out").out
