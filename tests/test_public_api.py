@@ -55,11 +55,12 @@ TASK_SETTINGS = {
     "QuadrupedBall": f"{QUADRUPED} ball_radius ball_mass ball_drag ball_distance goal_distance goal_radius",
 }
 MANUAL = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
+WORDS_IN_CODE = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", MANUAL))))
 
 
 def assert_listed_and_documented(actual, listed):
     assert sorted(actual) == sorted(listed.split())
-    assert [name for name in actual if not re.search(rf"`[^`\n]*\b{name}\b[^`\n]*`", MANUAL)] == []
+    assert [name for name in actual if name not in WORDS_IN_CODE] == []
 
 
 def test_exported_names():
