@@ -1,6 +1,7 @@
 """What is listed here is promised to keep working. Add to the lists freely; removing a name breaks users."""
 
 import inspect
+import json
 import re
 import subprocess
 import sys
@@ -113,3 +114,9 @@ def test_a_wheel_would_hold_every_package():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     present = {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("vecrl/**/*.py")}
     assert set(listed) == present | {"vecrl.cfg", "vecrl.cfg.robots", "vecrl.tasks", "vecrl.tasks.assets"}
+
+
+def test_the_package_reaches_for_at_most_fifteen_private_names():
+    check = [sys.executable, "-m", "ruff", "check", "--select", "SLF001", "--ignore-noqa", "--exit-zero", "--no-cache"]
+    found = json.loads(subprocess.check_output([*check, "--output-format", "json", "vecrl", "tasks"], cwd=ROOT))
+    assert len(found) <= 15, [f"{each['filename']}:{each['location']['row']}" for each in found]

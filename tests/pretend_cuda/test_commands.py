@@ -146,7 +146,7 @@ def test_the_viewer_draws_a_replayed_training_and_serves_its_buttons(cards, cli,
     exchange, rows, frames = Viewer.exchange, [], []
 
     def pressing_buttons(viewer, **options):
-        rows.append(viewer._tape.take()[-1])
+        rows.append(viewer._tape.frame(viewer._tape.take()[-1]).command)
         for request in ("Push", "Reset", "Follow"):
             viewer.panel.requests.put(request)
         viewer.panel.command = lambda: [0.5, 0.0, len(rows) / 10]

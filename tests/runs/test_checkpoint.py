@@ -92,3 +92,15 @@ def test_what_was_read_outlives_its_file():
     before = run.evaluate()
     run.checkpoint.write_bytes(b"")
     assert run.evaluate() == before
+
+
+def test_a_lone_checkpoint_asks_for_a_file_that_it_does_not_hold(tmp_path):
+    (ground := tmp_path / "floor.obj").write_text("v -9 -9 0\nv 9 -9 0\nv 0 9 0\nf 1 2 3\n")
+    config = "@__import__('dataclasses').dataclass\nclass Config: floor: str = ''\n"
+    task = write_task(f"{config}def create_scene(self, s): super().create_scene(s); s.add_ground_mesh(self.cfg.floor)")
+    run = vecrl.train(task, max_iterations=1, overrides={"task.floor": ground}, **SMALL)
+    alone = vecrl.Run(shutil.copy(run.checkpoint, "alone.safetensors"), task)
+    with pytest.raises(vecrl.VecrlError, match=r"needs the file floor\.obj"):
+        alone.policy()
+    assert alone.policy(overrides={"task.floor": ground}).num_actions == 3
+    assert alone.evaluate(overrides={"task.floor": ground}) == vecrl.Run("runs", task).evaluate()

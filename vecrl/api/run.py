@@ -12,7 +12,7 @@ from vecrl.api.player import Player
 from vecrl.env.loader import Task, class_of, let_import_neighbours
 from vecrl.env.task import VecTask
 from vecrl.errors import quiet
-from vecrl.evaluation.episodes import evaluate
+from vecrl.evaluation.episodes import as_result, evaluate
 from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
 from vecrl.runs.folders import find_checkpoint, run_folder_of
@@ -64,7 +64,7 @@ class Run:
         with hosted(Wishes(device, None, num_threads)) as hardware:
             player = Player(self._saved, hardware, _for_play(overrides, num_envs, seed))
             task = player.make_task()
-            return as_json(evaluate(task, player.controller(task, engine)))
+            return as_json(as_result(evaluate(task, player.controller(task, engine))))
 
     def export(self, folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Writes policy.onnx, its manifest and a runner, as `play.py --export` does. Returns the manifest."""
@@ -86,11 +86,11 @@ class Run:
         let_import_neighbours(type(task))  # its hooks run after this call
         return task
 
-    def policy(self, device: Device = None) -> Policy:
+    def policy(self, device: Device = None, overrides: Mapping[str, Any] | None = None) -> Policy:
         """A new module at each call. By default it is on the device that `make_task` would choose."""
         # The task is built to check that it still fits, and in case it has a network of its own.
         with hosted(Wishes("cpu" if str(device) == "cpu" else None, device)) as hardware, quiet():
-            task = Player(self._saved, hardware, {"play.num_envs": 1}).make_task()
+            task = Player(self._saved, hardware, _for_play(overrides) | {"play.num_envs": 1}).make_task()
             return self._saved.policy(task).to(hardware.rl_device)
 
 

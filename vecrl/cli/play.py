@@ -21,7 +21,7 @@ from vecrl.env.describe import describe
 from vecrl.env.loader import load_task
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError, VecrlError, quiet
-from vecrl.evaluation.episodes import evaluate
+from vecrl.evaluation.episodes import as_result, evaluate
 from vecrl.evaluation.sweep import conditions
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.folders import run_folder_of
@@ -85,13 +85,13 @@ def _evaluate(arguments: argparse.Namespace, player: Player) -> dict[str, Any]:
     policy = player.controller(task, arguments.engine)
     report = _reports().Report(task, env) if arguments.report else None
     with _filming(arguments, task, env):
-        result = evaluate(task, policy, to_the_end=bool(arguments.video or report))
+        result = as_result(evaluate(task, policy, to_the_end=bool(arguments.video or report)))
     for name, value, overrides in swept:
         print(f"Evaluating with {name} {value:g}", flush=True)
         with quiet():
             varied = player.changed(overrides)
             changed = varied.make_task()
-            outcome = evaluate(changed, varied.controller(changed, arguments.engine))
+            outcome = as_result(evaluate(changed, varied.controller(changed, arguments.engine)))
         result.setdefault("sweep", []).append({"change": name, "value": value, **outcome})
     if report:
         path, header = player.saved.path.absolute(), player.saved.header

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from vecrl.env.statistics import Statistics
+from vecrl.env.statistics import Statistics, Summary
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError
 
@@ -18,8 +18,8 @@ MOST_FAULTS = 0.01  # of the episodes
 
 
 @torch.no_grad()
-def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_the_end: bool = False) -> dict[str, Any]:
-    """Returns what `play --json` prints. `to_the_end` goes on stepping after the last episode, as a film needs."""
+def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_the_end: bool = False) -> Summary:
+    """`to_the_end` goes on stepping after the last episode, as a film needs."""
     statistics = Statistics(task.num_envs, task.device)
     running = torch.ones(task.num_envs, dtype=torch.bool, device=task.device)
     faults = running.new_zeros((), dtype=torch.int64)
@@ -37,7 +37,11 @@ def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_t
         raise RunError(f"There is no result, since faults ended {int(faults)} episodes. The first: {first}.")
     if faults:
         logger.warning("Faults ended %d of %d episodes, which count as terminated.", faults, task.num_envs)
-    summary = statistics.summarize()
+    return statistics.summarize()
+
+
+def as_result(summary: Summary) -> dict[str, Any]:
+    """What `play --json` prints."""
     size = sum(map(abs, summary.rewards.values())) or math.nan
     return {
         "episodes": summary.episodes,

@@ -5,6 +5,7 @@ import stat
 from pathlib import Path
 
 from vecrl.errors import VecrlError, suggest
+from vecrl.support.portable import is_stand_in
 
 MEBIBYTE = 2**20
 MAX_FILE_BYTES = 512 * MEBIBYTE
@@ -33,6 +34,11 @@ def is_file(path: Path) -> bool:
 
 
 def missing_file(path: Path) -> VecrlError:
+    if is_stand_in(path):
+        return VecrlError(
+            f"This run needs the file {path.name}, and only locations.json in the run's folder says where that was. "
+            "Open the checkpoint in its run, or give the setting that names the file again, as task.KEY=PATH."
+        )
     neighbours = sorted(other.name for other in path.parent.glob("*") if path.suffix and other.suffix == path.suffix)
     hint = suggest(path.name, neighbours) if neighbours else f"Check the path; the working directory is {Path.cwd()}."
     return VecrlError(f"There is no file {path}. {hint}")
