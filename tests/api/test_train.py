@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file
 
 import vecrl
-from tests.helpers import DRIFTER, ROOT, differing, last_tensors, write_task
+from tests.helpers import DRIFTER, QUADRUPED, ROOT, differing, last_tensors, write_task
 
 pytestmark = pytest.mark.usefixtures("cli")  # for its empty folder
 SMALL = {"num_envs": 16, "device": "cpu"}
@@ -120,9 +120,11 @@ class Cartpole(vecrl.load_task("Cartpole")):
 run = concurrent.futures.ThreadPoolExecutor().submit(vecrl.train, Cartpole, max_iterations=2, num_envs=16).result()
 assert run.evaluate(4) == vecrl.Run("runs", task=Cartpole).evaluate(4)
 run.export("out")
-vecrl.train("Quadruped", max_iterations=1, num_envs=4, logdir="legs")
+vecrl.train("Quadruped", robot="no_meshes.urdf", max_iterations=1, num_envs=4, logdir="legs")
 """
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    visual = '<visual><geometry><mesh filename="gone.stl"/></geometry></visual></link>'
+    Path("no_meshes.urdf").write_text(QUADRUPED.read_text().replace("</link>", visual, 1))
+    environment = {name: value for name, value in os.environ.items() if "OMP" not in name} | {"PYTHONPATH": str(ROOT)}
     result = subprocess.run([sys.executable, "-c", cell], capture_output=True, text=True, env=environment, check=False)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
     assert len(vecrl.Run("runs").history) == 2

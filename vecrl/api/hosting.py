@@ -1,6 +1,7 @@
 """Chooses devices and threads for a piece of work, and leaves the caller's process as it was."""
 
 import contextlib
+import logging
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 
+from vecrl.compute import openmp
 from vecrl.compute.pool import usable_cores
 from vecrl.sim.devices import default_device, resolve_device
 from vecrl.sim.sim import check_threads
@@ -42,14 +44,18 @@ class Wishes:
 def hosted(wishes: Wishes, say: Say = say_nothing, place: Place = Place()) -> Iterator[Hardware]:  # noqa: B008 (it is frozen)
     hardware, usual_threads = _choose(wishes, say, place), torch.get_num_threads()
     torch.set_num_threads(hardware.num_threads or min(usual_threads, usable_cores()))
+    # Remarks on a robot's file are the same at every call, so they go only to a caller who has set up logging.
+    readers, unprinted = logging.getLogger("vecrl.assets"), logging.NullHandler()
+    readers.addHandler(unprinted)
     try:
-        with warnings.catch_warnings(), torch.inference_mode(False), keeping_import_path():
+        with warnings.catch_warnings(), torch.inference_mode(False), keeping_import_path(), openmp.borrowed():
             yield hardware
     except (MemoryError, RuntimeError, OSError) as error:
         if explained := failure_of_the_machine(error):
             raise explained from error
         raise
     finally:
+        readers.removeHandler(unprinted)
         torch.set_num_threads(usual_threads)
 
 

@@ -11,6 +11,8 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from vecrl.compute import openmp
+
 STACK_BYTES = 64 * 2**20  # a kernel's local arrays live on the stack; untouched pages cost nothing
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
@@ -59,6 +61,9 @@ class Pool:
 
     def run(self, jobs: Sequence[Job], caller_works: bool = True) -> None:
         """Takes at most one job for each thread, and returns when all have ended."""
+        if caller_works and len(jobs) > 1 and openmp.is_borrowed.get():
+            openmp.run(jobs)
+            return
         receipts: Receipts = queue.SimpleQueue()
         handed = range(int(caller_works), len(jobs))
         outcomes: list[Exception | None] = []
