@@ -5,10 +5,12 @@ import gc
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import ModuleType
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 
+from vecrl.env.waits import WaitFinder
+from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError
 from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.learner import Phase
@@ -21,25 +23,6 @@ WARM_UPS = 2  # calls that compile kernels and fill caches
 TOLERANCE = 1e-3  # a replay runs the same kernels, but a sum by atomics may come out in another order
 
 
-class Recorder(Protocol):
-    def rehearsing(self) -> contextlib.AbstractContextManager[None]:
-        """Work runs as it will be recorded."""
-
-    def record(self, work: Callable[[], Result], generator: torch.Generator) -> tuple[Callable[[], None], Result]:
-        """Returns the replay, and the result whose tensors each replay fills."""
-
-    def generators(self) -> list[torch.Generator]:
-        """Those that work may use without naming them."""
-
-    def wait(self) -> None: ...
-
-    def is_idle(self) -> bool:
-        """Whether the last replay has ended."""
-
-    def free(self) -> None:
-        """The last recording, whoever still refers to it."""
-
-
 class CudaRecorder:
     """For one graph at a time. Freeing a graph frees cuBLAS's memory for its stream, which another might still use."""
 
@@ -50,7 +33,7 @@ class CudaRecorder:
 
     @contextlib.contextmanager
     def rehearsing(self) -> Iterator[None]:
-        """cuBLAS and Warp set up each stream on first use, which a capture would not allow."""
+        """Work runs as it will be recorded. cuBLAS and Warp set up a stream on first use, which a capture forbids."""
         usual = torch.cuda.current_stream(self._device)
         self._stream.wait_stream(usual)
         try:
@@ -60,6 +43,7 @@ class CudaRecorder:
             usual.wait_stream(self._stream)
 
     def record(self, work: Callable[[], Result], generator: torch.Generator) -> tuple[Callable[[], None], Result]:
+        """Returns the replay, and the result whose tensors each replay fills."""
         graph = self._graph = torch.cuda.CUDAGraph()
         spares = {each: each.clone_state() for each in (generator, *self.generators())}
         self.wait()
@@ -88,6 +72,7 @@ class CudaRecorder:
         return replay, result
 
     def generators(self) -> list[torch.Generator]:
+        """Those that work may use without naming them."""
         return [torch.cuda.default_generators[self._device.index]]
 
     def wait(self) -> None:
@@ -97,19 +82,20 @@ class CudaRecorder:
         return torch.cuda.current_stream(self._device).query()
 
     def free(self) -> None:
+        """The last recording, whoever still refers to it."""
         graph, self._graph = self._graph, None
         if graph is not None:
             graph.reset()
 
 
-def recorder_for(device: torch.device) -> Recorder | None:
+def recorder_for(device: torch.device) -> CudaRecorder | None:
     return CudaRecorder(device) if device.type == "cuda" else None
 
 
 class Replayed(Generic[Result]):
     """Calling it does `work`: at first by running it, and then by replaying it. With no recorder, it only runs it.
 
-    `work` changes only tensors that `owners` lead to. `watch` runs the work that it is given, and returns the
+    `work` changes only tensors that `owners` lead to. `new_watcher` makes what looks, during one call, for
     reasons why a graph could not stand in for it.
 
     `peers` are the ranks that `work` talks to. Either all of them replay it or none does, and none replays before all
@@ -120,13 +106,13 @@ class Replayed(Generic[Result]):
         self,
         name: str,
         work: Callable[[], Result],
-        recorder: Recorder | None,
+        recorder: CudaRecorder | None,
         phase: Phase,
         owners: Sequence[object],
-        watch: Callable[[Callable[[], Result]], tuple[Result, list[str]]] = lambda work: (work(), []),
+        new_watcher: Callable[[], StepWatcher | WaitFinder] | None = None,
         peers: Peers = ALONE,
     ) -> None:
-        self._name, self._work, self._recorder, self._watch = name, work, recorder, watch
+        self._name, self._work, self._recorder, self._new_watcher = name, work, recorder, new_watcher
         (self._generator, self._outputs), self._owners = phase, owners
         self._recording: tuple[Callable[[], None], Result] | None = None
         self._rehearsals = 0
@@ -153,10 +139,12 @@ class Replayed(Generic[Result]):
         if self._rehearsals > WARM_UPS + 1:
             return self._capture(self._recorder)
         with self._recorder.rehearsing():
-            if self._rehearsals <= WARM_UPS:
+            if self._rehearsals <= WARM_UPS or not self._new_watcher:
                 return self._work()
-            result, obstacles = self._watch(self._work)
-        self._all_can("; ".join(obstacles))
+            watcher = self._new_watcher()
+            with watcher.watching():
+                result = self._work()
+        self._all_can("; ".join(watcher.obstacles))
         return result
 
     def forget(self) -> None:
@@ -165,12 +153,12 @@ class Replayed(Generic[Result]):
         if self._recorder:
             self._recorder.free()
 
-    def _replay(self, replay: Callable[[], None], recorder: Recorder) -> None:
+    def _replay(self, replay: Callable[[], None], recorder: CudaRecorder) -> None:
         replay()
         if self._peers.count > 1:  # a plain wait for the GPU would never end if a rank died
             self._peers.wait_until(recorder.is_idle)
 
-    def _capture(self, recorder: Recorder) -> Result:
+    def _capture(self, recorder: CudaRecorder) -> Result:
         recorder.wait()
         start = _SavedState(self._owners, [self._generator, *recorder.generators()])
         self._work()
@@ -193,7 +181,7 @@ class Replayed(Generic[Result]):
         start.restore()
         return self._work()
 
-    def _why_it_differs(self, replay: Callable[[], None], recorder: Recorder, expected: list[torch.Tensor]) -> str:
+    def _why_it_differs(self, replay: Callable[[], None], recorder: CudaRecorder, expected: list[torch.Tensor]) -> str:
         try:
             self._replay(replay, recorder)
         except Exception as error:

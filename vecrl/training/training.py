@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,27 +16,16 @@ from vecrl.errors import RunError
 from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.learner import Learner, Tensors
 from vecrl.learn.ppo import PPO
-from vecrl.learn.rollout import Observations
 from vecrl.runs.loader import own_networks
 from vecrl.runs.python_state import python_values
 from vecrl.training.fault_watch import FaultWatch
-from vecrl.training.graphs import Replayed, Result, recorder_for
+from vecrl.training.graphs import Replayed, recorder_for
 from vecrl.training.learner_env import LearnerEnv
 from vecrl.training.readout import Moment, Packer, to_host
 from vecrl.training.teacher import Teacher
 from vecrl.training.torchrun import can_be_captured
 
 logger = logging.getLogger(__name__)
-
-
-def _watched(work: Callable[[], Result], watcher: StepWatcher | WaitFinder) -> tuple[Result, list[str]]:
-    with watcher.watching():
-        result = work()
-    return result, watcher.obstacles
-
-
-def create_learner(task: VecTask, observations: Observations, peers: Peers) -> Learner:
-    return PPO(observations, task.num_actions, task.settings.train, task.settings.seed, peers, own_networks(task))
 
 
 class Training:
@@ -65,7 +53,9 @@ class Training:
         self.first_settings, self.first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, settings.env.episode_length)
-        self.learner = learner = create_learner(task, self.env.move(self._runtime.refresh_observations()), peers)
+        observations = self.env.move(self._runtime.refresh_observations())
+        learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task))
+        self.learner: Learner = learner
         self._packer = Packer(learner.state_dict())
         # Packed, and on the host, so that it outlives the GPU's failure.
         self._last_sound_state: list[torch.Tensor] = []
@@ -77,7 +67,7 @@ class Training:
             recorder_for(device) if wants_graphs and task.device == device else None,
             learner.collecting,
             owners=(self.env, learner),
-            watch=lambda work: _watched(work, StepWatcher(task)),
+            new_watcher=lambda: StepWatcher(task),
         )
         self.update = Replayed(
             "update",
@@ -85,13 +75,13 @@ class Training:
             recorder_for(device) if wants_graphs and can_be_captured(peers, device) else None,
             learner.updating,
             owners=(learner,),
-            watch=lambda work: _watched(work, WaitFinder(device)),
+            new_watcher=lambda: WaitFinder(device),
             peers=peers,
         )
         self._reads_weights = False  # whether a step uses a reward's weight as a Python number
         self._told_of_change = False
         if self.collect.may_replay:
-            runtime_of(task).prepare_for_replay()
+            self._runtime.prepare_for_replay()
 
     def start_alike(self) -> None:
         """Gives every rank the learner of rank 0."""
@@ -113,12 +103,9 @@ class Training:
         if could_capture and not self.update.may_replay and self.collect.is_replayed:
             self.collect.forget()  # on torch 2.11, a failed capture spoils the generator's state that it holds too
         updated = Moment(self._device)
-        counts = [
-            self.peers.add_up(tensor) for tensor in (statistics.take_totals(), self._runtime.faults.count.clone())
-        ]
-        totals, faults, loss_values, *state = to_host(
-            [*counts, torch.stack(list(losses.values())), *self._packer.pack()]
-        )
+        counts = statistics.take_totals(), self._runtime.faults.count.clone()
+        results = [*map(self.peers.add_up, counts), torch.stack(list(losses.values())), *self._packer.pack()]
+        totals, faults, loss_values, *state = to_host(results)
         seconds, learning_seconds = time.perf_counter() - start, collected.seconds_until(updated)
 
         # What was learned counts only if the rollout and the update were both sound.
@@ -184,12 +171,11 @@ class Training:
         with self._runtime.streams.within("update_curriculum"):
             self.task.update_curriculum(self.iteration, metrics)
         self.refresh_observations()
-        if before is not None:
-            changed = changes(before, snapshot(self.task))
-            self._note_changes([name for name in changed if self._reads_weights or "reward_weights" not in name])
-
-    def _note_changes(self, names: list[str]) -> None:
-        """A graph holds the Python values and the tensors that were there when it was captured."""
+        if before is None:
+            return
+        # A graph holds the Python values and the tensors that were there when it was captured.
+        changed = changes(before, snapshot(self.task))
+        names = [name for name in changed if self._reads_weights or "reward_weights" not in name]
         if names:
             self.collect.forget()
         if names and not self._told_of_change:
