@@ -57,7 +57,8 @@ def actor_inputs(networks, rows):
     observations, states, masks = rows.unflatten(0, (STEPS, -1)).split([networks.gru.input_size, GRU_SIZE, 1], dim=2)
     state, inputs = states[0], []
     for step in range(STEPS):
-        joined, state = networks.remember(observations[step], torch.where(masks[step] > 0, state, 0))
+        state = networks.gru(observations[step], torch.where(masks[step] > 0, state, 0))
+        joined = torch.cat([observations[step], state], dim=1)
         inputs.append(joined)
     return torch.cat(inputs)
 

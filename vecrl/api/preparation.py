@@ -89,7 +89,7 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
     if task.num_envs != settings.env.num_envs:
         say(f"Environments: {task.num_envs:,}, to fill the GPU. --num_envs {task.num_envs} means that on any device.")
     distills = settings.train.algorithm == "distill"
-    teaching = Teacher.of(task, teacher, continued, hardware.rl_device) if distills else None
+    teaching = Teacher(task, teacher, continued, hardware.rl_device) if distills else None
     training = Training(task, hardware.rl_device, plan.debug, peers, teaching)
     if saved and continued:
         restore(training, saved, overrides)

@@ -36,12 +36,8 @@ class Range:
         return " and ".join(bounds) or "finite"
 
 
-def field_types(kind: type) -> Mapping[str, Any]:
-    return _cached_field_types(kind)
-
-
 @functools.lru_cache(maxsize=256)
-def _cached_field_types(kind: Any) -> Mapping[str, Any]:
+def field_types(kind: Any) -> Mapping[str, Any]:
     try:
         hints = typing.get_type_hints(kind, include_extras=True)
     except NameError as error:

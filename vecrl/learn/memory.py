@@ -9,7 +9,8 @@ class Memory:
     """`before[step]` goes into a step, and `after[step]` comes out of it. A reset lies between the two."""
 
     def __init__(self, networks: ActorCritic, steps: int, num_envs: int) -> None:
-        self._networks = networks
+        assert networks.gru is not None
+        self._gru = networks.gru
         self.before = networks.log_std.new_zeros(steps + 1, num_envs, networks.memory_size)
         self.after = torch.zeros_like(self.before[1:])
         self._kept = torch.ones_like(self.before[:, :, :1])
@@ -23,8 +24,8 @@ class Memory:
         """Returns the actor's inputs."""
         if step == 0:
             self.before[0] = self.latest
-        inputs, self.after[step] = self._networks.remember(normalized, self.before[step])
-        return inputs
+        self.after[step] = state = self._gru(normalized, self.before[step])
+        return torch.cat([normalized, state], dim=1)
 
     def carry_over(self, ended: torch.Tensor, step: int) -> None:
         self._kept[step + 1] = ~ended[:, None]

@@ -61,12 +61,6 @@ class ActorCritic(nn.Module):
         self.critic_normalizer = Normalizer(critic_size, settings.normalize_observations)
         self.value_normalizer = Normalizer(1, settings.normalize_values)
 
-    def remember(self, normalized: torch.Tensor, memory: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """A step of the GRU. Returns the actor's inputs, and the new state."""
-        assert self.gru is not None
-        memory = self.gru(normalized, memory)
-        return torch.cat([normalized, memory], dim=1), memory
-
     def hidden_weights(self) -> list[list[str]]:
         """The names of all weights but the last layers', by depth. A task's own networks have none."""
         actor, critic = (

@@ -64,10 +64,17 @@ def student_settings(teacher: Checkpoint, saved: Settings, overrides: Mapping[st
 class Teacher:
     """A student's checkpoints hold its teacher, so it resumes without the teacher's run."""
 
-    def __init__(
-        self, task: VecTask, source: Checkpoint, part: str, layout: TeacherLayout, device: torch.device
-    ) -> None:
-        self.layout, self.tensors = layout, section(source.tensors, part)
+    def __init__(self, task: VecTask, run: Checkpoint | None, student: Checkpoint | None, device: torch.device) -> None:
+        """The policy of `run`, or else the teacher of `student`."""
+        if run:
+            check_layout(run, task, groups=())
+            train, seen = run.header.settings.get("train", {}), run.header.layout.observations.get("actor", [])
+            source, part, layout = run, "learner/networks", TeacherLayout(train, seen, run.header.learner.own_actor)
+        elif student and student.header.learner.teacher:
+            source, part, layout = student, "teacher", student.header.learner.teacher
+        else:
+            raise VecrlError("train.algorithm is distill, but there is no teacher. Run: vecrl distill TEACHER_RUN")
+        self.layout, stored = layout, section(source.tensors, part)
         self._task, slots = task, [Slot(*slot) for slot in layout.observations]
         self._columns = _newest_frames(task, slots)
 
@@ -77,24 +84,13 @@ class Teacher:
 
         shape = convert(TrainSettings, layout.train, "teacher")
         networks = ActorCritic(len(self._columns), 1, task.num_actions, shape, 0, actor_alone)
-        self.tensors = {name: tensor for name, tensor in self.tensors.items() if not name.startswith("critic")}
+        self.tensors = {name: tensor for name, tensor in stored.items() if not name.startswith("critic")}
         unused = {name: tensor for name, tensor in networks.state_dict().items() if name.startswith("critic")}
         try:
             networks.load_state_dict(self.tensors | unused)
         except RuntimeError:
             raise unfit_networks(source, task) from None
         self._policy = remembering_in(task, Policy(networks, task.settings.env.clip_actions), device)
-
-    @classmethod
-    def of(cls, task: VecTask, run: Checkpoint | None, student: Checkpoint | None, device: torch.device) -> "Teacher":
-        """The policy of `run`, or else the teacher of `student`."""
-        if run:
-            check_layout(run, task, groups=())
-            train, seen = run.header.settings.get("train", {}), run.header.layout.observations.get("actor", [])
-            return cls(task, run, "learner/networks", TeacherLayout(train, seen, run.header.learner.own_actor), device)
-        if student and student.header.learner.teacher is not None:
-            return cls(task, student, "teacher", student.header.learner.teacher, device)
-        raise VecrlError("train.algorithm is distill, but there is no teacher. Run: vecrl distill TEACHER_RUN")
 
     def actions(self) -> torch.Tensor:
         """For the task's latest observation, clipped as the task would."""
