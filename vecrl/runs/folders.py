@@ -43,11 +43,9 @@ def create_run_folder(runs: Path, run_name: str | None) -> Path:
         runs.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
             folder = runs / (name if attempt == 1 else f"{name}_{attempt}")
-            try:
+            with contextlib.suppress(FileExistsError):
                 folder.mkdir()  # atomic, so two runs that start together get different folders
-            except FileExistsError:
-                continue
-            break
+                break
     except OSError as error:
         raise VecrlError(f"Cannot create a run in {runs.parent}: {error.strerror}. Choose another --logdir.") from None
     return folder
@@ -104,22 +102,17 @@ def checkpoint_path(folder: Path, iteration: int) -> Path:
 
 def prune_checkpoints(folder: Path, keep: int, returns: Mapping[int, float]) -> None:
     """Keeps the `keep` latest, and the one with the best mean return. `returns` is by iteration."""
-    saved = {}
+    saved, unwanted = {}, []
     for path in (folder / "checkpoints").iterdir():
-        if found := re.fullmatch(r"iteration_(\d+)\.(safetensors|partial)", path.name):
-            if found[2] == "partial":  # a run was killed while it wrote this
-                _remove(path)
-            else:
-                saved[int(found[1])] = path
+        if found := re.fullmatch(r"iteration_(\d+)\.safetensors", path.name):
+            saved[int(found[1])] = path
+        elif re.fullmatch(r"iteration_\d+\.partial", path.name):  # a run was killed while it wrote this
+            unwanted.append(path)
     best = max(saved, key=lambda iteration: (returns.get(iteration, -math.inf), iteration))
-    for iteration in sorted(saved)[:-keep]:
-        if iteration != best:
-            _remove(saved[iteration])
-
-
-def _remove(path: Path) -> None:
-    with contextlib.suppress(OSError):  # Windows keeps a file that is open; the next pruning tries again
-        path.unlink()
+    unwanted += [saved[iteration] for iteration in sorted(saved)[:-keep] if iteration != best]
+    for path in unwanted:
+        with contextlib.suppress(OSError):  # Windows keeps a file that is open; the next pruning tries again
+            path.unlink()
 
 
 def run_folder_of(checkpoint: Path) -> Path:

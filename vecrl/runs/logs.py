@@ -1,6 +1,7 @@
 """metrics.jsonl, TensorBoard, and Weights & Biases."""
 
 import contextlib
+import itertools
 import json
 import math
 import sys
@@ -116,21 +117,15 @@ class RunLog:
             board.close()
 
     def _remember(self, record: Mapping[str, Any]) -> None:
-        if record["mean_return"] is not None and math.isfinite(record["mean_return"]):
+        if record.get("mean_return") is not None and math.isfinite(record["mean_return"]):
             self.returns[record["iteration"]] = record["mean_return"]
 
     def _drop_after(self, iteration: int) -> None:
         """A resumed run repeats the iterations since its checkpoint, and each must have one line."""
         if not self._path.exists():
             return
+        kept = list(itertools.takewhile(lambda record: record["iteration"] <= iteration, read_log(self._path.parent)))
+        for record in kept:
+            self._remember(record)
         with self._path.open("rb+") as file:
-            kept = 0
-            for line in file:
-                try:
-                    if (record := json.loads(line))["iteration"] > iteration:
-                        break
-                    self._remember(record)
-                except (ValueError, KeyError, TypeError):  # cut off by a crash
-                    break
-                kept += len(line)
-            file.truncate(kept)
+            file.truncate(sum(len(file.readline()) for _ in kept))
