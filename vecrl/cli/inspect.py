@@ -2,8 +2,9 @@
 
 import argparse
 import collections
-import logging
+import logging.handlers
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -35,7 +36,7 @@ def run(arguments: argparse.Namespace) -> int:
         for asset in assets:
             _show(_summary(asset), "", aligned(_rows(asset)), *_extras(asset), "")
         verdicts = [line for asset in robots for line in _verdicts(asset, pose)]
-    _show("Repaired, replaced or left out:", *([f"  {note}" for note in dict.fromkeys(notes)] or ["  nothing"]))
+    _show("Repaired, replaced or left out:", *(dict.fromkeys(f"  {n.getMessage()}" for n in notes) or ["  nothing"]))
     _show("", *verdicts)
     return 0
 
@@ -45,18 +46,12 @@ def _show(*lines: str) -> None:
 
 
 @contextmanager
-def _collected_notes() -> Iterator[list[str]]:
-    notes: list[str] = []
-
-    class Collector(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            notes.append(record.getMessage())
-
-    logger, handler = logging.getLogger("vecrl"), Collector()
+def _collected_notes() -> Iterator[list[logging.LogRecord]]:
+    logger, handler = logging.getLogger("vecrl"), logging.handlers.BufferingHandler(capacity=sys.maxsize)
     logger.addHandler(handler)
     logger.propagate = False
     try:
-        yield notes
+        yield handler.buffer
     finally:
         logger.removeHandler(handler)
         logger.propagate = True
@@ -86,12 +81,8 @@ def _rows(asset: Asset) -> Iterator[Sequence[str]]:
             depth = depths[link.body] = depths[above] + 1
         cells = [_joint_cells(joint) for joint in joints] or [("", "" if mass else "fixed", "", "", "")]
         shapes = collections.Counter(map(_shape_name, link.shapes))
-        yield (
-            "  " * depth + link.name,
-            mass,
-            *cells[0],
-            ", ".join(f"{n} x {s}" if n > 1 else s for s, n in shapes.items()),
-        )
+        counted = ", ".join(f"{count} x {shape}" if count > 1 else shape for shape, count in shapes.items())
+        yield "  " * depth + link.name, mass, *cells[0], counted
         yield from (("", "", *more, "") for more in cells[1:])
 
 

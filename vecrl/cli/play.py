@@ -149,14 +149,8 @@ def _player(arguments: argparse.Namespace, hardware: Hardware) -> Player:
         check_takes_robot(saved.task_class)
     # The file that trained a run may play it, under the `play` section as ever.
     of_file = {key: value for key, value in common_flags.from_files(arguments.cfg_env).items() if key[:6] != "train."}
-    player = Player(
-        saved,
-        hardware,
-        common_flags.all_overrides(arguments, _FLAG_KEYS),
-        of_file,
-        bool(arguments.robot),
-        common_flags.say,
-    )
+    overrides = common_flags.all_overrides(arguments, _FLAG_KEYS)
+    player = Player(saved, hardware, overrides, of_file, reads_robot=bool(arguments.robot), say=common_flags.say)
     if arguments.randomize and not player.settings().randomize:
         logger.warning("--randomize has no effect here: the run has no entries under randomize.")
     return player

@@ -14,15 +14,7 @@ ECHO_SECONDS = 1.0  # `timeout` and job schedulers signal a process and then its
 def deferred_signals() -> Iterator[list[int]]:
     """Lets the iteration end and be saved after Ctrl-C, SIGTERM or a hang-up. A later signal acts at once."""
     received: list[int] = []
-    names = STOPPING_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    usual = {getattr(signal, name): signal.getsignal(getattr(signal, name)) for name in names if hasattr(signal, name)}
-    if usual.get(hang_up := getattr(signal, "SIGHUP", None)) is signal.SIG_IGN:  # as under nohup
-        del usual[hang_up]
-    numbers, first_at = list(usual), 0.0
-
-    def restore() -> None:
-        for number, handler in usual.items():
-            signal.signal(number, handler)
+    first_at = 0.0
 
     def note(number: int, _: object) -> None:
         nonlocal first_at
@@ -30,12 +22,12 @@ def deferred_signals() -> Iterator[list[int]]:
             received.append(number)
             first_at = time.monotonic()
         elif time.monotonic() > first_at + ECHO_SECONDS:
-            restore()
+            usual_handlers.close()
             signal.raise_signal(number)
 
-    for number in numbers:
-        signal.signal(number, note)
-    try:
+    with contextlib.ExitStack() as usual_handlers:
+        for name in STOPPING_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            number = getattr(signal, name, None)
+            if number and not (name == "SIGHUP" and signal.getsignal(number) is signal.SIG_IGN):  # as under nohup
+                usual_handlers.callback(signal.signal, number, signal.signal(number, note))
         yield received
-    finally:
-        restore()
