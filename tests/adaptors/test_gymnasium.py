@@ -106,7 +106,7 @@ def test_the_last_picture_of_an_episode_is_not_of_the_next():
     env.reset(seed=0)
     while not env.step(np.ones(1, np.float32))[2]:
         pass
-    assert env.unwrapped._pictures.camera._pos[3].abs() > 0.3
+    assert env.unwrapped._camera._pos[3].abs() > 0.3
     many = gymnasium.make_vec("vecrl/Cartpole-v0", 2, render_mode="rgb_array").render()
     assert len(many) == 2
     assert (many[0] != many[1]).any()

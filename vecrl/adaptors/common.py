@@ -1,7 +1,7 @@
 """What the adaptors share."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,10 @@ def checked_task(adaptor: str, task: Any) -> VecTask:
 
 def observation_space(task: VecTask, group: str) -> spaces.Box:
     """Its bounds are those beyond which a number is a fault."""
-    if not isinstance(group, str) or group not in runtime_of(task).observations.layout:
-        raise VecrlError(
-            f"There is no observation group {group!r}. {suggest(group, runtime_of(task).observations.layout)}"
-        )
-    return spaces.Box(-LARGEST, LARGEST, (runtime_of(task).observations.width(group),), np.float32)
+    observations = runtime_of(task).observations
+    if not isinstance(group, str) or group not in observations.layout:
+        raise VecrlError(f"There is no observation group {group!r}. {suggest(group, observations.layout)}")
+    return spaces.Box(-LARGEST, LARGEST, (observations.width(group),), np.float32)
 
 
 class Reseeder:
@@ -54,21 +53,16 @@ class Reseeder:
         return self._task.reset()
 
 
-class Pictures:
-    """For `render`."""
+def camera_for(task: VecTask, render_mode: str | None) -> Camera | None:
+    if render_mode is not None and render_mode not in RENDER_MODES:
+        raise VecrlError(f"render_mode cannot be {render_mode!r}. Use 'rgb_array'; to watch live, use play.py --view.")
+    return Camera(task, PICTURE_SIZE) if render_mode else None
 
-    def __init__(self, task: VecTask, mode: str | None) -> None:
-        if mode is not None and mode not in RENDER_MODES:
-            raise VecrlError(f"render_mode cannot be {mode!r}. Use 'rgb_array'; to watch live, use play.py --view.")
-        self._task, self.camera = task, Camera(task, PICTURE_SIZE) if mode else None
 
-    def of_all(self) -> list[Any]:
-        return [self._of(env) for env in range(self._task.num_envs)]
-
-    def _of(self, env: int) -> Any:
-        if self.camera:
-            self.camera.pose(env)
-        return self.camera.picture(self._task.dt) if self.camera else None
+def pictures_of_all(task: VecTask, camera: Camera) -> Iterator[Any]:
+    for env in range(task.num_envs):
+        camera.pose(env)
+        yield camera.picture(task.dt)
 
 
 def metric_samples(info: Mapping[str, Any]) -> dict[str, tuple[torch.Tensor, torch.Tensor]]:

@@ -10,7 +10,7 @@ import torch
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
-from vecrl.adaptors.common import RENDER_MODES, Pictures, Reseeder, checked_task, metric_samples, observation_space
+from vecrl.adaptors import common
 from vecrl.env.loader import make
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
@@ -21,16 +21,16 @@ MODES = {"next_step": AutoresetMode.NEXT_STEP, "same_step": AutoresetMode.SAME_S
 
 
 class _Adaptor:
-    metadata: dict[str, Any] = {"render_modes": RENDER_MODES}  # noqa: RUF012 (as Gymnasium declares it)
+    metadata: dict[str, Any] = {"render_modes": common.RENDER_MODES}  # noqa: RUF012 (as Gymnasium declares it)
     task: VecTask
 
     def _start(self, task: VecTask, group: str, render_mode: str | None) -> tuple[Any, Any]:
         """Returns one environment's observation space and action space."""
-        self.task, self.render_mode, self._group = checked_task("Gymnasium", task), render_mode, group
+        self.task, self.render_mode, self._group = common.checked_task("Gymnasium", task), render_mode, group
         self.action_scale = task.settings.env.clip_actions or 1.0
         self.metadata = self.metadata | {"render_fps": round(1 / task.dt)}
-        self._reseeder, self._pictures = Reseeder(task), Pictures(task, render_mode)
-        return observation_space(task, group), gymnasium.spaces.Box(-1, 1, (task.num_actions,), np.float32)
+        self._reseeder, self._camera = common.Reseeder(task), common.camera_for(task, render_mode)
+        return common.observation_space(task, group), gymnasium.spaces.Box(-1, 1, (task.num_actions,), np.float32)
 
     def _scaled(self, actions: Any, shape: tuple[int, ...]) -> torch.Tensor:
         given = as_floats("step: actions", actions, self.task.device)
@@ -51,15 +51,15 @@ class SingleEnv(_Adaptor, gymnasium.Env):  # type: ignore[misc]
     ) -> None:
         made = make(task, 1, device, overrides=overrides, num_threads=1)
         self.observation_space, self.action_space = self._start(made, group, render_mode)
-        if camera := self._pictures.camera:
+        if camera := self._camera:
             # So that an episode's last picture is not of the next one.
             runtime_of(made).listeners.append(lambda _: camera.pose(0))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         _refuse(options)
         observations = self._reseeder.reset(_first_seed(self, seed))
-        if self._pictures.camera:
-            self._pictures.camera.pose(0)
+        if self._camera:
+            self._camera.pose(0)
         return _as_numpy(observations[self._group])[0], {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -67,14 +67,14 @@ class SingleEnv(_Adaptor, gymnasium.Env):  # type: ignore[misc]
         facts = {
             "rewards": {name: float(term) for name, term in info["rewards"].items()},
             "terminations": {name: bool(cause) for name, cause in info["terminations"].items()},
-            "metrics": {name: float(value) for name, (value, counts) in metric_samples(info).items() if counts},
+            "metrics": {name: float(value) for name, (value, counts) in common.metric_samples(info).items() if counts},
             "fault": bool(info["faults"]),
         }
         observation = _as_numpy(info["final_observations"][self._group])[0]
         return observation, float(reward), bool(terminated), bool(truncated), facts
 
     def render(self) -> Any:
-        return self._pictures.camera.picture(self.task.dt) if self._pictures.camera else None
+        return self._camera.picture(self.task.dt) if self._camera else None
 
 
 class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
@@ -128,12 +128,8 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         """The task has reset an environment as soon as it ended. For next-step reset, that one now sits a step out."""
         task, active, convert = self.task, ~self._waiting, self._convert
         actions = self._scaled(actions, task.actions.shape).masked_fill_(self._waiting[:, None], 0)
-        waiting = self._waiting.nonzero()[:, 0] if self._defers else None
-        with (
-            runtime_of(task).holding_still(waiting)
-            if waiting is not None and len(waiting)
-            else contextlib.nullcontext()
-        ):
+        waiting: Any = self._waiting.nonzero()[:, 0] if self._defers else ()
+        with runtime_of(task).holding_still(waiting) if len(waiting) else contextlib.nullcontext():
             observations, reward, terminated, truncated, info = task.step(actions)
         terminated, truncated, final = terminated & active, truncated & active, info["final_observations"][self._group]
         ended, self._shown = terminated | truncated, observations[self._group]
@@ -146,7 +142,7 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         return convert(self._shown), convert(reward * active), convert(terminated), convert(truncated), facts
 
     def render(self) -> Any:
-        return tuple(self._pictures.of_all()) if self._pictures.camera else None
+        return tuple(common.pictures_of_all(self.task, self._camera)) if self._camera else None
 
     def _facts(self, info: Mapping[str, Any], valid: torch.Tensor) -> dict[str, Any]:
         """In Gymnasium's form, where `_name` says for which environments `name` holds."""
@@ -157,7 +153,7 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
 
         tables = {kind: {name: (v, valid) for name, v in info[kind].items()} for kind in ("rewards", "terminations")}
         facts = table({"fault": (info["faults"], valid)})
-        for kind, samples in (tables | {"metrics": metric_samples(info)}).items():
+        for kind, samples in (tables | {"metrics": common.metric_samples(info)}).items():
             facts |= {kind: table(samples), f"_{kind}": self._convert(valid)}
         return facts
 

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
-from vecrl.adaptors.common import Pictures, Reseeder, checked_task, observation_space
+from vecrl.adaptors.common import Reseeder, camera_for, checked_task, observation_space, pictures_of_all
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 
@@ -19,7 +19,7 @@ class Sb3Env(VecEnv):  # type: ignore[misc]
 
     def __init__(self, task: VecTask, *, group: str = "actor", render_mode: str | None = None) -> None:
         self.task, self.render_mode, self._group = checked_task("Sb3Env", task), render_mode, group
-        self._reseeder, self._pictures = Reseeder(task), Pictures(task, render_mode)
+        self._reseeder, self._camera = Reseeder(task), camera_for(task, render_mode)
         self._returns, self._lengths = np.zeros(task.num_envs), np.zeros(task.num_envs, int)
         self._start = time.perf_counter()
         bound = task.settings.env.clip_actions or UNCLIPPED
@@ -56,7 +56,7 @@ class Sb3Env(VecEnv):  # type: ignore[misc]
         return seen, reward, ended, infos
 
     def get_images(self) -> list[Any]:
-        return self._pictures.of_all()
+        return list(pictures_of_all(self.task, self._camera)) if self._camera else [None] * self.num_envs
 
     def close(self) -> None:
         """It holds nothing but memory."""
