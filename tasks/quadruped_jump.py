@@ -33,10 +33,8 @@ class QuadrupedJump(Quadruped):
 
     def post_physics_step(self) -> None:
         super().post_physics_step()
-        rise, upwards = (
-            self.trunk_height() - (self.start_height - self.drop),
-            self.robot.root_lin_vel[:, 2].clamp_min(0),
-        )
+        rise = self.trunk_height() - (self.start_height - self.drop)
+        upwards = self.robot.root_lin_vel[:, 2].clamp_min(0)
         self.peak = self.peak.maximum(rise)
         # Rewarding the height that the present speed would reach pays for a push while it is made.
         promise = (rise + upwards.square() / (2 * 9.81)).clamp_max(self.cfg.jump_height)

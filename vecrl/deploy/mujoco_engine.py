@@ -90,12 +90,10 @@ class MujocoEngine:
 
     def _must_not_vary(self) -> dict[str, torch.Tensor]:
         """MuJoCo has one model for all environments."""
-        sim = self._task.sim
+        sim, fields = self._task.sim, self._task.sim.core.table.fields
         fixed = [name for name, placed in sim.core.blueprint.actors.items() if placed.fixed_base and placed.collide]
-        bases = {
-            f"the base of '{name}'": sim.core.table.fields["root_pos"][:, sim.actor_names.index(name)] for name in fixed
-        }
-        return {name: sim.core.table.fields[name] for name in PARAMETERS} | bases
+        bases = {f"the base of '{name}'": fields["root_pos"][:, sim.actor_names.index(name)] for name in fixed}
+        return {name: fields[name] for name in PARAMETERS} | bases
 
     def _check_constants(self) -> None:
         for name, tensor in self._must_not_vary().items():
@@ -164,12 +162,10 @@ class MujocoEngine:
         is_point = not actor.dof_names and not actor.com.any() and not member.placement.fixed_base
         if (forces.any() or torques.any()) and not is_point:
             raise refusal(self._task, f"it applies set_body_forces to '{actor.name}', which is not one plain shape")
-        if actor is not self._robot and any(
-            actor.rows.fields[name].any() for name in ("added_force", "drive_stiffness", "drive_damping")
-        ):
-            raise refusal(
-                self._task, f"it drives the joints of '{actor.name}' as well as those of '{self._robot.name}'"
-            )
+        drives = (actor.rows.fields[name] for name in ("added_force", "drive_stiffness", "drive_damping"))
+        if actor is not self._robot and any(field.any() for field in drives):
+            both = f"'{actor.name}' as well as those of '{self._robot.name}'"
+            raise refusal(self._task, f"it drives the joints of {both}")
         if not member.placement.fixed_base:
             wrench = forces.sum(1), to_local(as_array(actor.root_quat), torques.sum(1))
             applied[:, self._maps[actor].root_dofs] = np.hstack(wrench)

@@ -13,18 +13,16 @@ PUSHES = (0.5, 1.0, 1.5)  # m/s
 
 def conditions(task: VecTask) -> list[tuple[str, float, dict[str, Any]]]:
     """Each is what changes, its value, and the overrides that set it."""
-    robot = main_actor(task.sim)
+    robot, scene = main_actor(task.sim), task.sim.core.blueprint
     mass = float(robot.mass[0].sum())
 
     def fixed(parameter: str, **change: Any) -> dict[str, Any]:
         return {"randomize.swept": {"parameter": parameter, **change}}
 
     found = []
-    if (
-        task.sim.core.blueprint.grounds and not task.sim.core.blueprint.file_actors
-    ):  # a file's floor would hide a low value
+    if scene.grounds and not scene.file_actors:  # a file's floor would hide a low value
         found += [("friction", value, fixed("friction", set=[value] * 2)) for value in FRICTIONS]
-    if not task.sim.core.blueprint.actors[robot.name].fixed_base:
+    if not scene.actors[robot.name].fixed_base:
         loads = [float(f"{share * mass:.3g}") for share in PAYLOADS]
         found += [("payload", load, fixed("mass", bodies="$root", add=[load] * 2)) for load in loads]
     for name, key, values in (("delay", "delay", DELAYS), ("push", "push_speed", PUSHES)):
