@@ -15,7 +15,7 @@ def python_values(task: VecTask) -> dict[str, Any]:
 
 
 def restore_python_values(task: VecTask, values: Mapping[str, Any]) -> None:
-    kinds = field_types(type(task.cfg))
+    kinds = field_types(task.cfg.__class__)
     for path, value in values.items():
         name = path.removeprefix("cfg.")
         if name != path and name in kinds:
