@@ -171,6 +171,18 @@ def test_reset_idx_within_a_step_ends_the_episode_as_a_time_out_does():
     assert same_bits(observations["actor"][1:], plain.step(ONES)[0]["actor"][1:])
 
 
+def test_a_trial_run_that_breaks_off_ends_no_episode():
+    class Arriving(Drifter):
+        def post_physics_step(self):
+            self.fallen = self.progress_buf < 0
+
+        def compute_terminations(self):
+            self.reset_idx(self.progress_buf == 0)  # which holds only before the first step
+            return {"fell": self.fallen}
+
+    assert not make(Arriving).step(ONES)[3].any()
+
+
 def test_the_first_episode_starts_as_later_ones_do():
     class Moved(Drifter):
         def setup(self):

@@ -180,6 +180,7 @@ class Runtime:
         before = {name: tensor.clone() for name, tensor in self.buffers.tensors.items()}
         with contextlib.suppress(AttributeError):
             self._compute_outcome()
+        self._cut_short.zero_()  # the trial may have broken off after a call of reset_idx
         for name, tensor in before.items():
             self.buffers.assign(name, tensor)
 
