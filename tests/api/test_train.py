@@ -150,6 +150,7 @@ vecrl.train("Quadruped", robot="no_meshes.urdf", max_iterations=1, num_envs=4, l
         ({"device": "tpu"}, "not a device"),
         ({"logdir": None}, "logdir must be a path"),
         ({"callback": 1}, "callback must be a function"),
+        ({"wandb": False}, "wandb must be the name of a project"),
         ({"resume": True}, "no checkpoint in"),
         ({"resume": 200}, "resume must be a path"),
         ({"resume": True, "init_from": "runs"}, "Keep one of them"),

@@ -57,6 +57,8 @@ def train(
         raise VecrlError("resume continues a run, and init_from and teacher start a new one. Keep one of them.")
     if callback is not None and not callable(callback):
         raise VecrlError(f"callback must be a function that takes a line of the log, not {callback!r}.")
+    if wandb is not None and not isinstance(wandb, str):
+        raise VecrlError(f"wandb must be the name of a project, or None for no Weights & Biases, not {wandb!r}.")
     if max_seconds is not None:
         checks.number("max_seconds", max_seconds, above=0)
     arguments = {"seed": ("seed", seed), "num_envs": ("env.num_envs", num_envs), "robot": ("task.robot", robot)}
