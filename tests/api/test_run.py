@@ -89,3 +89,8 @@ def test_a_curriculums_last_value_is_played_exported_and_taught_unless_it_is_ove
 def test_a_mistake_raises(run, use, message):
     with pytest.raises(vecrl.VecrlError, match=message):
         use(run)
+
+
+def test_a_path_that_the_system_refuses_raises_our_error():
+    with pytest.raises(vecrl.VecrlError):
+        vecrl.Run("x" * 5000)

@@ -48,23 +48,23 @@ def hosted(wishes: Wishes, say: Say = say_nothing, place: Place = Place()) -> It
     readers, unprinted = logging.getLogger("vecrl.assets"), logging.NullHandler()
     readers.addHandler(unprinted)
     try:
-        with warnings.catch_warnings(), torch.inference_mode(False), keeping_import_path(), openmp.borrowed():
+        with warnings.catch_warnings(), torch.inference_mode(False), as_guest(), openmp.borrowed():
             yield hardware
-    except (MemoryError, RuntimeError, OSError) as error:
-        if explained := failure_of_the_machine(error):
-            raise explained from error
-        raise
     finally:
         readers.removeHandler(unprinted)
         torch.set_num_threads(usual_threads)
 
 
 @contextlib.contextmanager
-def keeping_import_path() -> Iterator[None]:
-    """Loading a user's task adds its folder."""
+def as_guest() -> Iterator[None]:
+    """Raises the machine's failures as ours, and takes a user's task's folder off the import path again."""
     usual = sys.path[:]
     try:
         yield
+    except (MemoryError, RuntimeError, OSError) as error:
+        if explained := failure_of_the_machine(error):
+            raise explained from error
+        raise
     finally:
         sys.path[:] = usual
 

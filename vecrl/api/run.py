@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vecrl.api.hosting import Device, Wishes, hosted, keeping_import_path
+from vecrl.api.hosting import Device, Wishes, as_guest, hosted
 from vecrl.api.overrides import joined
 from vecrl.api.player import Player
 from vecrl.env.loader import Task, class_of, let_import_neighbours
@@ -25,9 +25,9 @@ class Run:
     """A saved run: a checkpoint, or the latest below a folder. `task` names your own task again, by file or class."""
 
     def __init__(self, path: str | os.PathLike[str] | Checkpoint, task: Task | None = None) -> None:
-        if not isinstance(path, Checkpoint):
-            path = read_checkpoint(find_checkpoint(checks.path("Run: path", path)).absolute())
-        with keeping_import_path():
+        with as_guest():
+            if not isinstance(path, Checkpoint):
+                path = read_checkpoint(find_checkpoint(checks.path("Run: path", path)).absolute())
             self._stored, self._named = path, None if task is None else class_of(task)
         self.checkpoint: Path = path.path
         self.path: Path = run_folder_of(path.path)  # the run's folder
