@@ -14,8 +14,8 @@ class Ant(vecrl.VecTask):
 
     @dataclass
     class Config:
-        healthy_height: tuple[float, float] = (0.2, 1.0)  # m; the episode ends outside it
-        start_noise: float = 0.1  # on every position and velocity
+        healthy_height: tuple[float, float] = (0.2, 1.0)  # m; the episode ends if the torso leaves this range
+        start_noise: float = 0.1  # the noise on every starting position (uniform) and velocity (normal)
 
     def create_scene(self, scene: vecrl.Scene) -> vecrl.Scene:
         return vecrl.Scene.from_mjcf(f"{files('gymnasium')}/envs/mujoco/assets/{self.MODEL}", dt=scene.dt)

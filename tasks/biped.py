@@ -18,8 +18,10 @@ KNEELING = 0.6  # of the standing height
 class Biped(Quadruped):
     @dataclass
     class Config:
-        swing_share: float = 0.42  # of the gait's period, that each foot is in the air
-        least_width: float = 0.2  # between the feet, as a share of the standing height, unless they start closer
+        swing_share: float = 0.42  # the share of the gait's period for which each foot is in the air
+        # the gap between the feet below which `crossing` is penalised, as a share of the standing height; the starting
+        # gap if that is smaller
+        least_width: float = 0.2
 
     def load_robot_asset(self) -> vecrl.Asset:
         return load_robot(self, BUILT_IN_ROBOT, legs=2)

@@ -12,8 +12,8 @@ import vecrl
 class Cartpole(vecrl.VecTask):
     @dataclass
     class Config:
-        max_force: float = 400.0  # N, at an action of 1
-        max_distance: float = 3.0  # m; the episode ends beyond it
+        max_force: float = 400.0  # N on the cart, at an action of 1
+        max_distance: float = 3.0  # m; the episode ends if the cart goes further from the centre
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = vecrl.load_asset(Path(__file__).parent / "assets/cartpole.urdf")

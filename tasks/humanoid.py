@@ -16,8 +16,8 @@ class Humanoid(Ant):
 
     @dataclass
     class Config:
-        healthy_height: tuple[float, float] = (1.0, 2.0)  # m
-        start_noise: float = 0.01  # uniform, on every position and velocity
+        healthy_height: tuple[float, float] = (1.0, 2.0)  # m; the episode ends if the torso leaves this range
+        start_noise: float = 0.01  # uniform noise on every starting position and velocity
 
     def distance(self) -> torch.Tensor:
         """Of the centre of mass."""

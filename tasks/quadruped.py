@@ -20,25 +20,27 @@ FALLEN_HEIGHT = 0.3  # of the standing height, for a trunk with no shape to touc
 class Quadruped(vecrl.VecTask):
     @dataclass
     class Config(RobotConfig):
-        ground: Literal["plane", "mesh"] = "plane"  # or mesh, a flat one of 120 m square
-        action_scale: float = 0.25  # radians from the default pose, per unit of action
-        corner_speed: float = 0.5  # the share of a joint's speed limit from which its torque falls to zero there
-        delay: float = 0.01  # s until targets act, on average; rounded to physics steps
-        delay_spread: float = 1.0  # the share by which an episode's delay may differ
+        ground: Literal["plane", "mesh"] = "plane"  # mesh is a flat triangle mesh, 120 m square
+        action_scale: float = 0.25  # radians from the default pose to a joint's target, per unit of action
+        # the share of a joint's speed limit above which its torque fades, to reach zero at the limit
+        corner_speed: float = 0.5
+        delay: float = 0.01  # s from an action to its effect, on average; rounded to physics steps
+        delay_spread: float = 1.0  # each episode's delay differs from `delay` by up to this share of it
         push_speed: float = 0.5  # m/s, added along x and y to the trunk's velocity at random times
         push_interval: float = 5.0  # s between pushes, on average
-        start_noise: float = 0.1  # radians about the default pose
-        # m/s. Falls come at sharp changes of command, so training has more and larger ones than evaluation
+        start_noise: float = 0.1  # radians of uniform noise on the joints' starting positions
+        # m/s; the range of forward commands. Robots fall at sharp changes of command, so training changes it more
+        # often, and by more, than evaluation does
         command_forward: tuple[float, float] = (-1.2, 1.2)
-        command_sideways: tuple[float, float] = (-1.2, 1.2)  # m/s
-        command_turning: tuple[float, float] = (-1.2, 1.2)  # rad/s
+        command_sideways: tuple[float, float] = (-1.2, 1.2)  # m/s; the range of sideways commands
+        command_turning: tuple[float, float] = (-1.2, 1.2)  # rad/s; the range of turning commands
         command_period: float = 2.0  # s between commands
         command_standing: float = 0.05  # the share of commands that are to stand still
-        command_spinning: float = 0.05  # the share that are to turn on the spot
-        # the error at which a tracking reward falls to 1/e; with too small a one, robots long prefer to stand still
+        command_spinning: float = 0.05  # the share of commands that are to turn on the spot
+        # the velocity error at which a tracking reward falls to 1/e. If too small, robots long prefer to stand still
         tracking_width: float = 0.7
         gait_slowdown: float = 1.0  # a factor on the robot's gait period
-        step_height: float = 0.15  # as a share of the standing height
+        step_height: float = 0.15  # how high a foot should lift, as a share of the standing height
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = self.load_robot_asset()

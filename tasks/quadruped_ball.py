@@ -17,10 +17,10 @@ class QuadrupedBall(Quadruped):
     class Config:
         ball_radius: float = 0.18  # m
         ball_mass: float = 0.6  # kg
-        ball_drag: float = 1.5  # 1/s; it stands for rolling resistance
-        ball_distance: tuple[float, float] = (1.0, 2.0)  # m from the robot, in any direction
-        goal_distance: tuple[float, float] = (1.5, 3.0)  # m from the ball, in any direction
-        goal_radius: float = 0.4  # m
+        ball_drag: float = 1.5  # 1/s; drag on the ball's velocity, in place of rolling resistance
+        ball_distance: tuple[float, float] = (1.0, 2.0)  # m; the ball starts this far from the robot
+        goal_distance: tuple[float, float] = (1.5, 3.0)  # m; the goal lies this far from the ball's start
+        goal_radius: float = 0.4  # m; the ball scores within this distance of the goal
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         super().create_scene(scene)

@@ -19,11 +19,11 @@ LOOK_AHEAD = 0.12  # m; a swinging foot should clear the ground this far in fron
 class QuadrupedRough(Quadruped):
     @dataclass
     class Config:
-        terrain: dict[str, float] = field(default_factory=SHARES.copy)  # each kind's share of robots
-        curriculum: bool = True  # without it, robots are spread over the levels
-        crossing_share: float = 0.8  # of episodes, told to walk straight off the tile; the rest get any commands
-        crossing_speed: tuple[float, float] = (0.4, 1.0)  # m/s
-        crossing_angle: float = 0.5  # rad either way from head-on
+        terrain: dict[str, float] = field(default_factory=SHARES.copy)  # each kind's share of the robots
+        curriculum: bool = True  # whether robots earn harder levels; if not, they are spread over all levels
+        crossing_share: float = 0.8  # the share of episodes that walk straight off the tile; the rest get any commands
+        crossing_speed: tuple[float, float] = (0.4, 1.0)  # m/s; the range of commanded speeds in a crossing
+        crossing_angle: float = 0.5  # rad; a crossing heads up to this far either side of straight at an edge
 
     def create_ground(self, scene: vecrl.Scene) -> None:
         if self.cfg.ground != "plane":
