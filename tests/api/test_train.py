@@ -101,6 +101,12 @@ def test_an_interrupt_or_a_callbacks_error_passes_through_and_what_was_learned_i
     assert vecrl.train("Cartpole", resume=True, max_iterations=3).history[-1]["env_steps"] == 3 * 16 * 8
 
 
+def test_overrides_may_be_numpy_bools_and_arrays():
+    overrides = {"train.normalize_values": np.False_, "train.actor_layers": np.array([8, 4])}
+    train = vecrl.make("Cartpole", 1, "cpu", overrides=overrides).settings.train
+    assert (train.normalize_values, train.actor_layers) == (False, (8, 4))
+
+
 def test_a_run_can_teach_or_start_another_and_max_seconds_ends_one():
     first = vecrl.train(DRIFTER, max_seconds=1e-6)
     assert first.iteration == 1

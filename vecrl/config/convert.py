@@ -48,6 +48,8 @@ def field_types(kind: Any) -> Mapping[str, Any]:
 def convert(kind: Any, value: Any, path: str) -> Any:
     """Returns `value` as a `kind`. `path` is its dotted name, for messages."""
     origin, arguments = get_origin(kind) or kind, get_args(kind)
+    if hasattr(value, "tolist"):  # NumPy's or torch's
+        value = value.tolist()
     if origin is Annotated:
         result = convert(arguments[0], value, path)
         for bound in arguments[1:]:
