@@ -107,6 +107,12 @@ def test_overrides_may_be_numpy_bools_and_arrays():
     assert (train.normalize_values, train.actor_layers) == (False, (8, 4))
 
 
+def test_the_working_directory_may_change_during_a_run(monkeypatch):
+    (elsewhere := Path("elsewhere").absolute()).mkdir()
+    run = vecrl.train("Cartpole", max_iterations=2, callback=lambda _: monkeypatch.chdir(elsewhere), **SMALL)
+    assert (len(run.history), list(elsewhere.iterdir())) == (2, [])
+
+
 def test_a_run_can_teach_or_start_another_and_max_seconds_ends_one():
     first = vecrl.train(DRIFTER, max_seconds=1e-6)
     assert first.iteration == 1

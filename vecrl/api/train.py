@@ -62,7 +62,7 @@ def train(
     if max_seconds is not None:
         checks.number("max_seconds", max_seconds, above=0)
     arguments = {"seed": ("seed", seed), "num_envs": ("env.num_envs", num_envs), "robot": ("task.robot", robot)}
-    destination = Destination(checks.path("logdir", logdir), run_name=run_name, wandb_project=wandb)
+    destination = Destination(checks.path("logdir", logdir).absolute(), run_name=run_name, wandb_project=wandb)
 
     def find_continued(task_name: str | None) -> Path:
         if isinstance(resume, bool | None):
@@ -86,8 +86,8 @@ def train(
         display = progress_display(trained.settings.train.max_iterations)
         with display if verbose and not peers.rank else contextlib.nullcontext(lambda *_: None) as show:
             path = job.run(max_seconds, lambda record: callback and callback(as_json(record)), show)
-        return Run(peers.from_first(None if peers.rank else read_checkpoint(path.absolute())) or path, type(trained))
+        return Run(peers.from_first(None if peers.rank else read_checkpoint(path)) or path, type(trained))
 
 
 def _place(what: str, saved: Saved) -> Path:
-    return saved.checkpoint if isinstance(saved, Run) else checks.path(what, saved)
+    return saved.checkpoint if isinstance(saved, Run) else checks.path(what, saved).absolute()
