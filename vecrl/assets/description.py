@@ -171,6 +171,11 @@ class Link:
     # Its contacts soften with how readily a point accelerates: this one, or else the body's centre of mass.
     weighed_at: Vector | None = None
 
+    @property
+    def friction(self) -> float:
+        """That of its roughest shape."""
+        return max((shape.surface.friction for shape in self.shapes), default=1.0)
+
 
 @dataclass(frozen=True)
 class Site:

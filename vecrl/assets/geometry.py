@@ -45,9 +45,9 @@ def reach(shape: Shape) -> float:
     return float(np.hypot(radius, half_length)) if shape.kind == "cylinder" else radius + half_length
 
 
-def depth_below_base(asset: Asset, dof_positions: Sequence[float], base: Pose) -> float | None:
-    """How far below z = 0 the lowest shape reaches, or None if there is no shape."""
-    down = np.array([0.0, 0.0, -1.0])
+def depth_below_base(asset: Asset, dof_positions: Sequence[float]) -> float | None:
+    """How far below the upright base the lowest shape reaches, or None if there is no shape."""
+    base, down = Pose(quat=asset.pose.quat), np.array([0.0, 0.0, -1.0])
     poses = zip(asset.links, link_poses(asset, dof_positions), strict=True)
     depths = [
         farthest_point(shape, base @ pose @ shape.pose, down) @ down for link, pose in poses for shape in link.shapes

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -77,13 +78,6 @@ def _hull(points: Array) -> Any:
     except QhullError:  # a flat mesh gets a hair's thickness
         _, spread, axes = np.linalg.svd(points - points.mean(0), full_matrices=False)
         lift = NEGLIGIBLE * spread[0] * axes[2]
-        return _FlatHull(ConvexHull(np.concatenate([points - lift, points + lift])), len(points))
-
-
-class _FlatHull:
-    """The hull of points that were doubled, with the indices of the originals."""
-
-    def __init__(self, doubled: Any, count: int) -> None:
-        self.vertices = np.unique(doubled.vertices % count)
-        self.simplices = doubled.simplices % count
-        self.equations = doubled.equations
+        doubled = ConvexHull(np.concatenate([points - lift, points + lift]))
+        vertices, simplices = doubled.vertices % len(points), doubled.simplices % len(points)  # of the originals
+        return SimpleNamespace(vertices=np.unique(vertices), simplices=simplices, equations=doubled.equations)

@@ -1,6 +1,5 @@
 """Loads robot files by their kind, and keeps the record that lets a checkpoint outlive them."""
 
-import importlib
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,6 +12,7 @@ from vecrl.assets.description import Asset
 from vecrl.assets.urdf import read_urdf
 from vecrl.assets.world import World
 from vecrl.errors import VecrlError
+from vecrl.support.extras import import_extra
 from vecrl.support.files import is_file, read_bytes
 from vecrl.support.portable import portable
 
@@ -23,17 +23,16 @@ _active: ContextVar["AssetRecord | None"] = ContextVar("asset_record", default=N
 
 def load_asset(path: str | os.PathLike[str]) -> Asset:
     """Reads a URDF or an MJCF file. Inside a task, a relative path is also looked for beside the task's file."""
-    return _load(_as_path("load_asset", path), "", _read_asset)
+    return _record().load(_as_path("load_asset", path), "", _read_asset)
 
 
 def load_world(path: str | os.PathLike[str]) -> World:
-    return _load(_as_path("Scene.from_mjcf", path), "scene:", _read_world)
+    return _record().load(_as_path("Scene.from_mjcf", path), "scene:", _read_world)
 
 
 def locate(what: str, path: str | os.PathLike[str]) -> Path:
     """Finds a file that checkpoints do not hold, in the same places as one that they do."""
-    record = _active.get()
-    return record.locate(_as_path(what, path)) if record else _as_path(what, path).expanduser()
+    return _record().locate(_as_path(what, path))
 
 
 def is_mjcf(path: Path) -> bool:
@@ -89,9 +88,9 @@ def _as_path(what: str, path: Any) -> Path:
     return Path(path)
 
 
-def _load(path: Path, prefix: str, read: Callable[[Path], Loaded]) -> Loaded:
-    record = _active.get()
-    return record.load(path, prefix, read) if record else read(path.expanduser())
+def _record() -> AssetRecord:
+    """Outside a task, one that nobody keeps."""
+    return _active.get() or AssetRecord([], {})
 
 
 def _read_asset(path: Path) -> Asset:
@@ -105,7 +104,4 @@ def _read_world(path: Path) -> World:
 
 
 def _mjcf_reader(path: Path) -> Any:
-    try:
-        return importlib.import_module("vecrl.assets.mjcf.reader")
-    except ImportError as error:
-        raise VecrlError(f'{path} is MJCF, which needs MuJoCo ({error}). Run: pip install "mujoco>=4.2"') from None
+    return import_extra("vecrl.assets.mjcf.reader", f"{path} is MJCF, which", '"mujoco>=4.2"')

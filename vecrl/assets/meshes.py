@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vecrl.assets.description import Vector, as_vector
 from vecrl.errors import VecrlError
-from vecrl.support.files import read_bytes
+from vecrl.support.files import is_file, read_bytes
 from vecrl.support.rotations import Array
 
 STL_HEADER_BYTES, STL_TRIANGLE_BYTES = 84, 50
@@ -40,6 +40,10 @@ def places_to_look(reference: str, robot_file: Path) -> list[Path]:
     return list(dict.fromkeys(places))
 
 
+def find_mesh(reference: str, robot_file: Path) -> Path | None:
+    return next(filter(is_file, places_to_look(reference, robot_file)), None)
+
+
 def read_triangles(path: Path) -> Array:
     """Returns (triangles, 3 corners, 3)."""
     return np.concatenate([mesh.vertices[mesh.faces] for mesh, _ in read_meshes(path)])
@@ -62,14 +66,13 @@ def read_meshes(path: Path, with_colours: bool = False) -> list[tuple[Mesh, Vect
             if isinstance(mesh, trimesh.Trimesh) and len(mesh.faces):
                 unit = trimesh.units.unit_conversion(mesh.units, "meters") if path.suffix.lower() == ".dae" else 1
                 vertices = unit * trimesh.transform_points(mesh.vertices, transform)
-                is_sound = np.isfinite(vertices[mesh.faces]).all()
-                colour = _colour_of(mesh) if with_colours else None
-                parts.append((Mesh(vertices, np.array(mesh.faces)), colour, is_sound))
+                parts.append((Mesh(vertices, np.array(mesh.faces)), _colour_of(mesh) if with_colours else None))
+        is_sound = all(np.isfinite(part.vertices[part.faces]).all() for part, _ in parts)
     except Exception as error:  # each format's reader fails in its own ways
         raise VecrlError(f"{path} cannot be read as a mesh ({error}). Export it again.") from None
-    if not parts or not all(is_sound for _, _, is_sound in parts):
+    if not parts or not is_sound:
         raise VecrlError(f"{path} holds no triangles, or some that are not finite. Export it again.")
-    return [(mesh, colour) for mesh, colour, _ in parts]
+    return parts
 
 
 def _colour_of(mesh: Any) -> Vector | None:

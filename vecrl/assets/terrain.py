@@ -29,8 +29,7 @@ class Samples(NamedTuple):
 class Terrain:
     ground: Ground
     triangles: Array  # (count, 3 corners, 3), anticlockwise from outside
-    # Known only of a height field: the spacing of its corners, its outer edges, and what it was made from.
-    cell_size: float | None = None
+    # Known only of a height field: its outer edges, and what it was made from.
     rim: NDArray[np.intp] | None = None
     samples: Samples | None = None
 
@@ -50,7 +49,7 @@ def from_heights(ground: Ground, heights: Array, cell_size: tuple[float, float],
     on_rim = ((start == end) & ((start == 0) | (start == np.subtract(heights.shape, 1)))).any(2)
     centre = np.append(np.subtract(heights.shape, 1) / 2, 0)
     triangles = ((triangles - centre) * (*cell_size, 1)) @ ground.pose.rotation.T + ground.pose.pos
-    return Terrain(ground, triangles, min(cell_size), np.flatnonzero(on_rim), Samples(heights, cell_size, max_slope))
+    return Terrain(ground, triangles, np.flatnonzero(on_rim), Samples(heights, cell_size, max_slope))
 
 
 def from_mesh(ground: Ground, triangles: Array, source: str) -> Terrain:

@@ -8,11 +8,10 @@ import numpy as np
 from vecrl.assets import inertia
 from vecrl.assets.description import Asset, Inertial, Joint, Pose, Shape, as_vector
 from vecrl.assets.hulls import convex_hull, report_shortfalls
-from vecrl.assets.meshes import places_to_look, read_triangles
+from vecrl.assets.meshes import find_mesh, places_to_look, read_triangles
 from vecrl.assets.tree import Part, assemble
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged, suggest
-from vecrl.support.files import is_file
 from vecrl.support.rotations import quat_from_rpy
 
 logger = logging.getLogger(__name__)
@@ -97,11 +96,8 @@ def pose_of(element: Element) -> Pose:
 def _part(link: Element, path: Path) -> Part:
     shapes = []
     for collision in link.all("collision"):
-        form = form_of(collision)
-        if form.tag == "mesh":
-            shapes.append(_hull(form, pose_of(collision), path))
-        else:
-            shapes.append(primitive(form, pose_of(collision)))
+        form, pose = form_of(collision), pose_of(collision)
+        shapes.append(_hull(form, pose, path) if form.tag == "mesh" else primitive(form, pose))
     return Part(link.text("name"), link.where, _inertial(link, shapes), tuple(shapes))
 
 
@@ -113,10 +109,6 @@ def form_of(element: Element) -> Element:
     return geometry.children[0]
 
 
-def mesh_file(mesh: Element, path: Path) -> Path | None:
-    return next((place for place in places_to_look(mesh.text("filename"), path) if is_file(place)), None)
-
-
 def mesh_scale(mesh: Element) -> list[float]:
     one_number = len(mesh.attributes.get("scale", "").split()) == 1
     scale = mesh.numbers("scale", 1 if one_number else 3, [1.0] * 3)
@@ -126,8 +118,8 @@ def mesh_scale(mesh: Element) -> list[float]:
 
 
 def _hull(mesh: Element, pose: Pose, path: Path) -> Shape:
-    name, found = mesh.text("filename"), mesh_file(mesh, path)
-    if found is None:
+    name = mesh.text("filename")
+    if (found := find_mesh(name, path)) is None:
         tried = "".join(f"\n  {place}" for place in places_to_look(name, path))
         raise mesh.error(f"the collision mesh {name} is missing. Put it at one of these paths:{tried}")
     scale = mesh_scale(mesh)
@@ -141,8 +133,7 @@ def _report_missing_visuals(robot: Element, path: Path) -> None:
     visuals = [visual for link in robot.all("link") for visual in link.all("visual")]
     meshes = [mesh for visual in visuals for geometry in visual.all("geometry") for mesh in geometry.all("mesh")]
     names = dict.fromkeys(mesh.attributes.get("filename", "") for mesh in meshes)
-    missing = [name for name in names if not any(is_file(place) for place in places_to_look(name, path))]
-    if missing:
+    if missing := [name for name in names if not find_mesh(name, path)]:
         logger.warning("%s: visual meshes are missing, which changes no motion: %s.", path, abridged(missing))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from vecrl.assets import urdf
 from vecrl.assets.description import Asset, Pose, Shape, Vector, as_vector
-from vecrl.assets.meshes import Mesh, read_meshes
+from vecrl.assets.meshes import Mesh, find_mesh, read_meshes
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged
 
@@ -72,7 +72,7 @@ def _visuals(link: int, element: Element, colour: Vector | None, path: Path) -> 
     form, pose = urdf.form_of(element), urdf.pose_of(element)
     if form.tag != "mesh":
         yield Visual(link, urdf.primitive(form, pose), None, colour)
-    elif file := urdf.mesh_file(form, path):
+    elif file := find_mesh(form.text("filename"), path):
         scale = np.broadcast_to(urdf.mesh_scale(form), 3)
         for mesh, own_colour in read_meshes(file, with_colours=True):
             faces = mesh.faces if scale.prod() > 0 else mesh.faces[:, ::-1]

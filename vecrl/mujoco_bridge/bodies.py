@@ -9,13 +9,11 @@ import numpy as np
 
 from vecrl.assets.description import Asset, Pose
 from vecrl.assets.loading import is_mjcf
-from vecrl.assets.meshes import places_to_look, read_triangles
+from vecrl.assets.meshes import find_mesh, read_triangles
 from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.xml_file import Element, read_xml
-from vecrl.support.files import is_file
 
 LEAST_MOMENT = 1e-10
-GEOMS = {"sphere": "SPHERE", "capsule": "CAPSULE", "box": "BOX", "cylinder": "CYLINDER", "hull": "MESH"}
 
 
 def placed(pose: Pose) -> dict[str, Any]:
@@ -28,8 +26,8 @@ def spec_from_file(path: Path) -> Any:
         return read_named_spec(path)
     robot = _copy(read_xml(path))
     for mesh in robot.iter("mesh"):
-        places = places_to_look(mesh.get("filename", ""), path)
-        mesh.set("filename", str(next((place for place in places if is_file(place)), places[0])))
+        name = mesh.get("filename", "")
+        mesh.set("filename", str(find_mesh(name, path) or name))
     for tensor in robot.iter("inertia"):
         _lift_zero_moments(tensor)
     options = {"balanceinertia": "true", "inertiafromgeom": "false", "strippath": "false"}
@@ -86,7 +84,7 @@ def spec_from_asset(asset: Asset) -> Any:
             made = made.add_body(name=link.name, **placed(back @ link.pose))
         for shape in link.shapes:
             size = shape.size if shape.kind in ("box", "hull") else (shape.size[0], shape.size[2], 0)
-            kind = getattr(mujoco.mjtGeom, f"mjGEOM_{GEOMS[shape.kind]}")
+            kind = getattr(mujoco.mjtGeom, "mjGEOM_MESH" if shape.kind == "hull" else f"mjGEOM_{shape.kind.upper()}")
             geom = made.add_geom(type=kind, size=size, **placed(shape.pose))
             if shape.kind == "hull":
                 geom.meshname = spec.add_mesh(name=f"hull{len(spec.meshes)}", uservert=np.ravel(shape.vertices)).name

@@ -9,7 +9,6 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from vecrl.assets.description import Asset
 from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.world import World
 from vecrl.env.task import VecTask, runtime_of
@@ -17,7 +16,6 @@ from vecrl.errors import VecrlError
 from vecrl.mujoco_bridge.bodies import spec_from_asset, spec_from_file
 from vecrl.mujoco_bridge.ground import add_height_field
 from vecrl.physics.blueprint import Placement
-from vecrl.physics.collision_tables import roughest
 from vecrl.sim.actor import Actor
 
 logger = logging.getLogger(__name__)
@@ -84,13 +82,10 @@ def _whole_file(task: VecTask, members: list[Member]) -> Any:
     spec = read_named_spec(path)
     for member in members:
         _name_geoms(spec, member)
-        if not np.array_equal(member.actor.friction[0].cpu(), _nominal_friction(member.placement.asset)):
+        from_file = np.array([link.friction for link in member.placement.asset.links], np.float32)
+        if not np.array_equal(member.actor.friction[0].cpu(), from_file):
             raise refusal(task, "it changes a friction of an MJCF scene")
     return spec
-
-
-def _nominal_friction(asset: Asset) -> Any:
-    return np.array([roughest([shape.surface for shape in link.shapes]) for link in asset.links], np.float32)
 
 
 def _assembled(task: VecTask, members: list[Member]) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from vecrl.assets import geometry
-from vecrl.assets.description import Link, Shape, Surface
+from vecrl.assets.description import Link, Shape
 from vecrl.physics import records
 from vecrl.physics.blueprint import GROUND, Blueprint, Placement
 from vecrl.physics.pairs import Collider, PairFinder
@@ -18,10 +18,6 @@ POINTS = {SPHERE: 1, CAPSULE: 2, BOX: 4, CYLINDER: 4, HULL: 4}
 SLACK = 1e-4  # m; it keeps rounding from culling what touches
 # The default `max_contacts` has this many spare for terrain, and for contacts between bodies.
 SPARE_CONTACTS = 16
-
-
-def roughest(surfaces: Sequence[Surface]) -> float:
-    return max((surface.friction for surface in surfaces), default=1.0)
 
 
 def _points_between(rounder: int, other: int) -> int:
@@ -37,8 +33,7 @@ class CollisionTables:
         self._blueprint = blueprint
         self._colliders: list[Collider] = []
         self._tree_of: dict[int, int] = {}  # for each shape that moves
-        self.has_ground = bool(blueprint.grounds)
-        self.ground_friction = roughest([ground.surface for ground in blueprint.grounds])
+        self.ground_friction = max((ground.surface.friction for ground in blueprint.grounds), default=0.0)
         for index, ground in enumerate(blueprint.grounds):
             share = ground.surface.friction / self.ground_friction if self.ground_friction else 1.0
             in_file = ground.name in blueprint.file_grounds
@@ -51,9 +46,8 @@ class CollisionTables:
 
     def add_link(self, actor: Placement, link: Link, tree: int, body: int, index: int) -> None:
         """The last three are places in the model's tables."""
-        friction = roughest([shape.surface for shape in link.shapes])
         for shape in link.shapes if actor.collide else ():
-            share = shape.surface.friction / friction if friction else 1.0
+            share = shape.surface.friction / link.friction if link.friction else 1.0
             in_file = actor.name in self._blueprint.file_actors
             key = (actor.name, link.name)
             collider = Collider(
@@ -67,10 +61,8 @@ class CollisionTables:
     def find_pairs(self, groups: Sequence[Record]) -> None:
         """Gives each tree the pairs in which it alone moves. The last group gets those between two trees."""
         finder = PairFinder(self._blueprint)
-        grounds, solids = (
-            self._colliders[: len(self._blueprint.grounds)],
-            self._colliders[len(self._blueprint.grounds) :],
-        )
+        grounds = [collider for collider in self._colliders if not collider.actor]
+        solids = [collider for collider in self._colliders if collider.actor]
         on_ground: dict[int, list[Record]] = defaultdict(list)
         between: dict[int, dict[tuple[int, int], list[Record]]] = defaultdict(lambda: defaultdict(list))
         for solid, ground in itertools.product(solids, grounds):

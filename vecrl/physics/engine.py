@@ -39,8 +39,8 @@ def bytes_each(model: Model, variant: compiler.Variant) -> int:
     if not variant.local_lists:
         return model.initial.nbytes
     lengths = compiler.ListLengths.needed(model, compiler.CUDA_WIDTH)
-    sizes = (getattr(lengths, name) * upload.item_bytes(compiler.CUDA_WIDTH, name) for name in SHARED_LISTS)
-    return model.initial.nbytes + sum(sizes)
+    workspace = compiler.kernel_module(compiler.CUDA_WIDTH, "workspace")
+    return model.initial.nbytes + sum(getattr(lengths, name) * workspace.item_bytes(name) for name in SHARED_LISTS)
 
 
 class Engine:

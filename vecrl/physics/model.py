@@ -9,7 +9,7 @@ import numpy as np
 
 from vecrl.assets.description import Actuator, Body, Inertial, Joint, Link, Pose, as_vector
 from vecrl.physics.blueprint import Blueprint, Placement
-from vecrl.physics.collision_tables import CollisionTables, roughest
+from vecrl.physics.collision_tables import CollisionTables
 from vecrl.physics.layout import FIELDS, Layout
 from vecrl.physics.records import Record, softness_record
 from vecrl.physics.terrain_grid import terrain_record
@@ -30,11 +30,11 @@ class Model:
         self.links: list[Record] = []
         self.frames: list[Record] = []
         self.collision = CollisionTables(blueprint)
-        self._least_time_constant = blueprint.least_time_constant
+        self._blueprint = blueprint
         self._values: dict[str, list[Any]] = defaultdict(list)
-        self._append(ground_friction=self.collision.ground_friction if blueprint.grounds else 0.0)
+        self._append(ground_friction=self.collision.ground_friction)
         for actor in self.actors:
-            self._add_tree(actor, np.array(blueprint.gravity))
+            self._add_tree(actor)
         # Trees that touch each other are solved together, as one forest.
         self.forest: Record = {"end_body": len(self.bodies), "end_dof": len(self.dofs), "end_link": len(self.links)}
         self.collision.find_pairs([*self.trees, self.forest])
@@ -59,14 +59,14 @@ class Model:
         for name, value in values.items():
             self._values[name].append(value)
 
-    def _add_tree(self, actor: Placement, gravity: Any) -> None:
-        asset = actor.asset
+    def _add_tree(self, actor: Placement) -> None:
+        asset, gravity = actor.asset, np.array(self._blueprint.gravity)
         tables = {"body": self.bodies, "dof": self.dofs, "link": self.links, "frame": self.frames}
         tree: Record = {f"first_{name}": len(table) for name, table in tables.items()}
         inertials = [body.inertial for body in asset.bodies]
         if not actor.fixed_base and inertials[0].mass == 0:
             inertials[0] = _stand_in_root(actor)
-        falls = actor.gravity and actor.collide and not actor.fixed_base and self.collision.has_ground
+        falls = actor.gravity and actor.collide and not actor.fixed_base and self._blueprint.grounds
         if falls and not any(link.shapes for link in asset.links):
             logger.warning("Actor '%s' has no collision shape, so it falls through the ground.", actor.name)
         for body, inertial in zip(asset.bodies, inertials, strict=True):
@@ -123,7 +123,7 @@ class Model:
     def _add_dof(self, joint: Joint, actuators: list[Actuator], resists: bool = True) -> None:
         servo = next((actuator for actuator in actuators if actuator.stiffness), None)
         motor = next((actuator for actuator in actuators if not actuator.stiffness), None)
-        friction = softness_record(joint.friction_softness, self._least_time_constant)
+        friction = softness_record(joint.friction_softness, self._blueprint.least_time_constant)
         self.dofs.append(
             {
                 "is_rotational": joint.kind != "slide",
@@ -134,7 +134,7 @@ class Model:
                 "spring_position": joint.spring_position,
                 "target_range": servo.range if servo else (-np.inf, np.inf),
                 "margin": joint.margin,
-                "limit": softness_record(joint.limit_softness, self._least_time_constant),
+                "limit": softness_record(joint.limit_softness, self._blueprint.least_time_constant),
                 "friction_weight": friction["low"] / (1 - friction["low"]),
                 "friction_damping": friction["damping"],
             }
@@ -157,8 +157,7 @@ class Model:
 
     def _add_link(self, actor: Placement, link: Link, inertial: Inertial, tree: Record) -> None:
         body = tree["first_body"] + link.body
-        friction = actor.friction * roughest([shape.surface for shape in link.shapes])
-        self._append(mass=inertial.mass, com=inertial.com, friction=friction)
+        self._append(mass=inertial.mass, com=inertial.com, friction=actor.friction * link.friction)
         self.collision.add_link(actor, link, len(self.trees), body, len(self.links))
         weighing = {"weighed_apart": bool(link.weighed_at), "weighed_at": link.pose.apply(link.weighed_at or (0, 0, 0))}
         self.links.append(_mounted(body, link.pose) | weighing)

@@ -17,7 +17,7 @@ NOTHING = -1e30  # the top of an empty cell
 def terrain_record(terrain: terrains.Terrain, floor: float | None) -> Record:
     """Lengths are in cells, so that a height field's corners are whole numbers and each triangle has one cell."""
     triangles = terrains.solid_surface(terrain, floor)
-    cell_size = terrain.cell_size or _cell_size(triangles)
+    cell_size = min(terrain.samples.cell_size) if terrain.samples else _cell_size(triangles)
     origin = np.append(triangles[..., :2].min((0, 1)) - cell_size, 0)  # an empty ring of cells surrounds it
     corners = ((triangles - origin) / cell_size).astype(np.float32)
     footprint = corners[..., :2].max((0, 1))

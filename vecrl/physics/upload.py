@@ -33,10 +33,8 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         "pyramidal": rules.cone == "pyramidal",
         "impedance_ratio": rules.impedance_ratio,
     }
-    struct, terrain = (
-        _struct(record, tables.ModelTables, device),
-        _struct(model.terrain or {}, tables.TerrainTables, device),
-    )
+    struct = as_struct(record, tables.ModelTables, device)
+    terrain = as_struct(model.terrain or {}, tables.TerrainTables, device)
     terrains = struct.terrains = wp.array([terrain], dtype=tables.TerrainTables, device=device)
     terrains.pointed_to = terrain  # the array holds only the addresses of its tables, and would let them be freed
     return struct
@@ -49,20 +47,15 @@ def floors(model: Model, device: str) -> Any:
     return wp.array(np.reshape(rows, (-1, 3)), dtype=wp.vec3, device=device)
 
 
-def item_bytes(width: int, name: str) -> int:
-    """Of the list of that name."""
-    return kernel_module(width, "workspace").item_bytes(name)
-
-
 class ScratchLists:
     """The `Lists` of one launch. On a CPU, pages that no contact reaches are never touched."""
 
     def __init__(self, width: int, lengths: Mapping[str, int], device: str) -> None:
-        kind = kernel_module(width, "data").Lists
+        kind, workspace = kernel_module(width, "data").Lists, kernel_module(width, "workspace")
         self.struct = kind()
         self._memory = []
         for name, length in lengths.items():
-            size, dtype = item_bytes(width, name), kind.vars[name].type.dtype
+            size, dtype = workspace.item_bytes(name), kind.vars[name].type.dtype
             memory = wp.empty((length + -(-ALIGNMENT // size), size), dtype=wp.uint8, device=device)
             address = memory.ptr + -memory.ptr % ALIGNMENT
             self._memory.append(memory)
@@ -70,13 +63,13 @@ class ScratchLists:
             setattr(self.struct, name, array)
 
 
-def _struct(record: Record, kind: Any, device: str) -> Any:
+def as_struct(record: Record, kind: Any, device: str) -> Any:
     """What a record leaves out is zero."""
     struct = kind()
     for name, value in record.items():
         field = kind.vars[name].type
         if hasattr(field, "vars"):
-            value = _array(value, field.dtype, device) if hasattr(field, "ndim") else _struct(value, field, device)
+            value = _array(value, field.dtype, device) if hasattr(field, "ndim") else as_struct(value, field, device)
         else:
             value = field(*value) if np.ndim(value) else np.asarray(value).item()
         setattr(struct, name, value)

@@ -8,7 +8,7 @@ import numpy as np
 from vecrl.assets.description import Asset, Pose
 from vecrl.assets.geometry import farthest_point, link_poses
 from vecrl.errors import VecrlError
-from vecrl.robots.legs import LIMIT_MARGIN, PITCHING, Leg, centre_of_mass, dof_of, find_legs, place, trace
+from vecrl.robots.legs import LIMIT_MARGIN, PITCHING, Leg, centre_of_mass, dof_of, find_legs, trace
 from vecrl.support.rotations import Array
 
 STANCE_DEPTH = 0.95  # of the straight leg, from hip to sole
@@ -38,7 +38,7 @@ def ankle_dofs(asset: Asset, legs: list[Leg]) -> list[int]:
     return [
         dof_of(asset, body)
         for leg in legs
-        for points in [place(asset, leg, zero)[0]]
+        for points in [trace(asset, leg, zero)[0]]
         for body, point in zip(leg.bodies, points, strict=False)
         if np.linalg.norm(point - points[-1]) < near
     ]
@@ -97,7 +97,7 @@ def middle_of_sole(asset: Asset, leg: Leg) -> Array:
 
 
 def _hip_and_length(asset: Asset, leg: Leg, dofs: list[int]) -> tuple[Array, float]:
-    points, axes = place(asset, leg, np.zeros(len(asset.dofs)))
+    points, axes, _ = trace(asset, leg, np.zeros(len(asset.dofs)))
     points, axes = points[-len(dofs) - 1 :], axes[-len(dofs) :]
     pitching = np.flatnonzero(np.abs(axes[:, 1]) > PITCHING)
     joints = points[pitching if len(pitching) > 1 else slice(-1)][:, [0, 2]]

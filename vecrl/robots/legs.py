@@ -40,8 +40,8 @@ def find_legs(asset: Asset, feet: list[int] | None = None, count: int = 4) -> li
             "Check it with `vecrl inspect`, or name its feet with task.feet=PATTERN."
         )
     start = np.array([dof.start for dof in asset.dofs])
-    legs.sort(key=lambda leg: place(asset, leg, start)[0][:, 2].mean())
-    tips = [place(asset, leg, start)[0][-1, 2] for leg in legs]
+    legs.sort(key=lambda leg: trace(asset, leg, start)[0][:, 2].mean())
+    tips = [trace(asset, leg, start)[0][-1, 2] for leg in legs]
     if count == 2 and sum(abs(tip - tips[0]) < 0.1 * abs(tips[0]) for tip in tips) > 3:
         raise VecrlError(
             f"'{asset.name}' has four limbs that reach the ground. Pass --task Quadruped, or to walk on two of them, "
@@ -55,7 +55,7 @@ def leg_length(asset: Asset, legs: list[Leg]) -> float:
     start = np.array([dof.start for dof in asset.dofs])
     lengths = []
     for leg in legs:
-        points, axes = place(asset, leg, start)
+        points, axes, _ = trace(asset, leg, start)
         hip = _hip(axes)
         spans = np.diff(points[hip:], axis=0)
         lengths.append(np.linalg.norm(spans - np.outer(spans @ axes[hip], axes[hip]), axis=1).sum() + leg.radius)
@@ -67,7 +67,7 @@ def standing_pose(asset: Asset, legs: list[Leg]) -> list[float]:
     start, length = np.array([dof.start for dof in asset.dofs]), leg_length(asset, legs)
     for leg in legs:
         _level_hip(asset, leg, start)
-    placed = [place(asset, leg, start) for leg in legs]
+    placed = [trace(asset, leg, start)[:2] for leg in legs]
     hips = np.array([points[_hip(axes)] for points, axes in placed])
     for depth in STANCE_DEPTH + np.array([0, 0.07, -0.07, 0.14, -0.14]):
         pose, shift = start.copy(), 0.0
@@ -121,13 +121,8 @@ def dof_of(asset: Asset, body: int) -> int:
     return sum(len(joint.dofs) for joint in asset.joints[: body - 1])
 
 
-def place(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array]:
-    """Each joint's position and then the tip's, and each joint's axis, in the upright trunk's frame."""
-    return trace(asset, leg, pose)[:2]
-
-
 def trace(asset: Asset, leg: Leg, pose: Array) -> tuple[Array, Array, Array]:
-    """The same, and the last body's rotation."""
+    """Each joint's position and then the tip's, each joint's axis, and the last body's rotation, when upright."""
     rotation, position = asset.pose.rotation, np.zeros(3)
     points, axes = [], []
     for index in leg.bodies:
@@ -150,7 +145,7 @@ def _hip(axes: Array) -> int:
 
 def _level_hip(asset: Asset, leg: Leg, pose: Array) -> None:
     """Rolls a leg that is splayed at its start, so that it swings in a vertical plane."""
-    axes = place(asset, leg, pose)[1]
+    axes = trace(asset, leg, pose)[1]
     hip = _hip(axes)
     if hip and abs(axes[hip - 1, 0]) > PITCHING and abs(axes[hip, 1]) > PITCHING:
         dof = dof_of(asset, leg.bodies[hip - 1])
@@ -160,7 +155,7 @@ def _level_hip(asset: Asset, leg: Leg, pose: Array) -> None:
 
 def _bend(asset: Asset, leg: Leg, start: Array, pose: Array, goal: Array, inwards: float, length: float) -> bool:
     """Writes into `pose` the angles that put the tip at `goal`. Knees go the way that the limits allow, or inwards."""
-    hip = _hip(place(asset, leg, start)[1])
+    hip = _hip(trace(asset, leg, start)[1])
     moved = slice(max(hip - 1, 0), None)
     dofs = [dof_of(asset, body) for body in leg.bodies[moved]]
     lower, upper = (np.array([asset.dofs[dof].range for dof in dofs]) + np.array([LIMIT_MARGIN, -LIMIT_MARGIN])).T
@@ -170,7 +165,7 @@ def _bend(asset: Asset, leg: Leg, start: Array, pose: Array, goal: Array, inward
         trial[dofs[-2:]] += (swing, knee)[-len(dofs) :]
         for _ in range(40):
             trial[dofs] = np.clip(trial[dofs], lower, upper)
-            points, axes = place(asset, leg, trial)
+            points, axes, _ = trace(asset, leg, trial)
             error = (goal - points[-1]) / length
             if np.linalg.norm(error) < 0.05 * REACHED:
                 break

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from vecrl.assets.description import Asset, Pose
+from vecrl.assets.description import Asset
 from vecrl.assets.geometry import depth_below_base
 from vecrl.errors import VecrlError
 from vecrl.support import checks
@@ -13,7 +13,7 @@ def standing_height(asset: Asset, pose: Mapping[str, float]) -> float:
 
     `pose` is {joint name pattern: position}. Other joints are where the actor starts.
     """
-    depth = depth_below_base(asset, joint_positions(asset, pose), Pose(quat=asset.pose.quat))
+    depth = depth_below_base(asset, joint_positions(asset, pose))
     if depth is None:
         raise VecrlError(f"'{asset.name}' has no shape to stand on. Add some as <collision>.")
     return depth

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from vecrl.assets.description import Asset, Pose
+from vecrl.assets.description import Asset
 from vecrl.assets.geometry import depth_below_base, link_poses
 from vecrl.errors import VecrlError
 from vecrl.sim.scene import Scene
@@ -27,8 +27,7 @@ class Outcome:
 
 def try_standing(asset: Asset, poses: Sequence[Sequence[float]]) -> list[Outcome]:
     """Sets the robot down in each pose, which is a position for each dof, and holds it there."""
-    upright = Pose(quat=asset.pose.quat)
-    depths = [depth_below_base(asset, pose, upright) for pose in poses]
+    depths = [depth_below_base(asset, pose) for pose in poses]
     if None in depths:
         raise VecrlError("It has no collision shape.")
     scene = Scene(dt=DT)

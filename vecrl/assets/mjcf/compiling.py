@@ -12,11 +12,7 @@ from vecrl.errors import VecrlError
 logger = logging.getLogger(__name__)
 
 
-def compile_file(path: Path) -> Any:
-    return _read(path)[1]
-
-
-def _read(path: Path) -> tuple[Any, Any]:
+def compile_file(path: Path) -> tuple[Any, Any]:
     """Returns the spec, and the model that it compiles to."""
     try:
         spec = _parse(path)
@@ -47,7 +43,7 @@ def name_of(model: Any, kind: str, index: int) -> str:
 
 def read_named_spec(path: Path) -> Any:
     """A spec in which bodies and joints have the names that vecrl gives them."""
-    spec, model = _read(path)
+    spec, model = compile_file(path)
     names = [
         (item, name_of(model, kind, item.id))
         for kind, items in (("body", spec.bodies), ("joint", spec.joints))

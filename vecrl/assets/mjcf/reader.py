@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def read_world(path: Path, with_options: bool = True) -> World:
-    model = compile_file(path)
+    _, model = compile_file(path)
     refuse_unsupported(model, path)
     report_stand_ins(model, path, with_options)
     colliding, is_ground = colliding_geoms(model), np.isin(model.geom_type, GROUND_TYPES)

@@ -18,7 +18,7 @@ DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
 def mjcf_visuals(asset: Asset, path: Path) -> list[Visual]:
-    model, names = compile_file(path), [link.name for link in asset.links]
+    (_, model), names = compile_file(path), [link.name for link in asset.links]
     visuals, spoiled = [], set()
     for geom in range(model.ngeom):
         body, rgba = name_of(model, "body", model.geom_bodyid[geom]), _rgba(model, geom)
