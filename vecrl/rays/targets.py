@@ -13,9 +13,9 @@ from vecrl.assets.geometry import reach
 from vecrl.assets.visuals import Visual
 from vecrl.physics.records import Record
 from vecrl.physics.terrain_grid import NOTHING
+from vecrl.physics.upload import as_struct
 from vecrl.rays import cast
 from vecrl.rays.shapes import KINDS
-from vecrl.rays.terrain import Grid
 from vecrl.sim.launch import Launch, as_array
 from vecrl.sim.sim import Sim
 
@@ -40,46 +40,41 @@ class Targets:
         self._meshes: list[Any] = []
         groups = [[self._piece(each, first_link(sim, name)) for each in own] for name, own in visuals.items() if own]
         pieces, num_envs = list(itertools.chain(*groups)), pos.shape[1]
+        record = {
+            "pieces": pieces,
+            "group_starts": [0, *itertools.accumulate(map(len, groups))],
+            "planes": [[*plane.rotation[:, 2], plane.rotation[:, 2] @ plane.pos] for plane in planes],
+            "grid": _grid(sim.core.model.terrain) if sim.core.model.terrain else {},
+        }
+        self.struct = struct = as_struct(record, cast.Targets, device)
         self._poses, self._bounds = pos.new_zeros(num_envs, len(pieces), 7), pos.new_zeros(num_envs, len(groups), 4)
-        self.struct = struct = cast.Targets()
-        struct.pieces = wp.array(pieces, cast.Piece, device=device) if pieces else wp.empty(0, cast.Piece, device)
-        struct.group_starts = self._array([0, *itertools.accumulate(map(len, groups))], wp.int32)
-        normals = [plane.rotation[:, 2] for plane in planes]
-        struct.planes = self._array([[*n, n @ plane.pos] for n, plane in zip(normals, planes, strict=True)], wp.vec4)
-        struct.grid = self._grid(sim.core.model.terrain) if sim.core.model.terrain else Grid()
         struct.poses, struct.bounds = as_array(self._poses, wp.transform), as_array(self._bounds, wp.vec4)
         self.place = Launch(cast.place, num_envs, struct, pos, quat)
         wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on torch's
 
-    def _array(self, values: Any, dtype: Any) -> Any:
-        numbers = np.asarray(values, np.int32 if dtype in (wp.int32, wp.vec2i) else np.float32)
-        return wp.array(numbers, dtype, device=self._device) if len(numbers) else wp.empty(0, dtype, self._device)
-
-    def _piece(self, visual: Visual, links_before: int) -> Any:
-        piece, shape = cast.Piece(), visual.shape
-        piece.kind, piece.size, piece.link = KINDS[shape.kind], wp.vec3(*shape.size), links_before + visual.link
-        centre, piece.reach = centre_and_reach(visual)
-        piece.pose = wp.transform(wp.vec3(*shape.pose.apply(centre)), wp.quat(*shape.pose.quat))
+    def _piece(self, visual: Visual, links_before: int) -> Record:
+        shape, (centre, radius) = visual.shape, centre_and_reach(visual)
+        piece = {"kind": KINDS[shape.kind], "size": shape.size, "link": links_before + visual.link, "reach": radius}
+        piece["pose"] = (*shape.pose.apply(centre), *shape.pose.quat)
         if visual.mesh:
-            points = self._array(visual.mesh.vertices - centre, wp.vec3)
-            self._meshes.append(wp.Mesh(points, self._array(visual.mesh.faces.ravel(), wp.int32)))
-            piece.mesh = self._meshes[-1].id
+            points = wp.array(visual.mesh.vertices - centre, wp.vec3, device=self._device)
+            self._meshes.append(wp.Mesh(points, wp.array(visual.mesh.faces.ravel(), wp.int32, device=self._device)))
+            piece["mesh"] = self._meshes[-1].id
         return piece
 
-    def _grid(self, terrain: Record) -> Any:
-        tops = [terrain["tops"].reshape(terrain["size"]) + HEADROOM]
-        while tops[-1].size > 1:
-            padded = np.pad(tops[-1], [(0, side % 2) for side in tops[-1].shape], constant_values=NOTHING)
-            tops.append(padded.reshape(len(padded) // 2, 2, -1, 2).max((1, 3)))
-        starts = itertools.accumulate((level.size for level in tops), initial=0)
-        grid = Grid()
-        grid.levels, grid.origin, grid.scale = len(tops), wp.vec3(*terrain["origin"]), terrain["scale"]
-        grid.size = wp.vec2i(*terrain["size"].tolist())
-        grid.faces = self._array(terrain["faces"].reshape(-1, 3), wp.vec3)
-        grid.face_starts, grid.face_ids = (self._array(terrain[key], wp.int32) for key in ("face_starts", "face_ids"))
-        grid.tops = self._array(np.concatenate([level.ravel() for level in tops]), wp.float32)
-        grid.level_starts = self._array([(n, level.shape[1]) for level, n in zip(tops, starts, strict=False)], wp.vec2i)
-        return grid
+
+def _grid(terrain: Record) -> Record:
+    tops = [terrain["tops"].reshape(terrain["size"]) + HEADROOM]
+    while tops[-1].size > 1:
+        padded = np.pad(tops[-1], [(0, side % 2) for side in tops[-1].shape], constant_values=NOTHING)
+        tops.append(padded.reshape(len(padded) // 2, 2, -1, 2).max((1, 3)))
+    starts = itertools.accumulate((level.size for level in tops), initial=0)
+    return {key: terrain[key] for key in ("origin", "scale", "size", "face_starts", "face_ids")} | {
+        "levels": len(tops),
+        "faces": terrain["faces"].reshape(-1, 3),
+        "tops": np.concatenate([level.ravel() for level in tops]),
+        "level_starts": [(start, level.shape[1]) for level, start in zip(tops, starts, strict=False)],
+    }
 
 
 def first_link(sim: Sim, actor: str) -> int:
