@@ -66,9 +66,7 @@ class Gait:
         ends = force.new_tensor(tips.reshape(-1, 1)) if at_tips else force.new_zeros(0, 1)
         per_link = *motion, force, robot.contact_force, self._touching, self._positions, self._slip
         tables = (tensor.movedim(0, -1).view(-1, task.num_envs) for tensor in per_link)
-        self._measured = task.sim.core.derive(
-            Launch(measure_feet, task.num_envs, self.feet, ends, others, *tables, self._collisions)
-        )
+        self._measure = Launch(measure_feet, task.num_envs, self.feet, ends, others, *tables, self._collisions)
         if offsets is None:
             x, y, _ = self.positions()[0].T
             offsets = (0.5 * ((x > x.mean()) != (y > y.mean()))).tolist()
@@ -131,5 +129,5 @@ class Gait:
         return self._task.progress_buf * self._radians_per_step
 
     def _read(self, measure: torch.Tensor) -> torch.Tensor:
-        self._measured.refresh()
+        self._task.sim.core.derive(self._measure)
         return measure.clone()

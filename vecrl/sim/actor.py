@@ -254,7 +254,7 @@ class Actor:
         call = self._begin("set_drive", envs)
         call.spreads_columns = True
         gains = self._stage(call, dofs, drive_stiffness=("stiffness", stiffness), drive_damping=("damping", damping))
-        _forbid_negative(call, gains)
+        call.forbid_negative(gains)
         limits = self._stage(
             call,
             dofs,
@@ -297,7 +297,7 @@ class Actor:
             joint_damping=("joint_damping", joint_damping),
             joint_friction=("joint_friction", joint_friction),
         )
-        _forbid_negative(call, on_bodies + on_dofs)
+        call.forbid_negative(on_bodies + on_dofs)
         for write in self._stage_inertial(call, bodies, "com", com):
             call.forbid(write, ~write.value.isfinite(), "must be finite.")
         for write in self._stage(call, dofs, dof_pos_limits=("pos_limits", pos_limits)):
@@ -361,8 +361,3 @@ def _given(call: Transaction, value: Values | None) -> Values:
     if value is None:
         raise VecrlError(f"{call.what} was given None. Pass a number or a tensor.")
     return value
-
-
-def _forbid_negative(call: Transaction, writes: list[Write]) -> None:
-    for write in writes:
-        call.forbid(write, ~((write.value >= 0) & write.value.isfinite()), "must be finite, and zero or more.")

@@ -45,9 +45,11 @@ def stage_targets(
     dt: float = 1.0,
 ) -> None:
     """`writes` are to `dof_targets`. With a delay, the kernel makes them once it has counted down `target_wait`."""
+    if isinstance(delay, Mapping):
+        raise VecrlError(f"{call.what}: delay must be one number, or one per environment. For some joints, use dofs=.")
     steps = constant(0.0, torch.float32, fields["target_wait"].device)
-    for seconds in call.parse("delay", fields["target_wait"], _no_dict(call, delay), (0,), ()):
-        call.forbid(seconds, ~((seconds.value >= 0) & seconds.value.isfinite()), "must be finite, and zero or more.")
+    for seconds in call.parse("delay", fields["target_wait"], delay, (0,), ()):
+        call.forbid_negative([seconds])
         steps = (seconds.value / dt).round()
     for write in writes:
         call.add(replace(write, target=fields["target_wait"], value=steps))
@@ -56,9 +58,3 @@ def stage_targets(
         else:
             call.add(replace(write, target=fields["waiting_targets"]))
             call.add(replace(write, value=torch.where(steps == 0, write.value, call.current(write))))
-
-
-def _no_dict(call: Transaction, delay: Values | None) -> Values | None:
-    if isinstance(delay, Mapping):
-        raise VecrlError(f"{call.what}: delay must be one number, or one per environment. For some joints, use dofs=.")
-    return delay

@@ -14,7 +14,7 @@ from vecrl.sim.capacity import check_local_memory, check_memory
 from vecrl.sim.devices import DeviceChecks
 from vecrl.sim.selection import Envs, select_envs
 from vecrl.sim.self_check import check_kernel
-from vecrl.sim.sensors import ContactSensor, Derived
+from vecrl.sim.sensors import ContactSensor
 from vecrl.sim.table import Table, ViewGuard
 from vecrl.sim.writes import Transaction
 
@@ -37,7 +37,7 @@ class Core:
         self.guard, self.device_checks = ViewGuard(), DeviceChecks()
         self.contact_sensors: list[ContactSensor] = []
         self.ray_sensors: list[Any] = []  # for the viewer to draw
-        self._derived: list[Derived] = []
+        self._derived: set[Callable[[], None]] = set()  # the work that has been done on the present state
         variant = Variant.of(self.model, device.type)
         variant = variant._replace(checked=variant.checked or debug)
         self.bytes_each = bytes_each(self.model, variant)
@@ -70,14 +70,15 @@ class Core:
             sensor.update()
         self.invalidate()
 
-    def derive(self, work: Callable[[], None]) -> Derived:
-        self._derived.append(Derived(work))
-        return self._derived[-1]
+    def derive(self, work: Callable[[], None]) -> None:
+        """Call before reading the results of `work`, which is done at most once for each state."""
+        if work not in self._derived:
+            work()
+            self._derived.add(work)
 
     def invalidate(self) -> None:
         """The state has changed, so whatever was derived from it must be computed again."""
-        for derived in self._derived:
-            derived.is_current = False
+        self._derived.clear()
 
     def _check_weights(self) -> None:
         """A dof that moves no inertia has no finite acceleration."""

@@ -1,6 +1,6 @@
 """Contact sensors, which sum the forces on links that are fixed together, and IMUs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -34,19 +34,6 @@ class ContactSensor:
     def update(self) -> None:
         rows = self._source.index_select(0, self._members.view(-1)).unflatten(0, self._members.shape)
         torch.sum(rows.mul_(self._counted), dim=1, out=self._sums)
-
-
-class Derived:
-    """Work on the simulator's state that is done only when its results are read, and at most once for each state."""
-
-    def __init__(self, work: Callable[[], None]) -> None:
-        self.is_current = False
-        self._work = work
-
-    def refresh(self) -> None:
-        if not self.is_current:
-            self._work()
-            self.is_current = True
 
 
 def _felt_by(what: str, links: Sequence[Link], match: int) -> list[int]:

@@ -78,6 +78,10 @@ class Transaction:
             wrong = wrong & per_row(self.envs.mask, write.target)
         self._device_checks.forbid(wrong, f"{write.what} {rule}")
 
+    def forbid_negative(self, writes: Sequence[Write]) -> None:
+        for write in writes:
+            self.forbid(write, ~((write.value >= 0) & write.value.isfinite()), "must be finite, and zero or more.")
+
     def commit(self) -> None:
         for write in self._writes:
             columns = _as_index(write.columns, write.target.device)
