@@ -27,10 +27,8 @@ class Camera:
         self._targets = Targets(task.sim, self._scenery.visuals, self._scenery.planes, self._pos, self._quat)
         colours = [visual.colour for visuals in self._scenery.visuals.values() for visual in visuals]
         self._colours = self._pos.new_tensor(colours or [(0, 0, 0)]).square()
-        self._frame, self._draft = (
-            self._pos.new_zeros(4, 3),
-            self._pos.new_zeros((height + 3) // 2, (width + 3) // 2, 3),
-        )
+        self._frame = self._pos.new_zeros(4, 3)
+        self._draft = self._pos.new_zeros((height + 3) // 2, (width + 3) // 2, 3)
         self._picture = self._pos.new_zeros(height, width, 3, dtype=torch.uint8)
         canvas = shading.Canvas()
         canvas.targets, canvas.depth = self._targets.struct, HAZE * float(np.linalg.norm(self._scenery.eye))

@@ -8,9 +8,8 @@ import numpy as np
 import trimesh
 
 from vecrl.assets.description import Pose, Vector
-from vecrl.assets.meshes import Mesh
 from vecrl.assets.visuals import Visual
-from vecrl.support.rotations import Array, quat_multiply
+from vecrl.support.rotations import Array
 
 SIDES = 24
 BOX, BALL, CYLINDER = "box", "ball", "cylinder"
@@ -23,19 +22,13 @@ class Copy(NamedTuple):
     colour: Vector
 
 
-class Copies:
-    """Of one mesh."""
-
-    def __init__(self, mesh: Mesh, copies: list[Copy], is_smooth: bool) -> None:
-        self.mesh, self.is_smooth = mesh, is_smooth
-        self.scales, self.colours = np.array([c.scale for c in copies]), np.array([c.colour for c in copies])
-        self.links = np.array([copy.link for copy in copies])
-        self.offsets = np.array([copy.pose.pos for copy in copies])
-        # A link's quaternion times this matrix is the copy's.
-        self.turns = np.array([[quat_multiply(unit, copy.pose.quat) for unit in np.eye(4)] for copy in copies])
+class Batch(NamedTuple):
+    mesh: trimesh.Trimesh
+    copies: list[Copy]
+    is_smooth: bool
 
 
-def copies_of(visuals: list[tuple[int, Visual]]) -> list[Copies]:
+def batches_of(visuals: list[tuple[int, Visual]]) -> list[Batch]:
     """Takes each visual with the index of its link."""
     plain: dict[str, list[Copy]] = defaultdict(list)
     merged: dict[tuple[int, Vector], list[trimesh.Trimesh]] = defaultdict(list)
@@ -52,8 +45,8 @@ def copies_of(visuals: list[tuple[int, Visual]]) -> list[Copies]:
         BALL: trimesh.creation.icosphere(2),
         CYLINDER: trimesh.graph.smooth_shade(trimesh.creation.cylinder(1, 2, sections=SIDES)),
     }
-    return [Copies(_mesh(units[unit]), copies, unit != BOX) for unit, copies in plain.items()] + [
-        Copies(_mesh(trimesh.util.concatenate(parts)), [Copy(link, Pose(), (1, 1, 1), colour)], False)
+    return [Batch(units[unit], copies, unit != BOX) for unit, copies in plain.items()] + [
+        Batch(trimesh.util.concatenate(parts), [Copy(link, Pose(), (1, 1, 1), colour)], False)
         for (link, colour), parts in merged.items()
     ]
 
@@ -77,7 +70,3 @@ def _as_units(visual: Visual) -> Iterator[tuple[str, Pose, Vector]]:
         yield BOX if shape.kind == "box" else CYLINDER, shape.pose, shape.size
     for end in {half_length, -half_length} if shape.kind in ("sphere", "capsule") else ():
         yield BALL, shape.pose @ Pose((0, 0, end)), (radius, radius, radius)
-
-
-def _mesh(mesh: trimesh.Trimesh) -> Mesh:
-    return Mesh(np.asarray(mesh.vertices), np.asarray(mesh.faces))

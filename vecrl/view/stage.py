@@ -9,8 +9,8 @@ import viser
 from vecrl.assets import terrain
 from vecrl.env.task import VecTask
 from vecrl.rays.targets import first_link
-from vecrl.support.rotations import Array
-from vecrl.view.meshes import copies_of, terrain_patches
+from vecrl.support.rotations import Array, quat_multiply
+from vecrl.view.meshes import batches_of, terrain_patches
 from vecrl.view.scenery import FIELD_OF_VIEW, Follower, Scenery
 from vecrl.view.tape import Frame
 
@@ -37,12 +37,14 @@ class Stage:
         self._world = self._scene.add_frame("/world", show_axes=False)
         self._add_grounds(task)
         linked = [(first_link(task.sim, name) + v.link, v) for name, own in scenery.visuals.items() for v in own]
-        self._copies, self._shown = copies_of(linked), 0
-        self._links = np.concatenate([np.zeros(0, int), *(copies.links for copies in self._copies)])
-        self._offsets = np.concatenate([np.zeros((0, 3)), *(copies.offsets for copies in self._copies)])
-        turns = np.concatenate([np.zeros((0, 4, 4)), *(copies.turns for copies in self._copies)])
-        self._turns = np.roll(turns, 1, axis=2)  # viser has w first
-        self._ends = np.cumsum([0, *(len(copies.links) for copies in self._copies)])
+        self._batches, self._shown = batches_of(linked), 0
+        copies = [copy for batch in self._batches for copy in batch.copies]
+        self._links = np.array([copy.link for copy in copies], int)
+        self._offsets = np.reshape([copy.pose.pos for copy in copies], (-1, 3))
+        # A link's quaternion times this matrix is the copy's, with w first, as viser has it.
+        turns = [[quat_multiply(unit, copy.pose.quat) for unit in np.eye(4)] for copy in copies]
+        self._turns = np.roll(np.reshape(turns, (-1, 4, 4)), 1, axis=2)
+        self._ends = np.cumsum([0, *(len(batch.copies) for batch in self._batches)])
         self._handles: list[Any] = []
         nothing, thin = np.zeros((1, 2, 3)), scenery.radius / 40
         self._forces = self._scene.add_line_segments("/world/forces", nothing, FORCE_COLOUR, thickness=thin)
@@ -91,17 +93,18 @@ class Stage:
             handle.batched_wxyzs, handle.batched_positions = turns.astype(np.float32), places.astype(np.float32)
 
     def _add_copies(self, index: int, envs: int, wxyz: Array, pos: Array) -> Any:
-        copies = self._copies[index]
+        mesh, copies, is_smooth = self._batches[index]
         return self._scene.add_batched_meshes_simple(
             f"/world/visuals/{index}",
-            *copies.mesh,
+            np.asarray(mesh.vertices),
+            np.asarray(mesh.faces),
             wxyz,
             pos,
-            batched_scales=np.tile(copies.scales, (envs, 1)),
-            batched_colors=np.tile(255 * copies.colours, (envs, 1)).astype(np.uint8),
-            flat_shading=not copies.is_smooth,
+            batched_scales=np.array([copy.scale for copy in copies] * envs),
+            batched_colors=(255 * np.array([copy.colour for copy in copies] * envs)).astype(np.uint8),
+            flat_shading=not is_smooth,
             side="double",
-            lod="off" if len(copies.mesh.faces) < 2000 else "auto",
+            lod="off" if len(mesh.faces) < 2000 else "auto",
         )
 
     def _add_grounds(self, task: VecTask) -> None:

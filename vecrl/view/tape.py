@@ -33,11 +33,11 @@ class Tape:
         self.count = 1 if sim.core.model.terrain else min(task.num_envs, MOST_ENVS)  # on terrain, others are far away
         fields, rows_of = sim.core.table.fields, sim.core.table.rows_of
         self._crowd_rows = [rows_of(fields[name]) for name in ("body_pos", "body_quat")]
-        self._own_rows = [rows_of(fields["contact_force"])]
+        self._force_rows = rows_of(fields["contact_force"])
         self._commands = commands_of(task)
         self._sensors = [state for sensor in sim.core.ray_sensors for state in (sensor.mounts, sensor.readings)]
         self._shapes = [(self.count, *rows.shape) for rows in self._crowd_rows]
-        self._shapes += [*(rows.shape for rows in self._own_rows), (1,), (len(task.reward_weights),)]
+        self._shapes += [self._force_rows.shape, (1,), (len(task.reward_weights),)]
         self._shapes += [state.shape[1:] for state in (*self._tracking(), *self._sensors)]
         self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
         self._steps = sim.core.table.memory.new_zeros(steps, self._ends[-1])
@@ -46,12 +46,10 @@ class Tape:
         self.follow(env)
 
     def follow(self, env: int) -> None:
-        envs, stride = (
-            (env + torch.arange(self.count)) % self._task.num_envs,
-            self._task.sim.core.table.memory.stride(0),
-        )
+        envs = (env + torch.arange(self.count)) % self._task.num_envs
+        stride = self._task.sim.core.table.memory.stride(0)
         places = [(stride * rows.view(1, -1) + envs[:, None]).flatten() for rows in self._crowd_rows]
-        self._places.copy_(torch.cat([*places, *(stride * rows.flatten() + env for rows in self._own_rows)]))
+        self._places.copy_(torch.cat([*places, stride * self._force_rows.flatten() + env]))
         self._env.fill_(env)
 
     def note(self, info: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """The viewer: plays a task's steps in the browser at their own pace, and lets the user steer one environment."""
 
 import collections
+import contextlib
 import math
 import queue
 import random
@@ -138,9 +139,7 @@ class Viewer:
     def _pop(self, count: int) -> list[Array]:
         """The task's thread may clear the queue meanwhile."""
         rows = []
-        try:
+        with contextlib.suppress(IndexError):
             for _ in range(count):
                 rows.append(self._queue.popleft())
-        except IndexError:
-            pass
         return rows
