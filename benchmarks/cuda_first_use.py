@@ -24,10 +24,9 @@ def seconds_of(task_name: str, arch: int) -> tuple[float, float]:
         task = vecrl.make(task_name, 1, "cpu", overrides=SMALL_TERRAIN if task_name == "QuadrupedRough" else {})
         task.step(torch.zeros_like(task.actions))
     used = {call.args[0].module.name: call.args[0].module for call in launch.call_args_list}
+    variant = compiler.Variant.tight(task.sim.core.model)
     start = time.process_time()
-    compiled(
-        compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(task.sim.core.model)).module, arch, "cubin"
-    )
+    compiled(compiler.step_kernel(compiler.CUDA_WIDTH, variant).module, arch, "cubin")
     physics = time.process_time()
     for name, module in used.items():
         if name.startswith("vecrl_heights"):

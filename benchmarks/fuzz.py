@@ -22,6 +22,7 @@ from typing import Any
 import yaml
 
 import vecrl
+from benchmarks import ROOT
 from vecrl.config.convert import plain
 from vecrl.config.layers import for_evaluation, resolve
 from vecrl.config.text import parse_overrides, read_yaml
@@ -29,7 +30,6 @@ from vecrl.env.loader import config_class
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.loader import SavedRun
 
-ROOT = Path(__file__).parents[1]
 HANG_SECONDS = 5.0
 NUMBERS = [
     "0",

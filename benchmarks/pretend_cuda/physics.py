@@ -1,7 +1,6 @@
 """Has the engine of a card run the CPU's kernel, which is cached and many times faster than one lane at a time."""
 
 import contextlib
-import inspect
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -13,47 +12,31 @@ from benchmarks.pretend_cuda.cards import HOST, Cards, Work
 from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine
 
-# The engine's methods that launch one kernel, and their parameters that are addresses.
-LAUNCHES = {"launch": (), "find_heights": ("points", "heights")}
-
 
 @contextlib.contextmanager
 def physics_on(cards: Cards) -> Iterator[None]:
-    """Arguments are found by name, so the others may change."""
     homes: WeakKeyDictionary[Engine, torch.device] = WeakKeyDictionary()
-    real_init, real_variant = Engine.__init__, Variant.of
+    real_init, real_launch, real_heights, real_variant = Engine.__init__, Engine.launch, Engine.find_heights, Variant.of
 
-    def init(engine: Engine, *arguments: Any, **keywords: Any) -> None:
-        call = inspect.signature(real_init).bind(engine, *arguments, **keywords)
-        homes[engine] = cards.resolve(call.arguments["device"])
-        cards.check_address(call.arguments["address"], homes[engine], "The engine's table")
-        call.arguments["device"] = "cpu"
+    def init(engine: Engine, model: Any, address: int, num_envs: int, device: str, *others: Any) -> None:
+        homes[engine] = cards.resolve(device)
+        cards.check_address(address, homes[engine], "The engine's table")
         with cards.unchecked():
-            real_init(*call.args, **call.kwargs)
+            real_init(engine, model, address, num_envs, "cpu", *others)
 
-    def variant(*arguments: Any, **keywords: Any) -> Variant:
-        call = inspect.signature(real_variant).bind(*arguments, **keywords)
-        call.arguments["device"] = "cpu"
-        return real_variant(*call.args, **call.kwargs)
+    def launch(engine: Engine, *arguments: int, method: Any = real_launch) -> None:
+        if homes.get(engine, HOST) != HOST:
+            cards.listener(Work("Warp", f"Engine.{method.__name__}"))
+        with cards.unchecked():
+            method(engine, *arguments)
 
-    def checked(name: str) -> Any:
-        method = getattr(Engine, name)
-        signature = inspect.signature(method)
-
-        def launch(engine: Engine, *arguments: Any, **keywords: Any) -> Any:
-            device = homes.get(engine, HOST)
-            for parameter in LAUNCHES[name]:
-                address = signature.bind(engine, *arguments, **keywords).arguments[parameter]
-                cards.check_address(address, device, f"'{parameter}' of {name}")
-            if device != HOST:
-                cards.listener(Work("Warp", f"Engine.{name}"))
-            with cards.unchecked():
-                return method(engine, *arguments, **keywords)
-
-        return launch
+    def find_heights(engine: Engine, points: int, count: int, width: int, heights: int, cuda_stream: int = 0) -> None:
+        for name, address in {"points": points, "heights": heights}.items():
+            cards.check_address(address, homes.get(engine, HOST), f"'{name}' of find_heights")
+        launch(engine, points, count, width, heights, cuda_stream, method=real_heights)
 
     with (
-        mock.patch.multiple(Engine, __init__=init, **{name: checked(name) for name in LAUNCHES}),
-        mock.patch.object(Variant, "of", variant),
+        mock.patch.multiple(Engine, __init__=init, launch=launch, find_heights=find_heights),
+        mock.patch.object(Variant, "of", lambda model, _: real_variant(model, "cpu")),
     ):
         yield

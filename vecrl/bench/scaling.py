@@ -33,7 +33,7 @@ KINDS = {"Physics": "physics steps/s", "Environment step": "steps/s", "Training"
 
 def measure(request: Request) -> Iterator[Figure]:
     """All sizes are timed in turn, so they are all in memory at once."""
-    _training(request, 1).run_iteration()  # so that no kernel and no library counts as an environment's memory
+    _warm_training(request, 1)  # so that no kernel and no library counts as an environment's memory
     with quiet(logging.INFO):
         yield from _measure(request)
 
@@ -71,15 +71,11 @@ def _stepped_sim(request: Request, size: int) -> vecrl.Sim:
     return sim
 
 
-def _training(request: Request, size: int) -> Training:
-    overrides = {"task.robot": str(request.robot)} if request.robot else {}
+def _warm_training(request: Request, size: int) -> Training:
+    overrides = {"task.robot": request.robot}
     task = vecrl.make("Quadruped", size, request.device, overrides=overrides, num_threads=request.threads)
     check_training_memory(task, size, request.device)
-    return Training(task, request.device)
-
-
-def _warm_training(request: Request, size: int) -> Training:
-    training = _training(request, size)
+    training = Training(task, request.device)
     for _ in range(WARM_UPS + 2 if training.collect.may_replay else 1):
         training.run_iteration()
     return training

@@ -37,7 +37,7 @@ def measure(request: Request) -> Iterator[Figure]:
 def film(request: Request) -> Iterator[Figure]:
     """With the physics of the filmed environment, and ffmpeg, on the same cores."""
     with quiet():
-        overrides = {"task.robot": request.robot and str(request.robot)}
+        overrides = {"task.robot": request.robot}
         task = vecrl.make("Quadruped", 1, request.device, overrides=overrides, num_threads=request.threads)
     speeds, resident = [], []
     for length in [FILM_SECONDS] * (FILMS + 1) + [4 * FILM_SECONDS]:
