@@ -130,6 +130,13 @@ def test_a_wrong_robot_yaml_is_refused(tmp_path, text, message):
         vecrl.make("Quadruped", 1, "cpu", overrides={"task.robot": str(tmp_path / "bot.yaml")})
 
 
+@pytest.mark.parametrize("key", ["task.robot", "task.preset"])
+def test_a_saved_run_refuses_a_robot_that_is_not_text(tmp_path, key):
+    run = vecrl.train("Quadruped", logdir=tmp_path, num_envs=4, max_iterations=1, device="cpu")
+    with pytest.raises(vecrl.VecrlError, match=f"{key} must be text"):
+        run.make_task(overrides={key: 3})
+
+
 def test_the_joints_that_a_map_leaves_out_are_found():
     whole = standing(QUADRUPED)
     task = standing(QUADRUPED, **{"task.stiffness": {".*calf.*": 50}, "task.default_pose": {".*thigh.*": 0.8}})

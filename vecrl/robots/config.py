@@ -38,7 +38,7 @@ class RobotConfig:
 
 def yaml_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Replaces an override that names a robot's YAML by the settings in it. The other overrides still win."""
-    robot, preset = overrides.get("task.robot"), overrides.get("task.preset")
+    robot, preset = (convert(str | None, overrides.get(key), key) for key in ("task.robot", "task.preset"))
     from_files = {f"task.{key}": value for key, value in read_robot_files(robot, preset).items() if value is not None}
     return from_files | {
         key: value for key, value in overrides.items() if key not in ("task.robot", "task.preset") or not value
