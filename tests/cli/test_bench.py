@@ -10,7 +10,7 @@ import torch
 from tests.helpers import QUADRUPED
 from tests.physics.gymnasium_files import gymnasium_model
 from vecrl.bench import commands, contact_costs, standing, walk
-from vecrl.bench.figures import Request, in_turn
+from vecrl.bench.figures import Figure, Request, in_turn
 from vecrl.errors import RunError
 
 QUICK = ("--sim_device", "cpu", "--repeats", 1)
@@ -68,6 +68,14 @@ def test_a_part_that_lacks_a_package_is_left_out_with_its_remedy(cli, monkeypatc
     monkeypatch.setitem(sys.modules, "vecrl.bench.rays", None)
     assert "over the plane's" in cli("bench", "rays", "contact_costs", *QUICK, "--num_envs", 64).out
     assert "'rays' lacks a package, so it is left out. Run: pip install" in caplog.text
+
+
+def test_the_viewer_is_timed_although_no_video_can_be_written(cli, monkeypatch, caplog):
+    watching = pytest.importorskip("vecrl.bench.watching")
+    monkeypatch.setattr(watching, "viewer_cost", lambda *_: [Figure("The viewer adds", "%", [1])])
+    monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
+    assert "The viewer adds" in cli("bench", "watching", *QUICK).out
+    assert "no video is timed. Run: pip install imageio-ffmpeg" in caplog.text
 
 
 def test_a_missing_peer_is_named_with_its_remedy(cli, monkeypatch, caplog):

@@ -18,7 +18,7 @@ from websockets.typing import Subprotocol
 
 import vecrl
 from vecrl.bench.commands import scratch_run, start, task_flags
-from vecrl.bench.figures import Figure, Request, in_turn
+from vecrl.bench.figures import Figure, Request, in_turn, optional
 from vecrl.errors import RunError, quiet
 from vecrl.view import video
 
@@ -30,7 +30,8 @@ TURN, PAIRS_PER_REPEAT = 10, 10  # iterations, and pairs of turns
 
 
 def measure(request: Request) -> Iterator[Figure]:
-    yield from film(request)
+    for _ in optional("imageio_ffmpeg", "imageio-ffmpeg is not installed, so no video is timed", "imageio-ffmpeg"):
+        yield from film(request)
     yield from viewer_cost(request, "Quadruped", PAIRS_PER_REPEAT * request.repeats)
 
 
