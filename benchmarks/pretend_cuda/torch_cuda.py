@@ -1,6 +1,7 @@
 """What `torch.cuda`, `torch.Generator` and the machine's facts say of the cards. They are sized like an H100."""
 
 import contextlib
+import functools
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
@@ -36,10 +37,18 @@ def torch_cuda_on(cards: Cards) -> Iterator[None]:
     with (
         mock.patch.multiple(torch.cuda, **_devices(cards), **_memory(cards), **_streams(cards)),
         mock.patch.object(torch, "Generator", _generator_class(cards)),
+        mock.patch.object(torch.onnx, "export", functools.partial(_export, cards, torch.onnx.export)),
         mock.patch.multiple(dist, **_nccl()) if dist.is_available() else contextlib.nullcontext(),
         mock.patch.object(machine, "find_facts", return_value=facts),
     ):
         yield
+
+
+def _export(cards: Cards, export: Any, module: Any, examples: tuple[Any, ...], *others: Any, **options: Any) -> None:
+    """Torch cannot trace through the pretence, so a plain call checks the devices first."""
+    module(*examples)
+    with cards.unchecked():
+        export(module, examples, *others, **options)
 
 
 def _facts(count: int) -> Facts:
