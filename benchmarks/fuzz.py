@@ -183,14 +183,14 @@ def fuzz_config(random: Random, folder: Path) -> None:
 
 
 @cache
-def _checkpoint() -> tuple[bytes, dict[str, Any], bytes]:
-    data = (ROOT / "tests/data/cartpole_format_1.safetensors").read_bytes()
+def _checkpoint(version: int) -> tuple[bytes, dict[str, Any], bytes]:
+    data = (ROOT / f"tests/data/cartpole_format_{version}.safetensors").read_bytes()
     end = 8 + int.from_bytes(data[:8], "little")
     return data, json.loads(data[8:end]), data[end:]
 
 
 def fuzz_checkpoint(random: Random, folder: Path) -> None:
-    data, index, tensors = _checkpoint()
+    data, index, tensors = _checkpoint(version := random.choice([1, 2]))
     metadata, way = dict(index["__metadata__"]), random.randrange(6)
     if way == 0:
         index = mutated_tree(index, random)
@@ -199,7 +199,7 @@ def fuzz_checkpoint(random: Random, folder: Path) -> None:
         index = index | {"__metadata__": metadata | {key: mutated_text(metadata[key], random).decode(errors="replace")}}
     else:
         header = json.loads(metadata["vecrl"])
-        part = random.choice(["assets", "assets", "settings", None])
+        part = random.choice([*2 * ["assets" if version == 1 else "models"], "settings", None])
         header = header | {part: mutated_tree(header[part], random)} if part else mutated_tree(header, random)
         index = index | {"__metadata__": metadata | {"vecrl": json.dumps(header)}}
     encoded = json.dumps(index).encode()

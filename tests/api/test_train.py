@@ -161,6 +161,7 @@ vecrl.train("Quadruped", robot="no_meshes.urdf", max_iterations=1, num_envs=4, l
         ({"num_threads": 0}, "num_threads"),
         ({"device": "tpu"}, "not a device"),
         ({"logdir": None}, "logdir must be a path"),
+        ({"logdir": "a\0b"}, "logdir must be a path"),
         ({"callback": 1}, "callback must be a function"),
         ({"wandb": False}, "wandb must be the name of a project"),
         ({"resume": True}, "no checkpoint in"),

@@ -152,8 +152,9 @@ def test_a_checkpoint_plays_after_the_robots_file_is_gone(cli):
     assert cli(*play, "--task", "Quadruped", "--robot", QUADRUPED).json() != before
 
 
-def test_a_checkpoint_of_format_1_plays_and_resumes(cli):
-    checkpoint = ROOT / "tests/data/cartpole_format_1.safetensors"
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_checkpoint_of_each_format_plays_and_resumes(cli, version):
+    checkpoint = ROOT / f"tests/data/cartpole_format_{version}.safetensors"
     assert cli("play", checkpoint, "--json", "--num_envs", 16).json()["mean_return"] > 490
     cli("train", "--checkpoint", checkpoint, "--max_iterations", 1000, "--max_seconds", 1e-6)
     assert log_of(only_run())[0]["mean_return"] > 400

@@ -16,6 +16,12 @@ def test_standing_height_is_the_legs_reach():
         standing_height(vecrl.load_asset(QUADRUPED), {".*calf.*": 1})
 
 
+@pytest.mark.parametrize(("pose", "message"), [([0.8], "must be a dict"), ({".*calf.*": "-1"}, "finite number")])
+def test_a_malformed_standing_pose_is_refused(pose, message):
+    with pytest.raises(vecrl.VecrlError, match=message):
+        standing_height(vecrl.load_asset(QUADRUPED), pose)
+
+
 @pytest.mark.parametrize(
     ("shape", "height"),
     [

@@ -64,3 +64,12 @@ def test_any_number_of_environments_steps(num_envs):
     ball.set_root_state(lin_vel=speeds)
     sim.step(2)
     torch.testing.assert_close(ball.root_pos, speeds * 0.01)
+
+
+def test_a_sim_ignores_what_is_added_to_its_scene_later():
+    scene = vecrl.Scene()
+    scene.add_actor("ball", BALL, pos=(0, 0, 1))
+    sim = vecrl.Sim(scene, device="cpu")
+    scene.add_ground()
+    scene.add_actor("other", BALL)
+    assert (list(sim.core.blueprint.actors), sim.core.blueprint.planes) == (["ball"], [])

@@ -59,6 +59,9 @@ def for_evaluation(settings: Settings, overrides: Mapping[str, Any]) -> Settings
     for key in overrides:
         if key.split(".")[0] == "train":
             raise VecrlError(f"{key} has no effect on evaluation. Leave it out.")
+        twin = f"play.{key.removeprefix('env.')}"
+        if key in ("seed", "env.num_envs", "env.episode_length") and twin in overrides:
+            raise VecrlError(f"{key}= and {twin} (or its flag or argument) set the same thing. Keep one of them.")
     play = with_overrides(settings, overrides).play
     length = play.episode_length or settings.env.episode_length
     pinned = {"seed": play.seed, "env": {"num_envs": play.num_envs, "episode_length": length}, "task": play.task}

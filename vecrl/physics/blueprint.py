@@ -1,5 +1,6 @@
 """Everything that a scene says, checked but not yet turned into tables."""
 
+import copy
 from dataclasses import dataclass, field
 
 from vecrl.assets.description import Asset, Pose, Vector
@@ -37,6 +38,10 @@ class Blueprint:
     # What came from the scene's MJCF file. That file's contact rules hold among these, and not for later additions.
     file_actors: set[str] = field(default_factory=set)
     file_grounds: set[str] = field(default_factory=set)
+
+    def copy(self) -> "Blueprint":
+        """One that later additions to the scene leave alone."""
+        return Blueprint(**{name: copy.copy(value) for name, value in vars(self).items()})
 
     @property
     def least_time_constant(self) -> float:

@@ -13,6 +13,8 @@ def standing_height(asset: Asset, pose: Mapping[str, float]) -> float:
 
     `pose` is {joint name pattern: position}. Other joints are where the actor starts.
     """
+    if not isinstance(pose, Mapping):
+        raise VecrlError(f"standing_height: pose must be a dict of joint names and positions, not {pose!r}.")
     depth = depth_below_base(asset, joint_positions(asset, pose))
     if depth is None:
         raise VecrlError(f"'{asset.name}' has no shape to stand on. Add some as <collision>.")
@@ -25,7 +27,7 @@ def joint_positions(asset: Asset, pose: Mapping[str, float]) -> list[float]:
     for pattern, position in pose.items():
         for index in checks.matching(f"The standing pose of '{asset.name}'", pattern, [joint.name for joint in joints]):
             lower, upper = joints[index].range
-            if not lower <= position <= upper:
+            if not lower <= checks.number(f"The standing pose of {pattern!r}", position) <= upper:
                 raise VecrlError(
                     f"The standing pose puts '{joints[index].name}' at {position:g}. "
                     f"Choose a value in its range, {lower:g} to {upper:g}."

@@ -19,7 +19,7 @@ TASKS_BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
 
 def unstored_settings(task_config: type) -> dict[str, Any]:
     """The layer that goes under a run's stored settings."""
-    layers = (TASKS_BEFORE_THEY_EXISTED.get(base.__qualname__, {}) for base in task_config.__mro__)
+    layers = (TASKS_BEFORE_THEY_EXISTED.get(base.__qualname__, {}) for base in reversed(task_config.__mro__))
     known = getattr(task_config, "__dataclass_fields__", {})
     return BEFORE_THEY_EXISTED | {"task": {key: layer[key] for layer in layers for key in layer if key in known}}
 

@@ -49,7 +49,7 @@ class Sim:
         device = default_device()[0] if device is None else resolve_device(device)
         threads = usable_cores() if num_threads is None else check_threads(num_threads)
         with torch.inference_mode(False):
-            self.core = Core(scene.blueprint, num_envs, device, threads, checks.flag("debug", debug))
+            self.core = Core(scene.blueprint.copy(), num_envs, device, threads, checks.flag("debug", debug))
             self._actors = {name: Actor(ActorRows(self.core, name)) for name in scene.blueprint.actors}
         self._unseen_scenery = "world" in scene.blueprint.file_actors
 

@@ -74,6 +74,6 @@ def matching(what: str, pattern: Any, names: Sequence[str]) -> list[int]:
 
 
 def path(what: str, value: Any) -> Path:
-    if not isinstance(value, str | os.PathLike):
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise VecrlError(f"{what} must be a path, not {value!r}.")
     return Path(value).expanduser()
