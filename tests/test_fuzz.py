@@ -26,6 +26,7 @@ trees = st.recursive(
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", fuzz.READERS)
 def test_a_reader_accepts_or_refuses_and_does_nothing_else(tmp_path, reader):
     assert {outcome for _, outcome, _ in fuzz.outcomes(reader, range(1000), tmp_path)} == {"accepted", "refused"}
@@ -41,6 +42,7 @@ def test_the_fuzzer_reports_any_other_exception(tmp_path, monkeypatch):
     assert next(fuzz.outcomes("urdf", range(1), tmp_path))[1].startswith("ZeroDivisionError")
 
 
+@pytest.mark.slow
 @seeded
 @given(rate=positive, layers=st.lists(st.integers(1, 999), max_size=3), rewards=st.dictionaries(names, positive))
 def test_saved_settings_read_back_the_same(tmp_path_factory, rate, layers, rewards):

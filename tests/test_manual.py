@@ -34,6 +34,7 @@ def test_the_sample_of_stepping_a_task_runs():
     assert names["observations"]["actor"].shape == (64, 4)
 
 
+@pytest.mark.slow
 def test_the_python_page_trains_and_its_own_loop_agrees_with_evaluate(cli, capsys):
     exec(samples("python.md", "python")[0], {})
     evaluated = float(capsys.readouterr().out)
@@ -45,6 +46,7 @@ def test_the_python_page_trains_and_its_own_loop_agrees_with_evaluate(cli, capsy
     assert names["worst_angle"].min() > 0
 
 
+@pytest.mark.slow
 def test_the_optuna_sweep_stops_the_trials_that_it_prunes(cli):
     names = {}
     exec(*samples("python.md", "python", "A sweep with Optuna"), names)
@@ -74,6 +76,7 @@ def test_the_tutorial_adds_a_second_actor(cli):
     assert cli("play", "--task", "courier.py", "--json", "--num_envs", 4).json()["episodes"] == 4
 
 
+@pytest.mark.slow
 def test_fifteen_lines_add_a_reward_an_observation_and_a_curriculum(cli):
     write_tutorial()
     assert len(list(filter(None, Path("smooth.py").read_text().splitlines()))) <= 15
@@ -108,6 +111,7 @@ def test_the_sample_of_an_export_runs(cli, monkeypatch):
     assert names["targets"].tolist() == pytest.approx(names["joints"]["default_pose"], abs=0.3)
 
 
+@pytest.mark.slow
 def test_the_ported_task_learns(cli):
     Path("ported.py").write_text(*samples("from-isaac-gym.md", "python"))
     Path("ported.yaml").write_text(*samples("from-isaac-gym.md", "yaml"))

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.helpers import QUADRUPED
 from vecrl.bench.commands import environment
 
@@ -39,6 +41,7 @@ sys.exit(statuses != [0] * 6)
 """
 
 
+@pytest.mark.slow
 def test_the_commands_need_no_linux_calls_no_utf8_console_and_no_large_stack(tmp_path):
     robot = tmp_path / "\u8d70 bot.urdf"
     robot.write_text(

@@ -17,6 +17,7 @@ from vecrl.config.built_in import built_in_tasks
 SMALL = {"QuadrupedRough": {"task.terrain": {"stairs_up": 1}}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", built_in_tasks())
 def test_every_task_passes_the_checker_without_a_warning_and_renders(name):
     with warnings.catch_warnings():
@@ -58,6 +59,7 @@ def episodes(env, count):
     return [own[:count] for own in found]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "length"), [("Cartpole", 40), ("QuadrupedRough", 25)])
 def test_both_kinds_of_reset_give_the_very_same_episodes(name, length):
     overrides = {"env.episode_length": length, **SMALL.get(name, {})}

@@ -25,12 +25,14 @@ def test_the_manuals_gymnasium_sample_runs():
     assert names["picture"].shape == (270, 480, 3)
 
 
+@pytest.mark.slow
 def test_rsl_rl_learns_cartpole():
     policy = run_sample("OnPolicyRunner")["runner"].get_inference_policy()
     env = vecrl.adaptors.RslRlEnv(vecrl.make("Cartpole", 64, "cpu", seed=1))
     assert evaluate(env.task, lambda _: policy(env.get_observations())).mean_return > 480
 
 
+@pytest.mark.slow
 def test_stable_baselines3_learns_cartpole():
     from stable_baselines3.common.evaluation import evaluate_policy
 

@@ -123,6 +123,7 @@ def test_a_run_can_teach_or_start_another_and_max_seconds_ends_one():
     )
 
 
+@pytest.mark.slow
 def test_a_notebooks_task_trains_from_a_thread_after_torch_is_in_use_with_no_output():
     cell = """
 import concurrent.futures, torch, vecrl

@@ -27,12 +27,14 @@ def test_the_comparison_fails_when_the_device_differs_from_the_record(capsys, mo
     assert "speeds differ by" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_gpu_check_reports_every_step(tmp_path):
     assert gpu_check.main(["--sim_device", "cpu", "--num_envs", "16", "--tasks", "--output", str(tmp_path)]) == 0
     report = (tmp_path / "report.md").read_text()
     assert all(text in report for text in ("the same bits", "| compute-sanitizer | left out", "Training, 16 env"))
 
 
+@pytest.mark.slow
 def test_the_gpu_check_fails_for_a_step_that_fails_or_overruns_and_goes_on(tmp_path, monkeypatch):
     codes = {"wrong": "raise SystemExit('no')", "slow": "import time; time.sleep(600)"}
     steps = [gpu_check.Step(name, [sys.executable, "-c", code]) for name, code in codes.items()]
@@ -44,6 +46,7 @@ def test_the_gpu_check_fails_for_a_step_that_fails_or_overruns_and_goes_on(tmp_p
     assert verdicts == ["FAILED", "FAILED", "passed"]
 
 
+@pytest.mark.slow
 def test_the_gpu_check_names_tests_that_exist_and_misses_no_file(tmp_path):
     collected = subprocess.check_output([*gpu_check.PYTEST, "--collect-only"], cwd=ROOT, text=True).splitlines()
     tests = {line for line in collected if "::" in line}

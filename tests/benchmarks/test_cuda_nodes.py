@@ -18,6 +18,7 @@ def by_task_and_part(text):
     return {f"{task}, {part}": count for task, parts in json.loads(text).items() for part, count in parts.items()}
 
 
+@pytest.mark.slow
 def test_no_task_launches_more_than_is_recorded(capsys):
     cuda_nodes.main(["--json"])
     counted, recorded = by_task_and_part(capsys.readouterr().out), by_task_and_part((ROOT / RECORD).read_text())

@@ -21,6 +21,7 @@ def saved(part):
     return {(figure["name"], figure["num_envs"]): figure["median"] for figure in figures}
 
 
+@pytest.mark.slow
 def test_the_learner_and_scaling_give_json_and_a_plot(cli):
     pytest.importorskip("rsl_rl")
     imageio = pytest.importorskip("imageio.v3")
@@ -58,6 +59,7 @@ def test_both_engines_cast_the_same_rays(cli, monkeypatch):
     assert cli("bench", "rays", *QUICK, "--num_envs", 2).out.count("rays/s") == 12
 
 
+@pytest.mark.slow
 def test_the_viewers_benchmark_has_a_client_that_is_sent_frames():
     watching = pytest.importorskip("vecrl.bench.watching")
     figures = watching.viewer_cost(Request(torch.device("cpu"), threads=1, repeats=1), "Cartpole", 2)
@@ -117,6 +119,7 @@ def test_timers_take_turns_and_their_first_round_does_not_count():
     assert in_turn({"a": lambda: next(clock), "b": lambda: next(clock)}, 2) == {"a": [2, 4], "b": [3, 5]}
 
 
+@pytest.mark.slow
 def test_a_short_run_is_timed_and_found_not_to_walk(cli, monkeypatch):
     train, play = commands.Run.train, commands.Run.play
     monkeypatch.setattr(commands.Run, "train", lambda *arguments: train(*arguments, "--max_iterations", "1"))
@@ -134,6 +137,7 @@ def test_each_condition_of_walking_counts(name):
     assert not any(walk.reaches_its_mark("Quadruped", {"metrics": good | {name: bad}}) for bad in (0.16, None))
 
 
+@pytest.mark.slow
 def test_warm_and_cold_starts_reach_their_first_iteration(cli):
     cli("bench", "startup", *QUICK, "--num_envs", 8, "--output", "out")
     assert [name for name, _ in saved("startup")] == [

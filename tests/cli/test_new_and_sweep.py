@@ -5,6 +5,7 @@ import pytest
 from tests.helpers import ROOT
 
 
+@pytest.mark.slow
 def test_a_new_task_learns_as_it_is(cli):
     assert "--task work/my_drone.py" in cli("new", "work/MyDrone").out.replace("\\", "/")
     cli("train", "--task", "work/my_drone.py")
@@ -21,6 +22,7 @@ def test_new_overwrites_nothing_and_refuses_a_bad_name(cli, name, reason):
     assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("mine.yaml", "my own")]
 
 
+@pytest.mark.slow
 def test_a_sweep_changes_one_thing_at_a_time(cli):
     cli("train", "--task", "Quadruped", "--num_envs", 4, "--max_iterations", 1)
     play = ("play", "runs", "--sweep", "--num_envs", 4, "play.episode_length=60", "task.push_interval=0.2")

@@ -46,6 +46,7 @@ def test_a_run_prints_and_saves_what_the_manual_says(cli):
     assert "mean_return" in cli("play", run, "--num_envs", 5, "--rl_device", "cpu").out
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_a_live_panel(tmp_path):
     reader, writer = os.openpty()
@@ -219,6 +220,7 @@ def test_a_mistake_gets_status_2_a_remedy_and_no_traceback(cli, arguments, messa
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -238,6 +240,7 @@ def test_an_error_in_a_task_shows_its_own_frames_alone(tmp_path, monkeypatch, bo
     assert 'mine.py", line 3' in frames[0]
 
 
+@pytest.mark.slow
 def test_a_task_dropped_into_the_tasks_folder_is_found_by_name_and_reports_like_any_other(tmp_path):
     for name in ("vecrl", "tasks", "cfg"):
         shutil.copytree(ROOT / name, tmp_path / name)

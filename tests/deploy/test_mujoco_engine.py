@@ -25,6 +25,7 @@ def as_played(name, overrides):
     return build(task_class, settings, "cpu", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "robot", "overrides"),
     [
@@ -60,6 +61,7 @@ def test_a_restless_policy_moves_alike_in_both_engines(tmp_path, name, robot, ov
     assert ours.robot.contact_force.max() > 20
 
 
+@pytest.mark.slow
 def test_mujoco_has_the_same_ground():
     task = as_played("QuadrupedRough", {"task.terrain": {"stairs_up": 1, "stairs_down": 1, "boxes": 1, "slope_up": 1}})
     model = build_model(task)[0]
@@ -72,6 +74,7 @@ def test_mujoco_has_the_same_ground():
     assert np.abs(task.sim.ground_height(torch.tensor(points)).numpy() - heights).max() < 0.02
 
 
+@pytest.mark.slow
 def test_mujoco_reads_the_file_itself_while_it_is_at_hand(cli, caplog, monkeypatch):
     Path("bot.urdf").write_bytes(QUADRUPED.read_bytes())
     cli("train", "--task", "Quadruped", "--robot", "bot.urdf", *TINY)
@@ -98,6 +101,7 @@ def test_an_mjcf_scene_plays(cli):
     assert theirs["mean_return"] == pytest.approx(ours["mean_return"], rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "settings", "reason"),
     [

@@ -17,6 +17,7 @@ from vecrl.training.training import Training
 GRU = ("train", "--task", DRIFTER, "train.gru_size=6")
 
 
+@pytest.mark.slow
 def test_with_hidden_velocities_only_a_gru_balances_and_its_export_agrees_for_a_whole_episode(cli):
     command = samples("training.md", "sh", "A recurrent policy")[0].replace("'", "").split()[2:]
     cli("train", *(word for word in command if "gru_size" not in word), "--logdir", "plain")

@@ -9,6 +9,7 @@ HOOK = "def create_learner_network(self, role, inputs, outputs, columns):\n    n
 NORMED = "nn.Sequential(nn.Linear(inputs, 32), nn.LayerNorm(32), nn.GELU(), nn.Linear(32, outputs))"
 
 
+@pytest.mark.slow
 def test_a_tasks_own_networks_learn_cartpole_and_export(cli):
     task = write_task(f"{HOOK}(net := {NORMED}, *map(nn.init.zeros_, net[-1].parameters()))[0]", base="Cartpole")
     cli("train", "--task", task, "--max_iterations", 90)
@@ -32,6 +33,7 @@ def test_they_resume_exactly_beside_the_usual_one_and_are_refused_once_changed(c
     )
 
 
+@pytest.mark.slow
 def test_the_manuals_depth_camera_trains_through_its_own_encoder_and_exports(cli):
     Path("seeing.py").write_text(*samples("tasks.md", "python", "Range sensors"))
     Path("encoded.py").write_text(*samples("tasks.md", "python", "Your own network"))

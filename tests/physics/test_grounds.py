@@ -99,6 +99,7 @@ def jump_height(ground, urdf, dt):
     return peak
 
 
+@pytest.mark.slow
 def test_a_jump_is_as_high_on_every_ground_and_at_every_time_step(quadruped):
     peaks = np.array([[jump_height(ground, quadruped, dt) for ground in FLAT] for dt in (0.005, 0.002, 0.0005)])
     print(f"peak heights, a row for each dt:\n{peaks}")
@@ -335,6 +336,7 @@ def test_what_rolls_off_the_edge_falls_beside_the_solid():
     assert ball.root_pos[0, 2] < -2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_shapes_thrown_onto_rough_steps_end_on_the_surface(tmp_path, kind):
     random = np.random.default_rng(0)

@@ -42,6 +42,7 @@ def test_this_machine_gives_the_recorded_bits(results):
     assert_same(results, reference.load()[1])
 
 
+@pytest.mark.slow
 def test_the_record_depends_on_every_kind_of_contact(inputs, results, monkeypatch):
     """Leaving out any one kind changes the result."""
     whole_scene = reference.scene_of
@@ -59,6 +60,7 @@ def test_the_record_depends_on_every_kind_of_contact(inputs, results, monkeypatc
         assert not same_bits(changed["own/last/dof_vel"], results["own/last/dof_vel"]), pair
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("num_envs", "threads", "rules"), [(4095, 3, "own"), (333, 1, "own"), (333, 2, "mjcf")])
 def test_neither_index_nor_neighbours_nor_threads_matter(inputs, results, num_envs, threads, rules):
     envs = torch.randint(reference.NUM_ENVS, (num_envs,), generator=torch.Generator().manual_seed(threads))
@@ -119,6 +121,7 @@ def test_the_other_width_that_cpus_use_gives_the_same_bits(inputs, results, monk
     assert_same(reference.simulate(inputs, "cpu"), results)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 def test_random_scenes_stay_finite_and_keep_their_bits(tmp_path, seed, monkeypatch):
     random = np.random.default_rng(seed)
@@ -170,6 +173,7 @@ def test_cuda_gives_the_same_bits():
     assert same, f"speeds differ from the CPU's by up to {first:.1e} after one control step, and {last:.1e} at the end"
 
 
+@pytest.mark.slow
 def test_the_kernel_that_cuda_runs_stays_inside_its_arrays():
     """Also when contacts overflow, and for bodies that are buried or nowhere. A failed bounds check aborts."""
     code = """
@@ -194,6 +198,7 @@ sim.ground_height(sim.actor("robot").body_pos)
     subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True)
 
 
+@pytest.mark.slow
 def test_a_cuda_kernel_has_one_name_in_the_cache_whatever_else_the_process_has_used():
     code = """
 from benchmarks.cuda_compile import BUILT_IN_ROBOT, compiler, scene_of, step_kernel

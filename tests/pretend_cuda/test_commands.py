@@ -54,6 +54,7 @@ def go2_or_the_built_in_robot():
         return QUADRUPED
 
 
+@pytest.mark.slow
 def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog):
     train = ("train", "--task", "Quadruped", "--robot", go2_or_the_built_in_robot(), *CARD)
     with taped_cards():
@@ -63,6 +64,7 @@ def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog):
     assert reaches_its_mark("Quadruped", result), result["metrics"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_every_built_in_task_trains_in_graphs_and_plays_as_on_a_cpu(cards, cli, caplog, task):
     smaller = ONE_TERRAIN * (task == "QuadrupedRough")
@@ -93,6 +95,7 @@ def test_a_run_resumes_exactly_on_a_card_and_moves_to_a_cpu_and_back(cards, cli,
     assert "Starting from" in cli(*train, *CARD, *SMALL, "--init_from", "whole", "--max_iterations", 1).out
 
 
+@pytest.mark.slow
 def test_a_gru_and_a_tasks_own_network_and_rays_train_play_and_export(cards, cli, caplog):
     task = write_task("""
 def create_scene(self, scene): scene.add_ground(); super().create_scene(scene)
@@ -122,6 +125,7 @@ def test_a_student_with_a_gru_imitates_its_teacher(cards, cli, caplog, rl_device
     assert on_card == pytest.approx(on_cpu, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_video_is_that_of_a_cpu_and_a_report_is_written(cards, cli):
     with cards.unchecked():
         cli("train", "--task", "QuadrupedRough", *CPU, *SMALL, "--max_iterations", 1, *ONE_TERRAIN)
@@ -177,6 +181,7 @@ def test_the_learner_may_be_on_another_device(cards, cli, caplog, sim_device, rl
     assert cli("play", "runs", *BRIEF, *devices).json()["episodes"] == 4
 
 
+@pytest.mark.slow
 def test_two_ranks_train_one_run_on_a_card_each(cli):
     task = write_task("""
 def setup(self):

@@ -39,6 +39,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_mistake_in_the_step_kernel_is_found(quadruped, mistake):
     pattern, replacement, complaint = MISTAKES[mistake]

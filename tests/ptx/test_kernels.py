@@ -29,6 +29,7 @@ def shadowed_training(task, iterations, every):
     return card
 
 
+@pytest.mark.slow
 def test_a_training_on_a_plane_gives_the_bits_of_the_cpu(quadruped):
     card = shadowed_training(quadruped, iterations=20, every=5)
     assert card.programs.keys() == EVERY_TASK
@@ -36,6 +37,7 @@ def test_a_training_on_a_plane_gives_the_bits_of_the_cpu(quadruped):
     assert card.share_run("assemble") > 0.5
 
 
+@pytest.mark.slow
 def test_a_training_with_terrain_and_bodies_and_rays_gives_the_bits_of_the_cpu(cluttered):
     card = shadowed_training(cluttered, iterations=8, every=4)
     assert card.programs.keys() == {*EVERY_TASK, "find_heights", "place", "measure"}
@@ -59,6 +61,7 @@ def test_the_contacts_of_fallen_robots_move_to_global_memory(quadruped):
     assert "lists.contacts" in card.changed
 
 
+@pytest.mark.slow
 def test_the_recorded_run_with_every_kind_of_contact_gives_the_bits_of_the_cpu(compiled):
     inputs = reference.load()[0]
     sim = reference.started(inputs, "cpu", 1, reference.RULES["mjcf"])
@@ -72,6 +75,7 @@ def test_the_recorded_run_with_every_kind_of_contact_gives_the_bits_of_the_cpu(c
     assert card.share_run("step_blocks") > 0.6
 
 
+@pytest.mark.slow
 def test_bodies_that_are_buried_or_nowhere_give_the_bits_of_the_cpu(compiled):
     """A card turns a NaN or a huge number into another integer than an x86 does, and so into another index."""
     places = [[0, 0, -0.3], [0.05, 0.05, 0.05], [-1e30, 1e30, 0], [math.nan, 0, 0], [0, 0, math.inf]]
@@ -88,6 +92,7 @@ def test_bodies_that_are_buried_or_nowhere_give_the_bits_of_the_cpu(compiled):
     assert card.share_run("find_heights") > 0.5
 
 
+@pytest.mark.slow
 def test_a_picture_differs_only_by_rounding(cluttered):
     """CUDA's `pow`, which gives the gloss, is not the C library's. The last bit may tip a colour to the next level."""
     cluttered.reset()

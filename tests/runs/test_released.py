@@ -63,6 +63,7 @@ def test_todays_runner_reproduces_an_export(name):
     assert runner.check(Path("exports", name)) <= runner.TOLERANCE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", built_in_tasks())
 def test_its_task_files_and_yaml_train_as_a_users_with_the_bits_of_the_built_in_task(cli, name):
     small = ("--num_envs", 8, "--max_iterations", 2, "--sim_device", "cpu")

@@ -44,10 +44,12 @@ def test_a_run_from_before_pruning_keeps_every_checkpoint(cli):
     assert len(saved_iterations()) == 6
 
 
+@pytest.mark.slow
 def test_killed_runs_resume_exactly():
     assert endurance.kills(2)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no limit on a file's size to stand in for a full disk")
 @pytest.mark.parametrize("room", [10, 5000])
 def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, room):

@@ -23,6 +23,7 @@ def records_of(file):
             whole = b""
 
 
+@pytest.mark.slow
 def test_offline_it_gets_the_settings_and_every_iteration_under_one_id(tmp_path):
     pytest.importorskip("wandb")
     folders = {f"WANDB_{name}_DIR": str(tmp_path / "wandb") for name in ("CONFIG", "CACHE", "DATA")}

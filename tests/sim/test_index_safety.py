@@ -48,6 +48,7 @@ def test_a_count_of_steps_that_the_kernel_cannot_hold_is_refused(steps):
         simulate(QUADRUPED)[0].step(steps)
 
 
+@pytest.mark.slow
 def test_debug_checks_the_kernels_own_indices():
     code = """
 import vecrl

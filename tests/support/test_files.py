@@ -66,6 +66,7 @@ def test_a_yaml_that_cannot_be_read_is_refused_with_its_cause(cli, content, mess
     assert re.search(f"é 1.yaml.*{message}", train_with(content, 2, cli).err)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -106,6 +106,7 @@ def test_feet_that_tilt_twist_or_cross_are_charged():
         assert task.reward_terms()[term][0].item() == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.slow
 def test_its_export_drives_the_legs_alone_and_moves_alike_in_mujoco(cli):
     cli("train", "--task", "Biped", "--num_envs", 8, "--max_iterations", 2)
     play = ("play", "runs", "--json", "--num_envs", 4, "play.episode_length=25")

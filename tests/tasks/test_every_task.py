@@ -22,6 +22,7 @@ def test_it_trains_resumes_exactly_and_plays(cli, task):
     assert ("success/stairs_down/6" in result["metrics"]) == (task == "QuadrupedRough")
 
 
+@pytest.mark.slow
 def test_a_quadruped_checkpoint_of_format_1_keeps_its_behaviour(cli, caplog):
     checkpoint = ROOT / "tests/data/quadruped_format_1.safetensors"
     result = cli("play", checkpoint, "--json", "--num_envs", 4).json()

@@ -17,6 +17,7 @@ def as_played(num_envs, training_overrides=None):
     return build(task_class, settings, "cpu", None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("robot", [None, "go2", "a1"])
 def test_standing_still_scores_the_mean_size_of_the_commands(robot):
     task = as_played(256, {"task.robot": robot and real_robot(robot), "task.command_forward": [0, 0.1]})
@@ -29,6 +30,7 @@ def test_standing_still_scores_the_mean_size_of_the_commands(robot):
     assert [summary.metrics[name] for name in idle] == pytest.approx([0] * 4, abs=0.01)
 
 
+@pytest.mark.slow
 def test_commands_change_every_five_seconds_and_their_first_second_is_not_judged():
     task = as_played(1)
     changes, judged, command = [], [], task.command.value.clone()

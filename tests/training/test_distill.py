@@ -10,6 +10,7 @@ BLIND = "observations.dof_vel.groups=[critic]"
 SMALL = ("--task", DRIFTER, "train.minibatches=2")
 
 
+@pytest.mark.slow
 def test_a_blind_gru_student_balances_as_its_teacher_does_and_exports(cli):
     out = cli("distill", TRAINED_CARTPOLE, BLIND, "train.gru_size=32", "--num_envs", 128, "--max_iterations", 60).out
     assert "actor (2): dof_pos 2\n" in out

@@ -52,6 +52,7 @@ def with_hooks(**hooks):
     return type("Task", (Drifter,), {"setup": setup, **hooks})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_every_built_in_task_and_its_update_replay_with_the_same_bits(task, device):
     if task in ("Ant", "Humanoid"):

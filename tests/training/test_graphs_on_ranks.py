@@ -49,6 +49,7 @@ def assert_ranks_agree(run, device, cases):
         assert case == "sound" or f"more slowly: on rank 1, {TROUBLES[case]}" in results[0][0]
 
 
+@pytest.mark.slow
 def test_all_ranks_replay_the_update_or_none_does():
     assert_ranks_agree(run_ranks, "cpu", ["sound", *TROUBLES, "sound"])
 
@@ -63,6 +64,7 @@ def test_over_nccl_one_ranks_trouble_takes_the_graph_from_all(run_on_one_card):
     assert_ranks_agree(run_on_one_card, "cuda:0", list(TROUBLES))
 
 
+@pytest.mark.slow
 def test_a_rank_that_cannot_start_its_replay_ends_and_so_frees_the_other():
     (_, _, status), (_, err, other_status) = run_ranks("-m", "tests.training.graphed_rank", "cpu", "stalls")
     assert (status, other_status) == (1, 1)

@@ -45,6 +45,7 @@ def last_checkpoint(logdir="runs"):
     return load_file(max(only_run(logdir).glob("checkpoints/*")))
 
 
+@pytest.mark.slow
 def test_torchrun_trains_one_run_that_resumes_exactly_and_with_another_number_of_ranks(cli):
     launcher = ["-m", "torch.distributed.run", "--nproc_per_node=2", "--master_addr=127.0.0.1"]
     train = [*TRAIN, "--task", str(DRIFTER), "train.save_interval=2", "train.rollout_steps=4"]
@@ -67,6 +68,7 @@ def test_torchrun_trains_one_run_that_resumes_exactly_and_with_another_number_of
     assert [line["env_steps"] for line in log_of(only_run())][3:] == [512, 576, 704]
 
 
+@pytest.mark.slow
 def test_two_ranks_learn_what_one_learns_from_all_their_samples(tmp_path):
     script = tmp_path / "halves.py"
     script.write_text("""
@@ -95,6 +97,7 @@ with joined(Place.from_environment(), ()) as peers:
     assert [status for _, _, status in results] == [0, 0], results
 
 
+@pytest.mark.slow
 def test_a_rank_that_dies_stops_the_other_which_saves_what_was_learned(cli):
     task = write_task(
         "def update_curriculum(self, iteration, metrics):\n"

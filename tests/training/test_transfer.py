@@ -78,6 +78,7 @@ def test_joints_are_matched_by_name(donor):
     assert_same_actions(donor, task, networks, critic=False)  # its feet are matched by place
 
 
+@pytest.mark.slow
 def test_the_command_says_what_it_kept_and_refuses_what_cannot_work(cli, donor):
     rough = ("train", "--task", "QuadrupedRough", "task.terrain={rough: 1}", *TINY, "--init_from", donor.path)
     printed = cli(*rough, "observations.height_scan.groups=[actor,critic]", "observations.ang_vel.history=1").out

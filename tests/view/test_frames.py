@@ -32,6 +32,7 @@ def assert_robots_move(address):
             assert time.monotonic() < deadline, f"only {len(poses)} poses and {len(steps)} steps were sent"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=needs_gpu, id="cuda")])
 def test_a_training_and_a_policy_are_shown_in_motion(cli, tmp_path, device):
     cli(*TRAIN, "--sim_device", device, "--max_iterations", 1, "--logdir", "first")  # compiles, with no time limit

@@ -21,6 +21,7 @@ def test_the_page_holds_its_picture_and_replaces_only_an_earlier_report(cli):
     assert Path("out/report.html").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_the_plots_show_what_the_robot_did(cli):
     cli("train", "--task", "Quadruped", "--num_envs", 8, "--max_iterations", 3, "env.episode_length=3")
     assert "no learning curves" not in cli("play", "runs", *SHORT, "--report", "out").out

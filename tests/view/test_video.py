@@ -41,6 +41,7 @@ def picture_of(task, size=(320, 180)):
     return camera, camera.picture(0.0)
 
 
+@pytest.mark.slow
 def test_an_mp4_has_every_frame_lasts_as_long_as_the_episode_and_moves(cli):
     cli("train", "--task", "Quadruped", "--num_envs", 4, "--max_iterations", 1)
     out = cli("play", "runs", "--num_envs", 2, "--video", "new/clip.mp4", "play.episode_length=50").out

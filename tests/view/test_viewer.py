@@ -22,6 +22,7 @@ def episode_step(page):
     return int(page.inner_text("#step"))
 
 
+@pytest.mark.slow
 def test_in_a_browser_the_robot_follows_a_slider_and_obeys_each_button(tmp_path):
     still = [f"task.command_{name}=[0,0]" for name in ("forward", "sideways", "turning")]
     with serving(tmp_path, "play", WALKING_QUADRUPED, "--num_envs", 1, "play.episode_length=100000", *still) as (
@@ -49,6 +50,7 @@ def test_in_a_browser_the_robot_follows_a_slider_and_obeys_each_button(tmp_path)
             until(lambda: np.hypot(*(tracking(page, row)[1] for row in ("Forward", "Sideways"))) > 0.4)
 
 
+@pytest.mark.slow
 def test_in_a_browser_a_training_shows_its_progress_and_pauses(tmp_path):
     train = ("train", "--task", "Cartpole", "--num_envs", 4, "--max_iterations", 10**6)
     with serving(tmp_path, *train) as (_, address), opened(address) as page:
