@@ -88,6 +88,7 @@ def test_fifteen_lines_add_a_reward_an_observation_and_a_curriculum(cli):
     assert "speed" in cli("play", "--task", "smooth.py", "--json", "--num_envs", 2).json()["reward_shares"]
 
 
+@pytest.mark.slow
 def test_a_network_takes_the_actuators_place(cli):
     write_tutorial()
     first, second = torch.zeros(16, 2), torch.zeros(1, 16)  # a PD law, as the difference of two ReLUs

@@ -42,6 +42,7 @@ def test_stable_baselines3_learns_cartpole():
     assert len(model.ep_info_buffer) == 100
 
 
+@pytest.mark.slow
 def test_rsl_rl_gets_every_group_and_its_episode_lengths_act():
     groups = {"observations.dof_vel.groups": ["critic", "speeds"], "env.episode_length": 10}
     env = vecrl.adaptors.RslRlEnv(vecrl.make("Cartpole", 3, "cpu", overrides=groups))

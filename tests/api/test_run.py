@@ -26,6 +26,7 @@ def test_it_opens_from_a_checkpoint_or_any_folder_above_it(run):
     assert (alone.path, alone.history) == (TRAINED_CARTPOLE.parent, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["vecrl", "mujoco"])
 def test_evaluate_returns_what_play_prints(run, cli, engine):
     printed = cli("play", run.path, "--json", "--num_envs", 5, "play.episode_length=40", "--engine", engine).json()

@@ -67,6 +67,7 @@ def test_the_gpu_check_runs_only_the_steps_that_are_asked_for(tmp_path, capsys):
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "verdict"),
     [

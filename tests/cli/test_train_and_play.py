@@ -153,6 +153,7 @@ def test_a_checkpoint_plays_after_the_robots_file_is_gone(cli):
     assert cli(*play, "--task", "Quadruped", "--robot", QUADRUPED).json() != before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", [1, 2])
 def test_a_stored_checkpoint_of_each_format_plays_and_resumes(cli, version):
     checkpoint = ROOT / f"tests/data/cartpole_format_{version}.safetensors"

@@ -43,6 +43,7 @@ def test_onnxruntime_alone_gives_the_trainers_actions(activation, normalize):
         np.testing.assert_allclose(actions, expected.clamp(-clip, clip) if clip else expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_manifest_says_what_the_settings_say(cli):
     settings = ("task.stiffness=30", "task.action_scale=0.3", "task.delay=0.035", "observations.dof_vel.scale=0.05")
     manifest, _ = exported(cli, "Quadruped", *settings, "task.default_pose={.*thigh.*: 0.8, .*calf.*: -1.5}")
@@ -65,6 +66,7 @@ def test_the_manifest_says_what_the_settings_say(cli):
     assert manifest["user_defined"] == []
 
 
+@pytest.mark.slow
 def test_the_runner_needs_no_vecrl_and_notices_a_changed_manifest(cli):
     manifest, _ = exported(cli, "Quadruped")
     alone = "import runpy, sys; sys.modules.update(vecrl=None, torch=None)\n"
@@ -122,6 +124,7 @@ def test_actions_that_are_forces_name_their_joints(cli, task, joints, scale):
     assert (actions["kind"], actions["joints"][:2], actions["scale"][0]) == ("forces", joints, scale)
 
 
+@pytest.mark.slow
 def test_a_failed_check_or_a_folder_of_other_files_loses_nothing(cli, monkeypatch):
     play = ("play", ROOT / "tests/data/cartpole_format_1.safetensors", "--num_envs", 2, "--export")
     Path("mine").mkdir()
@@ -142,6 +145,7 @@ def test_an_export_of_each_format_still_runs(version):
     assert export.runner.check(ROOT / f"tests/data/export_format_{version}") < 1e-4
 
 
+@pytest.mark.slow
 def test_what_only_a_large_action_or_a_zero_command_shows_is_found(cli):
     task = write_task(
         "def compute_observations(self):\n"

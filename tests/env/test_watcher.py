@@ -28,6 +28,7 @@ def with_hook(hook):
     return Task
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_a_built_in_step_never_waits_for_the_device(task):
     smaller = {"task": {"terrain": {"boxes": 1}, "delay": 0.03}} if task == "QuadrupedRough" else {}

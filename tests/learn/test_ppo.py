@@ -82,6 +82,7 @@ def test_each_action_is_paired_with_its_observation_and_the_first_ratio_is_one()
         ppo.update()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"optimizer": "muon"}, {"precision": "bfloat16"}], ids=str)
 def test_it_learns_to_guess(settings):
     env = Guessing()

@@ -60,6 +60,7 @@ def standing(path, **overrides):
 BACK, FORWARD = (-2.6, -0.3), (0.3, 2.6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mass", "length", "knees", "options", "signs"),
     [
@@ -79,6 +80,7 @@ def test_a_quadruped_stands_from_its_file_alone(tmp_path, mass, length, knees, o
     assert (task.gait.lift()[0] > 0).tolist() in ([True, False] * 2, [False, True] * 2, [False] * 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["go2", "a1", "anymal_c"])
 def test_a_real_robot_stands_from_its_file_and_from_its_preset(name):
     found = standing(real_robot(name))

@@ -101,6 +101,7 @@ def test_each_shape_rests_on_each_flat_one(tmp_path, lower, upper, quat):
     assert below.contact_force[0, 0].tolist() == pytest.approx([0, 0, 5 * G], abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["box", "cylinder", "hull"])
 def test_a_stack_of_eight_stands_without_jitter(tmp_path, kind):
     """The first is in perfect line. The others are shifted and turned."""

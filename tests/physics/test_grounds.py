@@ -119,6 +119,7 @@ def test_a_fast_small_ball_ends_above_the_ground(ground):
     assert ball.root_pos[:, :2].numpy() == pytest.approx(places[:, :2], abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ground", TERRAINS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_shape_slides_over_the_seams_of_a_flat_terrain_as_on_a_plane(tmp_path, ground, kind):
@@ -236,6 +237,7 @@ def test_a_corner_that_is_exactly_in_a_wall_is_not_thrown_over_it():
     assert box.root_lin_vel.abs().max() < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ground", FLAT)
 def test_no_contact_is_dropped_when_a_limp_robot_lies_on_its_side(ground, quadruped):
     """An overflow would raise. Half buried, every shape touches."""

@@ -78,6 +78,7 @@ def assert_agrees(path, **options):
     return states
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ant", "humanoid", "hopper", "walker2d", "half_cheetah"])
 def test_gymnasium_walkers(name):
     states = assert_agrees(gymnasium_model(name), steps=500, episodes=4)
@@ -91,11 +92,13 @@ def test_other_gymnasium_models(name):
     assert_agrees(gymnasium_model(name), steps=50)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["feet", "full"])
 def test_go1_on_its_feet(name):
     assert assert_agrees(real_robot(f"go1/{name}.xml"), speed=0.2, control=0.3)["contacts"].mean() > 2
 
 
+@pytest.mark.slow
 def test_go1_thrashing_against_itself():
     assert assert_agrees(real_robot("go1/full.xml"), control=2.5, episodes=20)["between_bodies"].sum() > 50
 
@@ -106,6 +109,7 @@ def test_random_scenes(tmp_path, seed):
     assert states["between_bodies"].any()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", ['type="box" size=".2 .3 .1"', 'type="cylinder" size=".25 .1"'])
 @pytest.mark.parametrize("joint", ["", "<freejoint/>"])
 def test_balls_on_a_box_or_a_cylinder(tmp_path, target, joint):
@@ -136,6 +140,7 @@ def test_state_comes_back_from_vecrl_as_it_went_in(tmp_path):
     assert np.hstack(get_state(sim, model))[0] == pytest.approx(np.r_[qpos, qvel], abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("integrator", ["Euler", "implicitfast"])
 @pytest.mark.parametrize(
     "actuators",
@@ -152,6 +157,7 @@ def test_actuators(tmp_path, integrator, actuators):
     assert_agrees(write_mjcf(tmp_path, arm, f'<option integrator="{integrator}"/><actuator>{actuators}</actuator>'))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rest",
     [

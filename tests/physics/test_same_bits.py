@@ -67,6 +67,7 @@ def test_neither_index_nor_neighbours_nor_threads_matter(inputs, results, num_en
     assert_same(reference.simulate(rearranged(inputs, envs), "cpu", threads, (rules,)), rearranged(results, envs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("env", [0, 13, 20])
 def test_an_environment_alone_gives_the_same_bits(inputs, results, env):
     assert_same(reference.simulate(rearranged(inputs, [env]), "cpu"), rearranged(results, [env]))
@@ -116,6 +117,7 @@ def test_what_cuda_leaves_out_of_a_scenes_kernel_changes_no_bit(scene, features,
     assert_same(final_state(), expected)
 
 
+@pytest.mark.slow
 def test_the_other_width_that_cpus_use_gives_the_same_bits(inputs, results, monkeypatch):
     monkeypatch.setattr(compiler, "CPU_WIDTH", {8: 16, 16: 8}[compiler.CPU_WIDTH])
     assert_same(reference.simulate(inputs, "cpu"), results)

@@ -113,6 +113,7 @@ def create_learner_network(self, role, inputs, outputs, columns): return torch.n
         assert Path("card", name).read_bytes() == Path("cpu", name).read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rl_device", "captured"), [("cuda:0", BOTH), ("cpu", [])])
 def test_a_student_with_a_gru_imitates_its_teacher(cards, cli, caplog, rl_device, captured):
     devices = (*CARD, "--rl_device", rl_device)
@@ -139,6 +140,7 @@ def test_a_video_is_that_of_a_cpu_and_a_report_is_written(cards, cli):
     assert list(Path("report").glob("*.html"))
 
 
+@pytest.mark.slow
 def test_mujoco_takes_the_place_of_a_cards_physics(cards, cli):
     play = ("play", TRAINED_CARTPOLE, *BRIEF, *CARD)
     assert cli(*play, "--engine", "mujoco").json()["mean_return"] == pytest.approx(
@@ -165,6 +167,7 @@ def test_the_viewer_draws_a_replayed_training_and_serves_its_buttons(cards, cli,
     assert [row[-1] for row in rows[1:]] == pytest.approx([0.1, 0.2, 0.3, 0.4])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sim_device", "rl_device", "captured"),
     [("cuda:0", "cpu", []), ("cpu", "cuda:0", ["update"]), ("cuda:0", "cuda:1", ["update"])],

@@ -59,6 +59,7 @@ def test_a_cpus_run_keeps_its_size_on_a_card(cards, cli):
     assert trained_with() == trained_with("again") == 1024
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("multiprocessors", "flags", "expected"),
     [

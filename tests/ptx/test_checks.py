@@ -48,6 +48,7 @@ def test_a_mistake_in_the_step_kernel_is_found(quadruped, mistake):
         quadruped.sim.step()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["quadruped", "cluttered"])
 def test_a_read_of_a_work_array_before_a_write_is_found(task, request):
     sim = request.getfixturevalue(task).sim

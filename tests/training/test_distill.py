@@ -42,6 +42,7 @@ def test_a_student_with_its_own_network_and_a_longer_history_gets_the_same_label
     cli("distill", "runs", *distill[2:], "--logdir", "grandchild")
 
 
+@pytest.mark.slow
 def test_a_student_of_format_1_plays_and_resumes(cli):
     checkpoint = ROOT / "tests/data/student_format_1.safetensors"
     assert cli("play", checkpoint, "--json", "--num_envs", 16).json()["mean_return"] > 480
@@ -49,6 +50,7 @@ def test_a_student_of_format_1_plays_and_resumes(cli):
     assert log_of(only_run())[0]["imitation_loss"] < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("teachers_memory", ["null", 5])
 def test_a_student_resumes_exactly_without_its_teachers_run(cli, teachers_memory):
     groups = "observations.pos.groups=[actor,critic,student]"

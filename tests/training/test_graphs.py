@@ -96,6 +96,7 @@ def test_a_replay_runs_none_of_the_tasks_python_and_torchs_own_generator_goes_on
     assert calls == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hook", "reason"),
     [

@@ -120,6 +120,7 @@ def test_a_failure_leaves_the_earlier_file_whole(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it needs a shell's ulimit")
 @pytest.mark.parametrize(("name", "steps"), [("clip.mp4", 2), ("clip.gif", 2), ("clip.mp4", 400)])
 def test_a_full_disk_is_reported_and_leaves_the_earlier_file_whole(tmp_path, monkeypatch, name, steps):
