@@ -43,6 +43,13 @@ def test_a_robot_with_no_drives_is_timed_beside_mujoco_while_it_is_up(cli, monke
     assert saved("physics")["Median distance from MuJoCo at the end", None] < 1e-4
 
 
+def test_a_peer_that_stops_while_the_robots_bounce_is_still_compared():
+    peers = pytest.importorskip("vecrl.bench.mujoco_peers")
+    contest = peers.Contest(gymnasium_model("humanoid"), 8, Request(torch.device("cpu"), threads=1, repeats=1))
+    assert 0 < contest.distance_from(contest.start[None], peers.WARP_CPU_CONTROL_STEPS) < 1
+    assert not standing.robot_in(contest.sim).contact_force[:, :, 2].sum(1).any()
+
+
 def test_a_quadruped_does_the_same_in_both_engines(cli, monkeypatch):
     pytest.importorskip("mujoco")
     monkeypatch.setitem(sys.modules, "mujoco_warp", None)
@@ -56,7 +63,11 @@ def test_the_robots_keep_standing_on_every_ground(cli):
 
 def test_both_engines_cast_the_same_rays(cli, monkeypatch):
     monkeypatch.setattr(pytest.importorskip("vecrl.bench.rays"), "PEER_ENVS", 1)
-    assert cli("bench", "rays", *QUICK, "--num_envs", 2).out.count("rays/s") == 12
+    out = cli("bench", "rays", *QUICK, "--num_envs", 2, "--num_threads", 2, "--output", "out").out
+    assert out.count("rays/s") == 12
+    rays = saved("rays")
+    both_threads = rays["vecrl, lidar, plane", 2] / rays["mj_ray, lidar, plane", 2]
+    assert rays["A thread of vecrl over mj_ray, lidar, plane", 2] == pytest.approx(both_threads / 2)
 
 
 @pytest.mark.slow

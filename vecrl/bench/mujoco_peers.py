@@ -43,13 +43,14 @@ class Contest:
             self.start, self.controls = get_state(sim, self.model)[0][0], standing.random_targets(sim)
         self._state = self.sim.state_dict()
 
-    def steps_per_second(self, control_steps: int | None = None) -> float:
+    def steps_per_second(self) -> float:
         self.sim.load_state_dict(self._state)
-        return standing.steps_per_second(self.sim, self.controls[:control_steps])
+        return standing.steps_per_second(self.sim, self.controls)
 
     def distance_from(self, qpos: Array, control_steps: int | None = None) -> float:
         """Runs as far as a peer did. The median is over the environments that the peer has."""
-        self.steps_per_second(control_steps)
+        self.sim.load_state_dict(self._state)
+        standing.follow(self.sim, self.controls[:control_steps])
         return float(np.median(np.abs(get_state(self.sim, self.model)[0][: len(qpos)] - qpos).max(1)))
 
     def _mjcf_controls(self) -> torch.Tensor:

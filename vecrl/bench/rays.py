@@ -24,6 +24,8 @@ SENSORS: dict[str, Callable[..., vecrl.RaySensor]] = {
 
 
 def measure(request: Request) -> Iterator[Figure]:
+    # MuJoCo casts on one thread, so a ratio takes one thread's share of vecrl's rate.
+    threads, rival = (request.threads, "A thread of vecrl") if request.device.type == "cpu" else (1, "vecrl")
     for num_envs, ground in itertools.product(request.num_envs or [NUM_ENVS], ("plane", "bumps")):
         task = _task_on(ground, num_envs, request)
         for name, sensor in task.sensors.items():
@@ -31,7 +33,8 @@ def measure(request: Request) -> Iterator[Figure]:
             for who, samples in rates.items():
                 yield Figure(f"{who}, {name}, {ground}", "rays/s", samples, num_envs)
                 if who != OURS:
-                    yield ratio(f"vecrl over {who}, {name}, {ground}", rates[OURS], samples, num_envs)
+                    share = [rate / threads for rate in rates[OURS]]
+                    yield ratio(f"{rival} over {who}, {name}, {ground}", share, samples, num_envs)
 
 
 def _task_on(ground: str, num_envs: int, request: Request) -> Any:

@@ -68,18 +68,19 @@ def robot_in(sim: vecrl.Sim) -> vecrl.Actor:
     return next(actor for actor in map(sim.actor, sim.actor_names) if actor.dof_names)
 
 
+def follow(sim: vecrl.Sim, controls: torch.Tensor) -> None:
+    robot = robot_in(sim)
+    apply = robot.set_controls if robot.actuator_names else robot.set_dof_targets
+    for step in controls:
+        apply(step)
+        sim.step(DECIMATION)
+
+
 def steps_per_second(sim: vecrl.Sim, controls: torch.Tensor, least_standing: float = LEAST_STANDING) -> float:
     """Physics steps, through the public API. Raises unless the robots end up on their feet, and moving."""
     robot = robot_in(sim)
-    apply = robot.set_controls if robot.actuator_names else robot.set_dof_targets
     start_height = float(_height(sim, robot).mean())
-
-    def run() -> None:
-        for step in controls:
-            apply(step)
-            sim.step(DECIMATION)
-
-    speed = per_second(sim.num_envs * len(controls) * DECIMATION, run, sim.device)
+    speed = per_second(sim.num_envs * len(controls) * DECIMATION, lambda: follow(sim, controls), sim.device)
     standing = float((_height(sim, robot) > 0.6 * start_height).float().mean())
     touching = float((robot.contact_force[:, :, 2].sum(1) > 0).float().mean())
     if standing < least_standing or touching < 0.5 or not robot.dof_vel.abs().mean() > 0.01:
