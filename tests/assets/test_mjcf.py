@@ -236,3 +236,22 @@ def test_without_mujoco_the_error_says_how_to_install_it(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "vecrl.assets.mjcf.reader", raising=False)
     with pytest.raises(vecrl.VecrlError, match="pip install"):
         vecrl.load_asset(write_mjcf(tmp_path, ARM))
+
+
+@pytest.mark.parametrize(
+    ("rest", "named"),
+    [
+        ('<option timestep=".01"/>', False),
+        ('<option integrator="Euler"/>', True),
+        ('<include file="options.xml"/>', True),
+    ],
+)
+def test_a_stated_integrator_is_told_from_the_default(tmp_path, rest, named):
+    (tmp_path / "options.xml").write_text('<mujoco><option integrator="Euler"/></mujoco>', encoding="utf-8")
+    assert load_world(write_mjcf(tmp_path, ARM, rest)).names_integrator is named
+
+
+def test_a_welded_body_keeps_its_own_centre_of_mass(tmp_path):
+    welded = '<body pos="1 0 0" euler="0 0 90"><geom size=".1" pos="0 .2 0"/></body><body/>'
+    asset = vecrl.load_asset(write_mjcf(tmp_path, f'<body><freejoint/><geom size=".1"/>{welded}</body>'))
+    assert [link.own_com for link in asset.links] == [(0, 0, 0), (0, 0.2, 0), None]

@@ -185,3 +185,9 @@ def test_a_sensor_feels_shapes_on_fixed_children(name, pattern):
     assert (robot.contact_force[0, robot.find_bodies(pattern)] == 0).all()
     assert (robot.contact_sensor(pattern)[0, :, 2] >= 0).all()
     assert robot.contact_sensor(pattern)[0, :, 2].sum() > 0
+
+
+def test_a_fixed_link_keeps_its_own_centre_of_mass(tmp_path):
+    child = link("child", inertial(1, (0.1, 0.1, 0.1), '<origin xyz="0 .2 0"/>'))
+    asset = load(tmp_path, link("base"), child, joint("base", "child", inside='<origin xyz="1 0 0" rpy="0 0 1"/>'))
+    assert [link.own_com for link in asset.links] == [None, (0, 0.2, 0)]

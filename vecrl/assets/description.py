@@ -3,7 +3,7 @@
 Checkpoints store these classes field by field, so a new field needs a default that keeps an old asset's behaviour.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -170,6 +170,8 @@ class Link:
     collision_meshes: tuple[str, ...] = ()  # unused, but saved checkpoints have it
     # Its contacts soften with how readily a point accelerates: this one, or else the body's centre of mass.
     weighed_at: Vector | None = None
+    # In its own frame, if it has mass. Not compared, so that an old checkpoint's asset still equals its file's.
+    own_com: Vector | None = field(default=None, compare=False)
 
     @property
     def friction(self) -> float:

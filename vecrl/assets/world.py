@@ -40,3 +40,5 @@ class World:
     rules: Rules
     grounds: tuple[Ground, ...]
     assets: tuple[Asset, ...]
+    # Whether it states <option integrator>. Not compared, so that an old checkpoint's world still equals its file's.
+    names_integrator: bool = field(default=True, compare=False)

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 
 def read_world(path: Path, with_options: bool = True) -> World:
-    _, model = compile_file(path)
+    spec, model = compile_file(path)
     refuse_unsupported(model, path)
     report_stand_ins(model, path, with_options)
     colliding, is_ground = colliding_geoms(model), np.isin(model.geom_type, GROUND_TYPES)
@@ -40,6 +40,7 @@ def read_world(path: Path, with_options: bool = True) -> World:
         rules=_rules(model),
         grounds=tuple(ground_of(model, geom) for geom in np.flatnonzero(colliding & is_ground).tolist()),
         assets=assets,
+        names_integrator=_names_integrator(spec),
     )
 
 
@@ -76,6 +77,12 @@ def _with_ground_pairs_as_surfaces(asset: Asset, grounds: set[str]) -> Asset:
     return replace(
         asset, links=tuple(replace(link, shapes=tuple(map(resurfaced, link.shapes))) for link in asset.links)
     )
+
+
+def _names_integrator(spec: Any) -> bool:
+    """MuJoCo sets a bit for each option that a file states, but gives the bits no names."""
+    only_that = mujoco.MjSpec.from_string('<mujoco><option integrator="Euler"/></mujoco>')
+    return bool(spec.authored.option & only_that.authored.option)
 
 
 def _rules(model: Any) -> Rules:
@@ -164,6 +171,7 @@ class _Tree:
                 shapes=tuple(shape_of(model, geom) for geom in geoms),
                 sensed_by=-1 if joints else above,
                 weighed_at=mass.com if np.count_nonzero(model.body_weldid == model.body_weldid[member]) > 1 else None,
+                own_com=mass.com if mass.mass else None,
             )
         )
 
