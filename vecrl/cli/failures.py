@@ -1,8 +1,6 @@
 """What a failed command prints, and its exit status."""
 
 import re
-import shlex
-import subprocess
 import sys
 import traceback
 from collections.abc import Sequence
@@ -11,6 +9,7 @@ from pathlib import Path
 from vecrl.config.built_in import BUILT_IN_FOLDER
 from vecrl.errors import RunError, VecrlError, printable
 from vecrl.support.failures import failure_of_the_machine, users_frames
+from vecrl.support.shell import as_command
 
 _BAD_INDEX = re.compile("device-side assert|illegal memory access")
 
@@ -35,10 +34,6 @@ def report_failure(error: Exception, command_line: Sequence[str]) -> int:
     return VecrlError.exit_status
 
 
-def as_command(words: Sequence[str]) -> str:
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
-
-
 def _cuda_complaint() -> str:
     """After an assert on the GPU, the first call to fail is often another library's, with a message of its own."""
     torch = sys.modules.get("torch")
@@ -54,7 +49,7 @@ def _explain(error: Exception, command_line: Sequence[str]) -> VecrlError | None
     if _BAD_INDEX.search(f"{error} {_cuda_complaint()}"):
         return VecrlError(
             "An index was out of range on the GPU, which reports that late and cannot name the line. "
-            f"On the CPU it is named, and --debug checks the kernels too:\n  {as_command(_on_the_cpu(command_line))}"
+            f"On the CPU it is named, and --debug checks the kernels too:\n  {as_command(*_on_the_cpu(command_line))}"
         )
     return failure_of_the_machine(error)
 

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from vecrl.errors import VecrlError
+from vecrl.support.shell import as_command
 
 TASK = '''"""Fly a drone to a goal. Each hook is a place to start changing it."""
 
@@ -91,5 +92,5 @@ def run(arguments: argparse.Namespace) -> int:
             path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise VecrlError(f"Cannot write to {place.parent}: {error.strerror}. Choose another folder.") from None
-    print(f"Wrote {' and '.join(map(str, files))}.\nTrain it with: vecrl train --task {source}")
+    print(f"Wrote {' and '.join(map(str, files))}.\nTrain it with: {as_command('vecrl', 'train', '--task', source)}")
     return 0

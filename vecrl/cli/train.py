@@ -14,13 +14,13 @@ from typing import Any
 from vecrl.api.preparation import Plan, prepared
 from vecrl.cli import common_flags
 from vecrl.cli.checkpoint_flags import asks_for_checkpoint, continued_checkpoint
-from vecrl.cli.failures import as_command
 from vecrl.cli.signals import deferred_signals
 from vecrl.config.built_in import built_in_tasks
 from vecrl.env.loader import is_built_in
 from vecrl.errors import VecrlError
 from vecrl.runs.folders import run_folder_of
 from vecrl.runs.logs import import_wandb
+from vecrl.support.shell import as_command
 from vecrl.training.job import Destination
 from vecrl.training.progress import progress_display
 from vecrl.training.torchrun import Place
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
             path = job.run(arguments.max_seconds, functools.partial(_watch, training, viewer, signals), show)
         own_task = [] if is_built_in(type(task)) else ["--task", arguments.task]
         print(f"Trained for {training.seconds - start:.1f} s. Saved {path}")
-        print(f"Evaluate it with: {as_command(['vecrl', 'play', str(run_folder_of(path)), *own_task])}")
+        print(f"Evaluate it with: {as_command('vecrl', 'play', run_folder_of(path), *own_task)}")
     return 128 + signals[0] if signals else 0
 
 
