@@ -11,6 +11,7 @@ esac
 source=$(cd "$(dirname "$0")/.." && pwd)
 index=${TORCH_INDEX-https://download.pytorch.org/whl/$build}
 python3 -m venv "$2"
+"$2/bin/pip" install --upgrade pip # an old one rejects wheels in PyTorch's index
 "$2/bin/pip" install -c "$source/constraints.txt" ${index:+--index-url "$index"} torch
 "$2/bin/pip" install -c "$source/constraints.txt" "$warp" "${source}[export,mujoco,view]"
 "$2/bin/pip" check

@@ -26,6 +26,7 @@ jobs:
           python-version: "3.12"
       - name: Install
         run: |
+          python -m pip install --upgrade pip
           pip install -c constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
           pip install -c constraints.txt -e ".[dev]"
           playwright install --with-deps chromium
