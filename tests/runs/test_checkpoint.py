@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 from pathlib import Path
 
@@ -104,3 +105,13 @@ def test_a_lone_checkpoint_asks_for_a_file_that_it_does_not_hold(tmp_path):
         alone.policy()
     assert alone.policy(overrides={"task.floor": ground}).num_actions == 3
     assert alone.evaluate(overrides={"task.floor": ground}) == vecrl.Run("runs", task).evaluate()
+
+
+def test_the_commands_that_messages_offer_survive_a_shell():
+    (folder := Path("a b/$(x)")).mkdir(parents=True)
+    task = Path(shutil.move(write_task("pass"), folder)).resolve()
+    with pytest.raises(vecrl.VecrlError) as refusal:
+        vecrl.Run(vecrl.train(task, max_iterations=1, **SMALL).path).policy()
+    assert shlex.split(str(refusal.value).partition("again: ")[2]) == ["--task", str(task)]
+    with pytest.raises(vecrl.VecrlError, match=r"pass ['\"]rewards\.a \$\(b\)=1\.0['\"]"):
+        vecrl.make(write_task("def compute_rewards(self): return super().compute_rewards() | {'a $(b)': self.rew_buf}"))

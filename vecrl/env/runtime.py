@@ -12,6 +12,7 @@ from vecrl.compute.reads import write_count
 from vecrl.config.settings import Settings
 from vecrl.env.buffers import Buffers
 from vecrl.env.faults import Faults
+from vecrl.env.generators import GlobalGenerators
 from vecrl.env.observations import Observations
 from vecrl.env.random import Random, Streams
 from vecrl.env.randomizer import Randomizer
@@ -37,6 +38,7 @@ class Runtime:
         self.listeners: list[Callable[[dict[str, Any]], None]] = []
         # Each runs before every observation, and so has the last word on a command.
         self.steering: list[Callable[[], object]] = []
+        self.generators = GlobalGenerators(settings.seed)
         self._hook = ""  # the one that is running
         self._keeps_latest_in_place = False
 
@@ -46,7 +48,7 @@ class Runtime:
         num_envs = task.num_envs = settings.env.num_envs
         task.settings, task.cfg, task.dt = settings, settings.task, settings.sim.dt * settings.sim.decimation
         scene = Scene(settings.sim.dt, settings.sim.gravity, settings.sim.max_contacts)
-        with self.assets.active():
+        with self.assets.active(), self.generators.active():
             scene = chosen_scene(scene, task.create_scene(scene))
         sim = self._sim = task.sim = self._make_sim(scene)
         device = task.device = sim.device
@@ -60,7 +62,9 @@ class Runtime:
         task.add_state("reset_buf", (), reset=None, dtype=torch.bool)
         task.add_state("rew_buf", (), reset=None)
         self._cut_short = torch.zeros_like(task.reset_buf)
-        self._set_up()
+        self.generators.include(device)
+        with self.generators.active():
+            self._set_up()
         sim.check()
 
     def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
@@ -101,20 +105,27 @@ class Runtime:
         else:
             raise VecrlError(f"{self._hook} cannot call reset_idx. Call it from {', '.join(MAY_END_EPISODES)}.")
 
+    def update_curriculum(self, iteration: int, metrics: Mapping[str, float]) -> None:
+        """Call between steps, and `refresh_observations` afterwards."""
+        with self.streams.within("update_curriculum"):
+            self._task.update_curriculum(iteration, metrics)
+
     def state_dict(self) -> Terms:
         state = {name: tensor.clone() for name, tensor in self._own_tensors().items()}
+        state |= {f"generators/{name}": tensor for name, tensor in self.generators.state_dict().items()}
         return state | {f"sim/{name}": tensor for name, tensor in self._sim.state_dict().items()}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> Terms:
         self.latest: Terms = {group: tensor.clone() for group, tensor in self.latest.items()}  # callers hold the old
         own = self._own_tensors()
-        saved = {name: tensor for name, tensor in state.items() if not name.startswith("sim/")}
+        saved = {name: tensor for name, tensor in state.items() if not name.startswith(("sim/", "generators/"))}
         for name, tensor in saved.items():
             if name not in own or own[name].shape != tensor.shape:
                 raise VecrlError(
                     f"The saved '{name}', of shape {tuple(tensor.shape)}, does not fit this task any more."
                 )
-        self._sim.load_state_dict({name.removeprefix("sim/"): state[name] for name in state if name not in saved})
+        for prefix, part in (("sim/", self._sim), ("generators/", self.generators)):
+            part.load_state_dict({name.removeprefix(prefix): state[name] for name in state if name.startswith(prefix)})
         for name, tensor in saved.items():
             own[name].copy_(tensor)
         self.streams.advance(0)

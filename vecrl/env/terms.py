@@ -7,6 +7,7 @@ import torch
 
 from vecrl.errors import VecrlError, suggest
 from vecrl.support import checks
+from vecrl.support.shell import as_command
 
 Terms = dict[str, torch.Tensor]
 Metrics = Mapping[str, torch.Tensor | tuple[torch.Tensor, torch.Tensor]]
@@ -130,7 +131,7 @@ class RewardWeights(MutableMapping[str, float]):
             if name not in self._values:
                 raise VecrlError(
                     f"The reward '{name}' has no weight. Add 'rewards: {{{name}: 1.0}}' to the task's YAML; "
-                    f"for a saved run, which keeps its own settings, pass rewards.{name}=1.0."
+                    f"for a saved run, which keeps its own settings, pass {as_command(f'rewards.{name}=1.0')}."
                 )
         raise VecrlError("compute_rewards returned no terms. Return at least one: {name: tensor}.")
 

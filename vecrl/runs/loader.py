@@ -19,6 +19,7 @@ from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 from vecrl.runs.migration import unstored_settings
 from vecrl.runs.python_state import restore_python_values
+from vecrl.support.shell import as_command
 
 POLICY_STATE = "state_of_the_policy"
 
@@ -30,7 +31,8 @@ class SavedRun:
         self.checkpoint, self.path, self.header = checkpoint, checkpoint.path, checkpoint.header
         name, file = self.header.task, self.header.task_file
         if task_class is None and (file is not None or not name.isidentifier()):
-            remedy = f"Name the task's file again: --task {file}" if file else "Pass its class to vecrl.Run as task=."
+            remedy = "Pass its class to vecrl.Run as task=."
+            remedy = f"Name the task's file again: {as_command('--task', file)}" if file else remedy
             raise VecrlError(f"{self.path} is of your own task, {name}, and a checkpoint never runs code. {remedy}")
         self.task_class: type[VecTask] = task_class or load_task(name)
 
