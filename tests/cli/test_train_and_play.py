@@ -16,7 +16,7 @@ from vecrl.runs.checkpoint import read_checkpoint
 
 SMALL_CARTPOLE = ("train", "--task", "Cartpole", "--sim_device", "cpu", "--num_envs", 16)
 FIGURES = ["steps/s", "collection", "learning", "value loss", "surrogate loss", "action noise", "mean return"]
-FIGURES += ["episode length", "total steps", "time left"]
+FIGURES += ["reward per step", "episode length", "total steps", "time left"]
 
 
 def test_a_run_prints_and_saves_what_the_manual_says(cli):
@@ -37,7 +37,7 @@ def test_a_run_prints_and_saves_what_the_manual_says(cli):
     assert set(log[-1]["rewards"]) == {"upright", "cart_speed", "pole_speed", "failure"}
     assert set(log[-1]["terminations"]) == {"out_of_bounds", "fell", "time_out"}
     board = EventAccumulator(str(run)).Reload()
-    assert board.Scalars("train/mean_return")[-1].value == pytest.approx(log[-1]["mean_return"])
+    assert board.Scalars("train/mean_reward")[-1].value == pytest.approx(log[-1]["mean_reward"])
 
     result = cli("play", "--task", "Cartpole", "--num_envs", 5, "--json").json()
     assert list(result) == ["episodes", "mean_return", "mean_length", "metrics", "reward_shares"]
@@ -80,7 +80,7 @@ def test_max_seconds_stops_early_and_saves(cli):
 def test_resuming_gives_the_same_bits_as_never_stopping(cli):
     task = write_task(
         "def update_curriculum(self, iteration, metrics):\n"
-        "    self.reward_weights['pose'] *= 1 + metrics['mean_length'] / 100\n"
+        "    self.reward_weights['pose'] *= 1 + (metrics['mean_length'] > 5) / 100\n"
         "    self.level = getattr(self, 'level', 0) + 1\n"
         "    self.cfg.action_scale += 0.01 * self.level\n"
         "    self.reset_idx([iteration])",
@@ -159,7 +159,7 @@ def test_a_stored_checkpoint_of_each_format_plays_and_resumes(cli, version):
     checkpoint = ROOT / f"tests/data/cartpole_format_{version}.safetensors"
     assert cli("play", checkpoint, "--json", "--num_envs", 16).json()["mean_return"] > 490
     cli("train", "--checkpoint", checkpoint, "--max_iterations", 1000, "--max_seconds", 1e-6)
-    assert log_of(only_run())[0]["mean_return"] > 400
+    assert log_of(only_run())[0]["mean_reward"] > 0.8
 
 
 def test_a_users_task_must_be_named_again_and_must_still_fit(cli):

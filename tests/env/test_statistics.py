@@ -1,11 +1,9 @@
-import math
-
 import pytest
 import torch
 
 import vecrl
 from tests.env.drifter import Drifter
-from vecrl.env.statistics import RecentEpisodes, Statistics, Summary
+from vecrl.env.statistics import Statistics
 from vecrl.errors import RunError
 from vecrl.evaluation.episodes import evaluate
 
@@ -31,16 +29,6 @@ def test_evaluation_counts_one_whole_episode_per_environment():
 def test_evaluation_gives_no_result_from_garbage():
     with pytest.raises(RunError, match="faults ended 4 episodes"):
         evaluate(vecrl.make(Drifter, device="cpu"), lambda observations: torch.full((4, 3), torch.nan))
-
-
-def test_the_mean_return_is_over_at_least_the_last_hundred_episodes():
-    recent = RecentEpisodes()
-
-    def add(episodes, mean_return):
-        return recent.add(Summary(episodes, mean_return, 1, {}, {}, {}))[0]
-
-    assert math.isnan(add(0, math.nan))
-    assert [add(100, 1), add(0, math.nan), add(25, 6), add(75, 2)] == [1, 1, 2, 3]
 
 
 def test_metrics_may_have_a_mask_on_some_steps_only():

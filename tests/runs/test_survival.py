@@ -86,7 +86,7 @@ def edited(change):
         lambda model, _: model["links"][1].update(body=-5),
         lambda _, tensors: tensors.update({"learner/networks/log_std": torch.tensor([torch.nan])}),
         lambda _, tensors: tensors.update({"learner/adam/actor.0.weight/exp_avg": torch.zeros(1)}),
-        lambda _, tensors: tensors.pop("statistics/returns"),
+        lambda _, tensors: tensors.pop("statistics/lengths"),
     ],
 )
 def test_a_damaged_checkpoint_reaches_no_kernel(cli, change):

@@ -25,7 +25,8 @@ def test_a_blind_gru_student_balances_as_its_teacher_does_and_exports(cli):
 
 def test_the_student_drives_so_one_that_cannot_learn_keeps_falling(cli):
     cli("distill", TRAINED_CARTPOLE, "train.learning_rate=1e-12", "--num_envs", 16, "--max_iterations", 10)
-    assert log_of(only_run())[-1]["mean_length"] < 100  # the teacher would not fall once in these 240 steps
+    lengths = [line["mean_length"] for line in log_of(only_run()) if line["mean_length"]]
+    assert max(lengths) < 100  # the teacher would not fall once in these 240 steps
 
 
 def test_a_student_with_its_own_network_and_a_longer_history_gets_the_same_labels(cli, monkeypatch):

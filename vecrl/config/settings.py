@@ -96,7 +96,7 @@ class TrainSettings:
     initial_noise: Positive = 1.0  # the initial standard deviation of actions, which is then learned
     normalize_observations: bool = True  # by running mean and variance, clipped at 10 deviations
     normalize_values: bool = True  # the critic's targets are scaled by their running mean and variance
-    # starts `progress_buf` at random, so that time-outs are spread out; the first episodes in the log are short
+    # starts `progress_buf` at random, so that time-outs are spread out; `mean_return` leaves those short episodes out
     stagger_episodes: bool = True
     cuda_graphs: bool = True  # on a GPU, replay each rollout and each update as one graph
     save_interval: Count = 100  # iterations between checkpoints; the last one is always saved

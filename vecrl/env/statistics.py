@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from vecrl.compute.reads import largest_on_cpu, reads_are_free
+from vecrl.env.life_table import LifeTable
 
 
 @dataclass(frozen=True)
@@ -17,15 +18,17 @@ class Summary:
     episodes: int
     mean_return: float
     mean_length: float
+    mean_reward: float  # per step
     rewards: dict[str, float]  # each weighted term, per step
     terminations: dict[str, float]  # each cause's share of the episodes that ended
     metrics: dict[str, float]
 
 
 class Statistics:
-    def __init__(self, num_envs: int, device: torch.device) -> None:
-        self.returns = torch.zeros(num_envs, device=device)  # of the episodes under way
-        self.lengths = torch.zeros(num_envs, device=device)
+    """Give `episode_length` unless every step that counts is of an episode that ends before the summary."""
+
+    def __init__(self, num_envs: int, device: torch.device, episode_length: int | None = None) -> None:
+        self.life_table = LifeTable(num_envs, device, episode_length) if episode_length else None
         self._keys: list[tuple[str, str]] = []
         self._mask_rows: dict[int, torch.Tensor] = {}
         self._totals = torch.zeros(0)  # the sums, then the counts
@@ -40,12 +43,10 @@ class Statistics:
     ) -> None:
         """Takes what a step returned. `counted` is a mask of the environments to include."""
         ended = terminated | truncated
-        self.returns += reward
-        self.lengths += 1
         causes = {**info["terminations"], "time_out": truncated & ~terminated}
         samples: dict[tuple[str, str], Any] = {
-            ("episode", "return"): (self.returns, ended),
-            ("episode", "length"): (self.lengths, ended),
+            ("step", "reward"): reward,
+            ("step", "ended"): ended,
             **{("terminations", name): (cause, ended) for name, cause in causes.items()},
             **{("rewards", name): term for name, term in info["rewards"].items()},
             **{("metrics", name): metric for name, metric in info["metrics"].items()},
@@ -53,7 +54,8 @@ class Statistics:
         if not self._keys:
             self._keys = list(samples)
             self._totals = reward.new_zeros(2, len(samples), dtype=torch.float64)
-            self._values, self._weights = reward.new_ones(2, len(samples), len(reward))
+            self._padded = reward.new_ones(len(samples) + 2, len(reward))
+            self._values, self._weights = self._padded[2:], reward.new_ones(len(samples), len(reward))
             self._rows = list(self._values)
         pairs = [sample if isinstance(sample, tuple) else (sample,) for sample in samples.values()]
         masks = {row: pair[1] for row, pair in enumerate(pairs) if pair[1:]}
@@ -63,28 +65,39 @@ class Statistics:
         torch._foreach_copy_(self._rows, [pair[0] for pair in pairs])
         torch._foreach_copy_(list(self._mask_rows.values()), list(masks.values()))
         self._totals += self._sums(info.get("faults"), counted)
-        self.restart(ended)
+        if self.life_table:
+            self.life_table.add(self._padded[:4])
+            self.life_table.restart(ended)
 
     def restart(self, envs: torch.Tensor) -> None:
-        self.returns.masked_fill_(envs, 0)
-        self.lengths.masked_fill_(envs, 0)
+        """Those environments were reset between steps."""
+        if self.life_table:
+            self.life_table.restart(envs)
 
     def summarize(self) -> Summary:
         """Returns the means, and starts the sums again."""
         return self.summary_of(self.take_totals())
 
     def take_totals(self) -> torch.Tensor:
-        totals = self._totals.clone()
-        self._totals.zero_()
+        """One vector, which ranks may add up."""
+        table = self.life_table
+        totals = torch.cat([self._totals.flatten(), *((table.num_envs, table.totals.flatten()) if table else ())])
+        torch._foreach_zero_([self._totals, table.totals] if table else [self._totals])
         return totals
 
     def summary_of(self, totals: torch.Tensor) -> Summary:
-        sums, counts = totals.tolist()
-        means: dict[str, dict[str, float]] = {"episode": {}, "rewards": {}, "terminations": {}, "metrics": {}}
+        """Call it once for each of `take_totals`' results."""
+        flat, size = totals.cpu().numpy(), self._totals.numel()
+        sums, counts = flat[:size].reshape(2, -1).tolist()
+        means: dict[str, dict[str, float]] = {"step": {}, "rewards": {}, "terminations": {}, "metrics": {}}
         for (kind, name), total, count in zip(self._keys, sums, counts, strict=True):
             means[kind][name] = total / count if count else math.nan
-        episode = means.pop("episode")
-        return Summary(int(counts[0]), episode["return"], episode["length"], **means)
+        (reward, episodes), steps = sums[:2], counts[0]
+        if self.life_table:
+            mean_return, mean_length = self.life_table.estimate(flat[size:])
+        else:
+            mean_return, mean_length = reward / (episodes or math.nan), steps / (episodes or math.nan)
+        return Summary(int(episodes), mean_return, mean_length, means.pop("step")["reward"], **means)
 
     def _sums(self, faults: torch.Tensor | None, counted: torch.Tensor | None) -> torch.Tensor:
         values, weights = self._values, self._weights if counted is None else self._weights * counted
@@ -96,21 +109,3 @@ class Statistics:
         if faults is not None:  # what spoiled a term has often spoiled a metric too
             masks &= ~faults | (values.abs() < math.inf)
         return torch.stack([torch.where(masks, values, 0).sum(1), masks.sum(1)])
-
-
-class RecentEpisodes:
-    """The mean return and length of the latest episodes. An iteration alone may end too few, or none."""
-
-    ENOUGH = 100
-
-    def __init__(self, batches: list[tuple[float, float, float]] | None = None) -> None:
-        self.batches = batches or []  # (episodes, mean return, mean length), oldest first
-
-    def add(self, summary: Summary) -> tuple[float, float]:
-        if summary.episodes:
-            self.batches.append((summary.episodes, summary.mean_return, summary.mean_length))
-        while sum(batch[0] for batch in self.batches[1:]) >= self.ENOUGH:
-            del self.batches[0]
-        episodes = sum(batch[0] for batch in self.batches) or math.nan
-        mean_return, mean_length = (sum(batch[0] * batch[i] for batch in self.batches) / episodes for i in (1, 2))
-        return mean_return, mean_length

@@ -10,7 +10,7 @@ def as_command(*words: str | os.PathLike[str]) -> str:
     """Quotes each word as the shell needs it. It suits a part of a command too, such as a flag and its path."""
     if sys.platform == "win32":
         return " ".join(_for_windows(os.fspath(word)) for word in words)
-    return shlex.join(map(os.fspath, words))
+    return shlex.join(os.fspath(word) for word in words)
 
 
 def _for_windows(word: str) -> str:

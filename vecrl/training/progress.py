@@ -53,6 +53,7 @@ def _figures(record: Mapping[str, Any], seconds_left: float) -> dict[str, str]:
         "value loss": _number(record["value_loss"]),
         **{name.replace("_", " "): _number(record[name]) for name in ACTOR_LOSSES if name in record},
         "action noise": _number(record["action_noise"]),
+        "reward per step": _number(record["mean_reward"]),
         "mean return": _number(record["mean_return"], 2),
         "episode length": _number(record["mean_length"], 1),
         **({"faults": str(record["faults"])} if record["faults"] else {}),

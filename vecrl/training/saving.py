@@ -8,7 +8,6 @@ from typing import Any
 import vecrl
 from vecrl.config.convert import plain
 from vecrl.env.loader import file_of_class, is_built_in
-from vecrl.env.statistics import RecentEpisodes
 from vecrl.env.task import runtime_of
 from vecrl.errors import VecrlError
 from vecrl.learn.learner import Tensors, section
@@ -25,7 +24,8 @@ logger = logging.getLogger(__name__)
 def save(training: Training, path: Path) -> None:
     """Every rank must call it."""
     parts = {"learner": training.learner.state_dict()}
-    own = {"task": training.task.state_dict(), "statistics": _episodes_under_way(training)}
+    episodes = training.life_table.state_dict() | training.learner.episode_state()
+    own = {"task": training.task.state_dict(), "statistics": episodes}
     on_host = {part: {name: tensor.cpu() for name, tensor in state.items()} for part, state in own.items()}
     for rank, theirs in enumerate(training.peers.gather(on_host)):
         parts |= {_rank_prefix(rank) + part: state for part, state in theirs.items()}
@@ -61,7 +61,7 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
             task.reward_weights[name] = weight
     saved.restore_curriculum(task, overridden)
     training.iteration, training.env_steps, training.seconds = header.iteration, header.env_steps, header.seconds
-    training.recent = RecentEpisodes(header.recent_episodes)
+    training.life_table.load_history(section(checkpoint.tensors, "statistics"))
     runtime_of(task).faults.steps.fill_(header.iteration * before.train.rollout_steps)
 
     # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
@@ -88,11 +88,13 @@ def _restore_environments(training: Training, checkpoint: Checkpoint) -> None:
     if not training.teacher:  # a student that is fine-tuned has none any more
         state.pop(f"state/{POLICY_STATE}", None)
     training.learner.observe(training.task.load_state_dict(state))
-    for name, tensor in _episodes_under_way(training).items():
-        stored = checkpoint.tensors.get(f"{prefix}statistics/{name}")
-        if stored is None or stored.shape != tensor.shape:
-            raise VecrlError(f"{checkpoint.path} is damaged: its statistics are not whole. Use another one.")
-        tensor.copy_(stored)
+    stored, live = section(checkpoint.tensors, f"{prefix}statistics"), training.learner.episode_state()
+    try:
+        training.life_table.load_episodes(stored, training.task.progress_buf)
+        for name, tensor in live.items():
+            tensor.copy_(stored[name].view_as(tensor))
+    except (KeyError, RuntimeError):
+        raise VecrlError(f"{checkpoint.path} is damaged: its statistics are not whole. Use another one.") from None
 
 
 def _write(training: Training, path: Path, parts: dict[str, Tensors], bulk: Tensors) -> None:
@@ -113,17 +115,12 @@ def _write(training: Training, path: Path, parts: dict[str, Tensors], bulk: Tens
         seconds=training.seconds,
         reward_weights=task.reward_weights.copy(),
         curriculum={k: v for k, v in python_values(task).items() if v != training.first_values.get(k)},
-        recent_episodes=training.recent.batches,
+        recent_episodes=[],
         learner=LearnerRecord(training.learner.has_own_actor, teacher.layout if teacher else None),
     )
     parts = parts | {"teacher": teacher.tensors if teacher else {}}
     tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
     write_checkpoint(Checkpoint(path, header, tensors), bulk)
-
-
-def _episodes_under_way(training: Training) -> Tensors:
-    statistics = training.env.statistics
-    return {"returns": statistics.returns, "lengths": statistics.lengths} | training.learner.episode_state()
 
 
 def _conditions(settings: dict[str, Any], task_keys: Collection[str]) -> list[Any]:

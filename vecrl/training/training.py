@@ -8,7 +8,7 @@ import torch
 
 from vecrl.config.convert import plain
 from vecrl.env.faults import Fault
-from vecrl.env.statistics import RecentEpisodes
+from vecrl.env.life_table import LifeTable
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.waits import WaitFinder
 from vecrl.env.watcher import StepWatcher, changes, snapshot
@@ -45,7 +45,6 @@ class Training:
         self.seconds = 0.0
         self.steps_per_iteration = task.num_envs * task.settings.train.rollout_steps * peers.count
         self._device, self._runtime = device, runtime_of(task)
-        self.recent = RecentEpisodes()
         settings = task.settings
         self.fault_watch = FaultWatch(settings.train)
         self.env = LearnerEnv(task, device, self.fault_watch, debug, teacher)
@@ -53,6 +52,10 @@ class Training:
         self.first_settings, self.first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, settings.env.episode_length)
+        self.life_table = self.env.statistics.life_table = LifeTable(
+            task.num_envs, task.device, settings.env.episode_length
+        )
+        self.life_table.leave_out_staggered(task.progress_buf)
         observations = self.env.move(self._runtime.refresh_observations())
         learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task))
         self.learner: Learner = learner
@@ -118,8 +121,7 @@ class Training:
 
         self.iteration += 1
         self.env_steps += steps
-        mean_return, mean_length = self.recent.add(summary)
-        episodes = {"mean_return": mean_return, "mean_length": mean_length}
+        episodes = {"mean_return": summary.mean_return, "mean_length": summary.mean_length}
         weights = dict(self.task.reward_weights)
         if self._runtime.defines("update_curriculum"):
             self._update_curriculum(episodes | summary.metrics)
@@ -129,6 +131,7 @@ class Training:
             "env_steps": self.env_steps,
             "seconds": self.seconds,
             **episodes,
+            "mean_reward": summary.mean_reward,
             "steps_per_second": steps / seconds,
             "collection_seconds": seconds - learning_seconds,
             "learning_seconds": learning_seconds,
