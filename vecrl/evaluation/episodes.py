@@ -23,14 +23,15 @@ def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_t
     statistics = Statistics(task.num_envs, task.device)
     running = torch.ones(task.num_envs, dtype=torch.bool, device=task.device)
     faults = running.new_zeros((), dtype=torch.int64)
-    observations = task.reset()
-    for step in range(1, task.settings.env.episode_length + 1):
-        observations, reward, terminated, truncated, info = task.step(policy(observations["actor"]))
-        statistics.add(reward, terminated, truncated, info, counted=running)
-        faults += (running & info["faults"]).sum()
-        running &= ~(terminated | truncated)
-        if step % CHECK_INTERVAL == 0 and not to_the_end and not running.any():
-            break
+    with runtime_of(task).generators.active():
+        observations = task.reset()
+        for step in range(1, task.settings.env.episode_length + 1):
+            observations, reward, terminated, truncated, info = task.step(policy(observations["actor"]))
+            statistics.add(reward, terminated, truncated, info, counted=running)
+            faults += (running & info["faults"]).sum()
+            running &= ~(terminated | truncated)
+            if step % CHECK_INTERVAL == 0 and not to_the_end and not running.any():
+                break
     task.sim.check()
     first = runtime_of(task).faults.collect()[1]
     if faults > MOST_FAULTS * task.num_envs:

@@ -56,7 +56,8 @@ class Training:
             task.num_envs, task.device, settings.env.episode_length
         )
         self.life_table.leave_out_staggered(task.progress_buf)
-        observations = self.env.move(self._runtime.refresh_observations())
+        with self._runtime.generators.active():
+            observations = self.env.move(self._runtime.refresh_observations())
         learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task))
         self.learner: Learner = learner
         self._packer = Packer(learner.state_dict())
@@ -94,6 +95,28 @@ class Training:
 
     def run_iteration(self) -> dict[str, Any]:
         """Collects and learns once. Returns a line of the log."""
+        with self._runtime.generators.active():
+            return self._iterate()
+
+    def rehearse(self) -> None:
+        """Runs the policy for one rollout that is neither learned from nor logged."""
+        self.learner.begin(0)
+        with self._runtime.generators.active():
+            self._collect()
+        self.env.statistics.take_totals()
+
+    def refresh_observations(self) -> None:
+        """Call after environments were reset, or what they observe was changed, between iterations."""
+        restarted = self.task.progress_buf == 0
+        self.env.statistics.restart(restarted)
+        with self._runtime.generators.active():
+            self.learner.observe(self._runtime.refresh_observations(), restarted)
+
+    def last_sound_state(self) -> Tensors:
+        """The learner's, after the last whole iteration. It is empty before the first."""
+        return self._packer.unpack(self._last_sound_state) if self._last_sound_state else {}
+
+    def _iterate(self) -> dict[str, Any]:
         start, statistics = time.perf_counter(), self.env.statistics
         self.learner.begin(self.iteration + 1)
         self.learner.reclaim_parameters()
@@ -143,22 +166,6 @@ class Training:
             "metrics": summary.metrics,
         }
 
-    def rehearse(self) -> None:
-        """Runs the policy for one rollout that is neither learned from nor logged."""
-        self.learner.begin(0)
-        self._collect()
-        self.env.statistics.take_totals()
-
-    def refresh_observations(self) -> None:
-        """Call after environments were reset, or what they observe was changed, between iterations."""
-        restarted = self.task.progress_buf == 0
-        self.env.statistics.restart(restarted)
-        self.learner.observe(self._runtime.refresh_observations(), restarted)
-
-    def last_sound_state(self) -> Tensors:
-        """The learner's, after the last whole iteration. It is empty before the first."""
-        return self._packer.unpack(self._last_sound_state) if self._last_sound_state else {}
-
     def _collect(self) -> None:
         self.task.sim.core.invalidate()  # so that a graph works out all that it reads
         self.task.reward_weights.was_read = False
@@ -171,8 +178,7 @@ class Training:
 
     def _update_curriculum(self, metrics: dict[str, float]) -> None:
         before = snapshot(self.task) if self.collect.may_replay else None
-        with self._runtime.streams.within("update_curriculum"):
-            self.task.update_curriculum(self.iteration, metrics)
+        self._runtime.update_curriculum(self.iteration, metrics)
         self.refresh_observations()
         if before is None:
             return
