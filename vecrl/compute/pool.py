@@ -13,7 +13,7 @@ from pathlib import Path
 
 from vecrl.compute import openmp
 
-STACK_BYTES = 64 * 2**20  # a kernel's local arrays live on the stack; untouched pages cost nothing
+STACK_UNIT = 2 * 2**20  # bytes; Windows commits all of a stack, used or not
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -46,13 +46,13 @@ def _quotas() -> list[float]:
 class Pool:
     """Has a worker for each job of a run. The first worker only stands in for a caller whose stack may be too small."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, stack_bytes: int = STACK_UNIT) -> None:
         self._queues: list[queue.SimpleQueue[tuple[Job, Receipts]]] = [queue.SimpleQueue() for _ in range(threads)]
         self._workers = [
             threading.Thread(target=_work, args=(jobs,), name="vecrl", daemon=True) for jobs in self._queues
         ]
         self._callers_core = -1
-        usual_stack = threading.stack_size(STACK_BYTES)
+        usual_stack = threading.stack_size(stack_bytes)
         try:
             for worker in self._workers:
                 worker.start()
@@ -118,10 +118,13 @@ def _find_core_query() -> Callable[[], int]:
 _current_core = _find_core_query()
 
 
-@functools.cache
-def shared_pool(threads: int) -> Pool:
-    return Pool(threads)
+def shared_pool(threads: int, local_bytes: int = 31 * 2**20) -> Pool:
+    """A kernel's local arrays, of `local_bytes`, take at most half of a worker's stack."""
+    return _pool(threads, STACK_UNIT * (1 + 2 * local_bytes // STACK_UNIT))
+
+
+_pool = functools.cache(Pool)
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=shared_pool.cache_clear)  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # threads do not survive a fork

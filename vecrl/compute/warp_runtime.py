@@ -8,14 +8,18 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import warp as wp
 
+from vecrl.compute import kernel_cache
+
 logger = logging.getLogger(__name__)
 
 FIRST_NEWS, NEWS_INTERVAL = 3.0, 10.0  # s; a kernel that is in the cache loads before the first
+
+_loaded: set[tuple[str, str]] = set()  # modules, each with a device
 
 
 @functools.cache
@@ -30,6 +34,8 @@ def start_warp() -> None:
         os.dup2(captured.fileno(), 2)
         try:
             wp.init()
+        except OSError as error:
+            raise kernel_cache.unusable(error, wp.config.kernel_cache_dir) from None
         finally:
             os.dup2(stderr, 2)
             os.close(stderr)
@@ -37,15 +43,28 @@ def start_warp() -> None:
             sys.stderr.writelines(line for line in captured if "Could not find or load the NVIDIA CUDA" not in line)
 
 
+def record_launch(what: str, kernel: Any, dim: int, inputs: Sequence[Any], device: str, cuda_block: int = 256) -> Any:
+    """Returns Warp's `Launch`, after compiling or loading the kernel. `what` names it while a user waits for that."""
+    block_dim = 1 if device == "cpu" else cuda_block
+    record = functools.partial(wp.launch, kernel, dim, inputs, device=device, block_dim=block_dim, record_cmd=True)
+    module = kernel.module.get_module_identifier(block_dim)
+    if (module, device) in _loaded:
+        return record()
+    with telling_of_compiles(what, device), kernel_cache.checked(module):
+        launch = record()
+    _loaded.add((module, device))
+    return launch
+
+
 @contextlib.contextmanager
 def telling_of_compiles(what: str, device: str) -> Iterator[None]:
     """Around a kernel's first use. CUDA's compiler gives no sign of life, so a thread says how long it has run."""
-    start, done = time.monotonic(), threading.Event()
+    start, done, cache = time.monotonic(), threading.Event(), wp.config.kernel_cache_dir
 
     def tell() -> None:
         if done.wait(FIRST_NEWS):
             return
-        logger.info("Compiling %s for %s. That is done once, and kept in %s.", what, device, wp.config.kernel_cache_dir)
+        logger.info("Compiling %s for %s. That is done once, and kept in %s.", what, device, cache)
         while not done.wait(NEWS_INTERVAL):
             logger.info("Still compiling, after %.0f s.", time.monotonic() - start)
         logger.info("The compiler ended after %.0f s.", time.monotonic() - start)

@@ -1,14 +1,21 @@
-"""Reads the files that users name, and says what is wrong with a path. Their parsers decode the bytes."""
+"""Reads the files that users name, says what is wrong with a path, and waits for a file that is held."""
 
+import contextlib
 import os
 import stat
+import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 from vecrl.errors import VecrlError, suggest
 from vecrl.support.portable import is_stand_in
 
 MEBIBYTE = 2**20
 MAX_FILE_BYTES = 512 * MEBIBYTE
+PAUSES = tuple(0.01 * 2**n for n in range(10))  # s; ten seconds in all
+
+Result = TypeVar("Result")
 
 
 def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
@@ -26,6 +33,15 @@ def read_bytes(path: Path, most: int = MAX_FILE_BYTES) -> bytes:
         raise missing_file(path) from None
     except OSError as error:
         raise VecrlError(f"Cannot read {path}: {error.strerror}. Give the path of a readable file.") from None
+
+
+def patiently(action: Callable[[], Result]) -> Result:
+    """Windows refuses to replace or open a file that a virus scanner or a sync client holds, as they do new ones."""
+    for pause in PAUSES:
+        with contextlib.suppress(PermissionError):
+            return action()
+        time.sleep(pause)
+    return action()
 
 
 def is_file(path: Path) -> bool:
