@@ -47,7 +47,7 @@ def record_launch(what: str, kernel: Any, dim: int, inputs: Sequence[Any], devic
     """Returns Warp's `Launch`, after compiling or loading the kernel. `what` names it while a user waits for that."""
     block_dim = 1 if device == "cpu" else cuda_block
     record = functools.partial(wp.launch, kernel, dim, inputs, device=device, block_dim=block_dim, record_cmd=True)
-    module = kernel.module.get_module_identifier(block_dim)
+    module = kernel.module.get_module_identifier(1 if wp.get_device(device).is_cpu else block_dim)
     if (module, device) in _loaded:
         return record()
     with telling_of_compiles(what, device), kernel_cache.checked(module):
