@@ -150,7 +150,7 @@ def test_what_only_a_large_action_or_a_zero_command_shows_is_found(cli):
     task = write_task(
         "def compute_observations(self):\n"
         "    return super().compute_observations() | {'clock': self.gait.clock() * self.command.value.any(1, True)}\n"
-        "def pre_physics_step(self, actions): super().pre_physics_step(actions.clamp(-4, 4))",
+        "def pre_physics_step(self, actions): super().pre_physics_step(actions * (actions < 4))",
         base="Quadruped",
     )
     assert exported(cli, task)[0]["user_defined"] == ["the observation 'clock'", "what actions do (pre_physics_step)"]

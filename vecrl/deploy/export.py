@@ -1,8 +1,11 @@
 """Writes a policy's whole controller to a folder, once that controller has reproduced a run of the task."""
 
+import contextlib
+import hashlib
+import itertools
 import json
+import logging
 import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,16 +14,20 @@ import numpy as np
 import torch
 
 from vecrl.deploy import runner
-from vecrl.deploy.manifest import describe
+from vecrl.deploy.manifest import describe, joint_parameters, unlimited_outputs
 from vecrl.deploy.network import to_onnx
+from vecrl.deploy.probing import probe
 from vecrl.deploy.recording import Recording, record
 from vecrl.env.parts import commands_of
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.policy import Policy
 from vecrl.runs.loader import remembering_in
+from vecrl.support.replacing import replacing
 
-FILES = ("policy.onnx", "manifest.json", "reference.npz", "runner.py")
+logger = logging.getLogger(__name__)
+
+FILES = ("policy.onnx", "reference.npz", "runner.py", "manifest.json")
 REFERENCE_ENVS = 4
 UNCLIPPED_ACTIONS = 5.0
 
@@ -39,32 +46,56 @@ def export(task: VecTask, policy: Policy, folder: Path) -> tuple[dict[str, Any],
     shaken = record(task, _shaker(task))
     # A GPU may multiply in TF32, as cuDNN does unasked, which is too coarse to check anything against.
     played = record(task, remembering_in(task, policy, torch.device("cpu")))
-    manifest = describe(task, played, shaken, policy.memory_size)
-    with tempfile.TemporaryDirectory() as name:
-        draft = Path(name)
-        (draft / "policy.onnx").write_bytes(to_onnx(policy))
-        (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
-        np.savez_compressed(draft / "reference.npz", **_reference(played, manifest))
-        shutil.copyfile(runner.__file__, draft / "runner.py")
-        try:
-            error = runner.check(draft)
-        except Exception as fault:  # onnxruntime's have no base of their own
-            raise RunError(f"The export failed its check, so nothing was written. {fault}") from None
-        if not error <= runner.TOLERANCE:
-            raise RunError(f"The exported controller differs from the policy by {error:.1e}, so nothing was written.")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            for file in FILES:
-                shutil.copyfile(draft / file, folder / file)
-        except OSError as fault:
-            raise VecrlError(f"Cannot write the export to {folder}: {fault.strerror}. Give another folder.") from None
+    joints = joint_parameters(task)
+    manifest = describe(task, [shaken, played], joints, probe(task)) | {"memory_size": policy.memory_size}
+    try:
+        kept = _folder_for_edits(folder)
+        with replacing(folder, FILES, kept) as draft:
+            (draft / "policy.onnx").write_bytes(to_onnx(policy))
+            np.savez_compressed(draft / "reference.npz", **_reference(played, manifest))
+            shutil.copyfile(runner.__file__, draft / "runner.py")
+            manifest["sha256"] = _digests(draft, manifest)
+            (draft / "manifest.json").write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+            error = _checked(draft)
+    except OSError as fault:
+        reason = fault.strerror or fault
+        raise VecrlError(f"Cannot write the export to {folder}: {reason}. Nothing in it has changed.") from None
+    if kept:
+        logger.warning("The earlier export in %s may have been edited, so it is kept in %s.", folder, kept)
     return manifest, error
+
+
+def _checked(draft: Path) -> float:
+    try:
+        error = runner.check(draft)
+    except Exception as fault:  # onnxruntime's have no base of their own
+        raise RunError(f"The export failed its check, so nothing was written. {fault}") from None
+    if not error <= runner.TOLERANCE:
+        raise RunError(f"The exported controller differs from the policy by {error:.1e}, so nothing was written.")
+    return error
+
+
+def _digests(folder: Path, manifest: dict[str, Any]) -> dict[str, str]:
+    contents = {name: (folder / name).read_bytes() for name in FILES[:-1] if (folder / name).exists()}
+    contents[FILES[-1]] = json.dumps({key: manifest[key] for key in manifest if key != "sha256"}).encode()
+    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+
+
+def _folder_for_edits(folder: Path) -> Path | None:
+    """Where to keep the export in `folder`, unless it is just as it was written."""
+    if not any((folder / name).exists() for name in FILES):
+        return None
+    with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        manifest = json.loads((folder / "manifest.json").read_bytes())
+        if _digests(folder, manifest).items() <= manifest["sha256"].items():
+            return None
+    return next(path for number in itertools.count(1) if not (path := folder / f"replaced-{number}").exists())
 
 
 def _shaker(task: VecTask) -> Callable[[torch.Tensor], torch.Tensor]:
     """A policy that goes where a trained one may not: to the ends of the actions' range, and to a command of zero."""
     noise = torch.Generator().manual_seed(0)
-    sizes = torch.linspace(0.1, 1, task.num_envs)[:, None] * (task.settings.env.clip_actions or UNCLIPPED_ACTIONS)
+    sizes = torch.logspace(-2, 0, task.num_envs)[:, None] * (task.settings.env.clip_actions or UNCLIPPED_ACTIONS)
 
     def shake(_: torch.Tensor) -> torch.Tensor:
         if commands := commands_of(task):
@@ -75,14 +106,10 @@ def _shaker(task: VecTask) -> Callable[[torch.Tensor], torch.Tensor]:
 
 
 def _reference(run: Recording, manifest: dict[str, Any]) -> dict[str, Any]:
-    actions, joints = manifest["actions"], manifest["joints"]
     outputs = run.actions
-    if actions["kind"] != "user_defined":
-        rest = np.multiply(joints["default_pose"], actions["kind"] == "targets")
-        wiring = np.array([[name == driven for name in joints["names"]] for driven in actions["joints"]])
-        outputs = rest + (run.actions * actions["scale"]) @ wiring
+    if manifest["actions"]["kind"] != "user_defined":
+        outputs = runner.limited(unlimited_outputs(manifest, outputs), manifest["output_limits"])
     arrays = {"reset": run.reset, "obs": run.observations, "actions": run.actions, "outputs": outputs}
-    arrays |= {f"inputs/{name}": value for name, value in run.inputs.items()}
-    own = [term["name"] for term in manifest["observations"] if term["source"] == "user_defined"]
-    arrays |= {f"terms/{name}": run.terms[name] for name in own}
+    own = [f"terms/{term['name']}" for term in manifest["observations"] if term["source"] == "user_defined"]
+    arrays |= {name: value for name, value in run.samples.items() if name in own or name.startswith("inputs/")}
     return {name: value[:, :REFERENCE_ENVS] for name, value in arrays.items()}

@@ -25,25 +25,6 @@ DRIVE_PASSES = 5
 DRIVE_TOLERANCE = 2e-3  # of the torque
 
 
-class Drives:
-    """The manifest's torque law, for (envs, joints)."""
-
-    def __init__(self, joints: dict[str, Any]) -> None:
-        def numbers(name: str) -> Any:
-            return np.array([np.inf if value is None else value for value in joints[name]])
-
-        self.default_pose, self.strength = numbers("default_pose"), numbers("strength")
-        self.stiffness, self.damping = numbers("stiffness") * self.strength, numbers("damping") * self.strength
-        self._effort = numbers("effort_limit") * np.minimum(self.strength, 1)
-        self._top, self._corner = numbers("speed_limit"), numbers("corner_speed")
-
-    def limits(self, speed: Any) -> tuple[Any, Any]:
-        with np.errstate(invalid="ignore", divide="ignore"):
-            fading = self._effort * (1 - (np.abs(speed) - self._corner) / (self._top - self._corner))
-        driving = np.select([np.abs(speed) >= self._top, np.abs(speed) > self._corner], [0, fading], self._effort)
-        return -np.where(speed < 0, driving, self._effort), np.where(speed < 0, self._effort, driving)
-
-
 class MujocoEngine:
     """Takes over `task`'s physics. `act` is the policy to evaluate."""
 
@@ -58,8 +39,8 @@ class MujocoEngine:
         if any(term.noise for term in task.settings.observations.values()):
             raise refusal(task, "its observations have noise, which the runner does not add")
         self._own_terms = [term["name"] for term in manifest["observations"] if term["source"] == "user_defined"]
-        self._drives, self._takes_targets = Drives(manifest["joints"]), manifest["actions"]["kind"] == "targets"
-        self._rest = self._drives.default_pose * self._takes_targets
+        self._drives = self._controller.drives
+        self._rest = np.multiply(manifest["joints"]["default_pose"], manifest["actions"]["kind"] == "targets")
         lag = round(manifest["actions"]["delay"] / task.sim.dt)
         self._on_the_way = deque((np.tile(self._rest, (task.num_envs, 1)) for _ in range(lag)), maxlen=lag + 1)
         self._constants = {name: tensor[:1].clone() for name, tensor in self._must_not_vary().items()}
@@ -124,8 +105,7 @@ class MujocoEngine:
         """Returns the drives' torques and the sensors' forces."""
         drives, positions, dofs = self._drives, self._maps[self._robot].positions, self._maps[self._robot].dofs
         speed = self._qvel[:, dofs]
-        target, force = (told, 0) if self._takes_targets else (drives.default_pose, told * drives.strength)
-        wanted = drives.stiffness * (target - self._qpos[:, positions]) - drives.damping * speed + force
+        wanted = drives.wanted(told, self._qpos[:, positions], speed)
         least, most = drives.limits(speed)
 
         def needed() -> Any:

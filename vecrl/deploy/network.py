@@ -7,6 +7,8 @@ from typing import Any
 import onnx
 import torch
 
+from vecrl.deploy.origins import READINGS, Origin
+from vecrl.deploy.tracer import Tracer
 from vecrl.errors import VecrlError
 from vecrl.learn.policy import Policy
 
@@ -22,6 +24,17 @@ class _Pure(torch.nn.Module):
         return self.policy.act(*inputs)
 
 
+def _refuse_branches(policy: Policy, examples: tuple[torch.Tensor, ...]) -> None:
+    """ONNX would hold only the side that the examples take."""
+    tracer = Tracer()
+    for example in examples:
+        tracer.mark(example, Origin.of(READINGS))
+    with tracer.following("actor"):
+        policy.act(*examples)
+    for branch in tracer.branches.values():
+        raise VecrlError(f"The task's own actor cannot be written as ONNX: {branch}. Use torch.where.")
+
+
 def to_onnx(policy: Policy) -> bytes:
     """From `obs`, (robots, observations), to `actions`. With a GRU, also from `memory` to `next_memory`."""
     sizes = {"obs": policy.num_observations} | ({"memory": policy.memory_size} if policy.gru else {})
@@ -31,11 +44,12 @@ def to_onnx(policy: Policy) -> bytes:
     # The exporter keeps a recurrent module's first state as a constant, and only one row of it fits every batch.
     rows = 1 if any(isinstance(part, torch.nn.RNNBase) for part in policy.modules()) else 2
     examples = tuple(torch.zeros(rows, size) for size in sizes.values())
+    _refuse_branches(policy.cpu(), examples)
     for opset in OPSETS:
         file: Any = io.BytesIO()
         try:
             with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # whether tracing was enough shows when the export is checked
+                warnings.simplefilter("ignore")  # of branches on shapes, which the export's check covers
                 torch.onnx.export(_Pure(policy).cpu().eval(), examples, file, opset_version=opset, **options)
             onnx.checker.check_model(file.getvalue())
             return file.getvalue()

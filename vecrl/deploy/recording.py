@@ -12,6 +12,7 @@ from vecrl.env.parts import commands_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 
 STEPS = 60
+LONGEST_DELAY = 15  # control steps from an action to its effect
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,8 @@ class Recording:
     """Arrays are (control steps, envs, ...), and are taken before each step."""
 
     reset: Any  # whether an episode starts here
-    seconds: Any  # into the episode
-    inputs: dict[str, Any]
-    terms: dict[str, Any]  # before scale and history
+    samples: dict[str, Any]  # as from `samples_now`
     observations: Any
-    last_actions: Any
     actions: Any  # clipped
     # (control steps, physics steps in each, envs, dofs): what the drives were told.
     targets: Any
@@ -40,6 +38,18 @@ def sensed(task: VecTask) -> dict[str, Any]:
     return {name: as_array(value) for name, value in inputs.items()}
 
 
+def samples_now(task: VecTask) -> dict[str, Any]:
+    """Each of "terms/NAME", before scale and history, beside all that the runner could compute it from."""
+    terms = {f"terms/{name}": as_array(value) for name, value in runtime_of(task).observation_terms().items()}
+    known = {"actions": as_array(task.actions), "seconds": as_array(task.progress_buf)[:, None] * task.dt}
+    return terms | known | {f"inputs/{name}": value for name, value in sensed(task).items()}
+
+
+def told_now(task: VecTask) -> dict[str, Any]:
+    robot = robot_of(task)
+    return {"targets": as_array(robot.dof_targets), "forces": as_array(robot.rows.fields["added_force"])}
+
+
 def as_array(tensor: torch.Tensor) -> Any:
     return tensor.cpu().numpy().copy()
 
@@ -47,13 +57,13 @@ def as_array(tensor: torch.Tensor) -> Any:
 @torch.no_grad()
 def record(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor]) -> Recording:
     """It takes over the task's simulator, so give it a task of its own."""
-    robot, rows = robot_of(task), defaultdict(list)
+    rows, samples = defaultdict(list), []
     advance = task.sim.core.backend
 
     def advance_singly(steps: int, earlier_steps: int) -> None:
         for step in range(steps):
-            rows["targets"].append(as_array(robot.dof_targets))
-            rows["forces"].append(as_array(robot.rows.fields["added_force"]))
+            for name, told in told_now(task).items():
+                rows[name].append(told)
             advance(1, earlier_steps + step)
 
     task.sim.core.backend = advance_singly
@@ -61,20 +71,13 @@ def record(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor]) -> Rec
     for _ in range(STEPS):
         actions, bound = policy(observations), task.settings.env.clip_actions
         actions = actions if bound is None else actions.clamp(-bound, bound)
-        now = {"reset": task.progress_buf == 0, "seconds": task.progress_buf[:, None].double() * task.dt}
-        now |= {"observations": observations, "last_actions": task.actions, "actions": actions}
-        now |= {f"terms/{name}": value for name, value in runtime_of(task).observation_terms().items()}
-        for name, value in now.items():
+        for name, value in {"reset": task.progress_buf == 0, "observations": observations, "actions": actions}.items():
             rows[name].append(as_array(value))
-        for name, array in sensed(task).items():
-            rows[f"inputs/{name}"].append(array)
+        samples.append(samples_now(task))
         observations = task.step(actions)[0]["actor"]
     task.sim.core.backend = advance
 
-    arrays: dict[str, Any] = {"inputs": {}, "terms": {}}
-    for key, row in rows.items():
-        group, _, name = key.partition("/")
-        (arrays[group] if name else arrays)[name or key] = np.stack(row)
+    arrays = {name: np.stack(row) for name, row in rows.items()}
     for name in ("targets", "forces"):
         arrays[name] = arrays[name].reshape(STEPS, len(arrays[name]) // STEPS, *arrays[name].shape[1:])
-    return Recording(**arrays)
+    return Recording(samples={name: np.stack([each[name] for each in samples]) for name in samples[0]}, **arrays)

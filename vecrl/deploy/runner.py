@@ -6,6 +6,7 @@
         targets = controller.step(quat=..., ang_vel=..., dof_pos=..., dof_vel=..., command=...)
 
 manifest.json says which inputs a policy needs, in which frames, and with which gains to follow the targets.
+`controller.torques` gives what the simulated drives would, for motors that take torques.
 """
 
 import json
@@ -16,7 +17,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TOLERANCE = 1e-4
 
 
@@ -48,6 +49,40 @@ SOURCES: dict[str, Callable[[Mapping[str, Any], Mapping[str, Any]], Any]] = {
 }
 
 
+def numbers(values: Sequence[Any], none: float = np.inf) -> Any:
+    """In the manifest, a limit of null is no limit."""
+    return np.array([none if value is None else value for value in values], float)
+
+
+def limited(value: Any, limits: Mapping[str, Any]) -> Any:
+    return np.clip(value, numbers(limits.get("least", [None]), -np.inf), numbers(limits.get("most", [None])))
+
+
+class Drives:
+    """The simulator's torque law. Arrays are (robots, joints), in the manifest's order."""
+
+    def __init__(self, manifest: Mapping[str, Any]) -> None:
+        joints, self._target_limits = manifest["joints"], manifest.get("target_limits", {})
+        self._pose = joints["default_pose"]
+        self._takes_forces = manifest["actions"]["kind"] == "forces"
+        self._strength = numbers(joints["strength"])
+        self.stiffness, self.damping = (numbers(joints[gain]) * self._strength for gain in ("stiffness", "damping"))
+        self._effort = numbers(joints["effort_limit"]) * np.minimum(self._strength, 1)
+        self._top, self._corner = numbers(joints["speed_limit"]), numbers(joints["corner_speed"])
+
+    def wanted(self, outputs: Any, position: Any, speed: Any) -> Any:
+        """Before `limits`. `outputs` are the controller's targets or forces."""
+        target, force = (self._pose, outputs) if self._takes_forces else (outputs, 0)
+        target = limited(target, self._target_limits)
+        return self.stiffness * (target - position) - self.damping * speed + self._strength * force
+
+    def limits(self, speed: Any) -> tuple[Any, Any]:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            fading = self._effort * (1 - (np.abs(speed) - self._corner) / (self._top - self._corner))
+        driving = np.select([np.abs(speed) >= self._top, np.abs(speed) > self._corner], [0, fading], self._effort)
+        return -np.where(speed < 0, driving, self._effort), np.where(speed < 0, self._effort, driving)
+
+
 class Controller:
     """Drives `count` robots. With one, arrays may leave out the robots' axis."""
 
@@ -65,7 +100,7 @@ class Controller:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(str(Path(folder) / "policy.onnx"), options)
-        self._terms = self.manifest["observations"]
+        self._terms, self.drives = self.manifest["observations"], Drives(self.manifest)
         self._frames = [np.zeros((count, term["history"], term["size"]), np.float32) for term in self._terms]
         self._steps = np.zeros((count, 1))
         self.actions = np.zeros((count, self.manifest["actions"]["size"]), np.float32)
@@ -99,6 +134,16 @@ class Controller:
         batched = any(np.ndim(value) > 1 for value in given.values()) or len(self._steps) > 1
         return self._output() if batched else self._output()[0]
 
+    def torques(self, outputs: Any, dof_pos: Any, dof_vel: Any) -> Any:
+        """What the drives give for the `outputs` of `step`, within all their limits. Call it at the motors' rate."""
+        if self.manifest["actions"]["kind"] == "user_defined":
+            raise ValueError("step returns actions, which the task's own code turns into targets or forces.")
+        given = np.array([outputs, dof_pos, dof_vel], float)
+        if given.shape[-1] != len(self._to_own) or not np.isfinite(given).all():
+            raise ValueError(f"torques takes three arrays of {len(self._to_own)} finite numbers for each robot.")
+        outputs, position, speed = given[..., self._to_own]
+        return np.clip(self.drives.wanted(outputs, position, speed), *self.drives.limits(speed))[..., self._to_given]
+
     def _term(self, term: Mapping[str, Any], state: Mapping[str, Any]) -> Any:
         try:
             value = SOURCES[term["source"]](state, term)
@@ -106,7 +151,7 @@ class Controller:
             raise ValueError(f"step needs {error.args[0]}, for the observation '{term['name']}'.") from None
         if value.shape[1] != term["size"] or not np.isfinite(value).all():
             raise ValueError(f"The observation '{term['name']}' must be {term['size']} finite numbers, not {value[0]}.")
-        return term["scale"] * value
+        return term["scale"] * limited(value, term)
 
     def _output(self) -> Any:
         actions, joints = self.manifest["actions"], self.manifest["joints"]
@@ -115,7 +160,7 @@ class Controller:
         rest = joints["default_pose"] if actions["kind"] == "targets" else np.zeros(len(joints["names"]))
         output = np.tile(rest, (len(self.actions), 1))
         output[:, [joints["names"].index(name) for name in actions["joints"]]] += self.actions * actions["scale"]
-        return output[:, self._to_given]
+        return limited(output, self.manifest.get("output_limits", {}))[:, self._to_given]
 
 
 def check(folder: str | Path) -> float:

@@ -1,0 +1,37 @@
+"""Replaces several files of a folder together."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def replacing(folder: Path, names: Sequence[str], keep_in: Path | None = None) -> Iterator[Path]:
+    """Yields a folder to write them to. Afterwards `folder` has all the new files or, after an error, all the old.
+
+    The last of `names` leaves first and arrives last, so it never lies beside a mixture. The old go to `keep_in`.
+    """
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with tempfile.TemporaryDirectory(prefix=".draft", dir=folder) as name:
+            draft, old = Path(name), Path(name) / "old"
+            old.mkdir()
+            yield draft
+            for name in names:
+                with (draft / name).open("rb+") as file:
+                    os.fsync(file.fileno())  # some file systems say only now that they are full
+            moves = [(folder / name, old / name) for name in reversed(names) if os.path.lexists(folder / name)]
+            moves += [(draft / name, folder / name) for name in names]
+            if keep_in:
+                moves.append((old, keep_in))
+            with contextlib.ExitStack() as undo:
+                for source, destination in moves:
+                    source.rename(destination)
+                    undo.callback(destination.rename, source)
+                undo.pop_all()
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
