@@ -1,6 +1,7 @@
 <?xml version="1.0"?>
 <robot name="cartpole">
   <link name="rail">
+    <inertial><mass value="0"/></inertial>
     <collision><geometry><box size="8 0.03 0.03"/></geometry></collision>
   </link>
   <joint name="slider" type="prismatic">

@@ -115,3 +115,11 @@ def test_the_commands_that_messages_offer_survive_a_shell():
     assert shlex.split(str(refusal.value).partition("again: ")[2]) == ["--task", str(task)]
     with pytest.raises(vecrl.VecrlError, match=r"pass ['\"]rewards\.a \$\(b\)=1\.0['\"]"):
         vecrl.make(write_task("def compute_rewards(self): return super().compute_rewards() | {'a $(b)': self.rew_buf}"))
+
+
+def test_a_block_of_zeros_in_the_middle_is_damage():
+    path = vecrl.train(DRIFTER, max_iterations=1, **SMALL).checkpoint
+    weights = read_checkpoint(path).tensors["learner/networks/actor.0.weight"].numpy().tobytes()
+    path.write_bytes(path.read_bytes().replace(weights, bytes(len(weights))))
+    with pytest.raises(vecrl.VecrlError, match="do not match their checksum"):
+        read_checkpoint(path)

@@ -47,6 +47,12 @@ class Actuation(Protocol):
     num_actions: int
 
 
+@runtime_checkable
+class Places(Protocol):
+    def place_at(self, x: float, y: float) -> str:
+        """What the ground there is called, or "". It reads no tensor, so any thread may ask."""
+
+
 def register(task: VecTask, part: object) -> None:
     """It counts for as long as the task holds on to it."""
     runtime_of(task).parts[part] = None
@@ -58,6 +64,10 @@ def commands_of(task: VecTask) -> Commands | None:
 
 def gaits_of(task: VecTask) -> list[Footfalls]:
     return _parts(task, Footfalls)
+
+
+def places_of(task: VecTask) -> list[Places]:
+    return _parts(task, Places)
 
 
 def robot_of(task: VecTask) -> Actor:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import torch
 
+from vecrl.env.parts import register
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError, suggest
@@ -49,6 +50,13 @@ class Terrain:
         self._outcome = task.add_state("tile_outcome", reset=None)  # +1, 0 or -1 levels, if the episode ended now
         self.level = task.add_state("terrain_level", reset=None, dtype=torch.int64)
         self.level.copy_(envs % (2 if self._curriculum else LEVELS))
+        register(task, self)
+
+    def place_at(self, x: float, y: float) -> str:
+        """Such as "stairs_up, level 6". Beyond the tiles it is empty."""
+        kind, level = x / TILE + len(self._shares) / 2, y / TILE + LEVELS / 2
+        is_on_tile = 0 <= kind < len(self._shares) and 0 <= level < LEVELS
+        return f"{list(self._shares)[int(kind)]}, level {int(level)}" if is_on_tile else ""
 
     def reset(self, envs: torch.Tensor) -> torch.Tensor:
         """Call in `reset_envs`. Returns (envs, 3): the ground in the middle of each environment's tile."""

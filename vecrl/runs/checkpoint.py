@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,15 +19,20 @@ from vecrl.assets.soundness import check_asset
 from vecrl.assets.world import World
 from vecrl.config.convert import Range, convert, plain
 from vecrl.config.settings import Finite, NonNegative
-from vecrl.errors import RunError, VecrlError
+from vecrl.errors import VecrlError
 from vecrl.runs.locations import with_paths, without_paths
 from vecrl.runs.migration import from_format_1
+from vecrl.support.files import patiently
 
 FORMAT_VERSION = 2
 TENSOR = "$tensor"
 BULK_FILE = "bulk.tensors"  # beside the checkpoints
 
 Tally = Annotated[int, Range(at_least=0, at_most=2**53)]
+
+
+class DamagedCheckpointError(VecrlError):
+    """Another checkpoint of the same run may be whole."""
 
 
 @dataclass(frozen=True)
@@ -98,15 +104,12 @@ class Checkpoint:
 def write_checkpoint(checkpoint: Checkpoint, bulk: dict[str, torch.Tensor]) -> None:
     """`bulk` replaces that of the run's earlier checkpoints."""
     path = checkpoint.path
-    try:
-        path.parent.mkdir(exist_ok=True)
-        header, tensors = without_paths(plain(checkpoint.header), path), dict(checkpoint.tensors)
-        header["models"] = _arrays_into(tensors, header["models"], "models")
-        _write_whole(path, tensors, {"format_version": str(FORMAT_VERSION), "vecrl": json.dumps(header)})
-        if bulk:
-            _write_whole(path.with_name(BULK_FILE), bulk, {"checkpoint": path.name})
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}. Earlier checkpoints are whole.") from None
+    path.parent.mkdir(exist_ok=True)
+    header, tensors = without_paths(plain(checkpoint.header), path), dict(checkpoint.tensors)
+    header["models"] = _arrays_into(tensors, header["models"], "models")
+    _write_whole(path, tensors, {"format_version": str(FORMAT_VERSION), "vecrl": json.dumps(header)})
+    if bulk:
+        _write_whole(path.with_name(BULK_FILE), bulk, {"checkpoint": path.name})
 
 
 def _write_whole(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> None:
@@ -115,10 +118,10 @@ def _write_whole(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[st
     partial = path.with_suffix(".partial")
     try:
         with partial.open("wb") as file:
-            file.write(safetensors.torch.save(copies, metadata))
+            file.write(safetensors.torch.save(copies, metadata | {"crc32": _checksum(copies)}))
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        patiently(lambda: partial.replace(path))
     finally:
         partial.unlink(missing_ok=True)
 
@@ -126,24 +129,30 @@ def _write_whole(path: Path, tensors: dict[str, torch.Tensor], metadata: dict[st
 def read_checkpoint(path: Path) -> Checkpoint:
     remedy = "Give a run folder, or a .safetensors file from its checkpoints folder."
     try:
+        path.open("rb").close()  # safetensors would call any refusal a missing file
         with safetensors.safe_open(path, framework="pt") as file:
             metadata = file.metadata() or {}
             version = metadata.get("format_version", "")
             if "vecrl" not in metadata or not re.fullmatch("[1-9][0-9]{0,8}", version):
-                raise VecrlError(f"{path} was not written by vecrl. {remedy}")
+                raise DamagedCheckpointError(f"{path} was not written by vecrl. {remedy}")
             if int(version) > FORMAT_VERSION:
                 raise VecrlError(
                     f"{path} has format {version}, and this vecrl reads up to {FORMAT_VERSION}. Upgrade it."
                 )
             tensors = _tensors_of(file)
+    except PermissionError as error:
+        raise VecrlError(f"Cannot read {path}: {error.strerror}.") from None
     except (safetensors.SafetensorError, OSError, RuntimeError, ValueError) as error:
-        raise VecrlError(f"{path} is cut off, or is not a checkpoint ({error}). {remedy}") from None
+        raise DamagedCheckpointError(f"{path} is cut off, or is not a checkpoint ({error}). {remedy}") from None
     try:
+        checksum = _checksum(tensors)
         stored = json.loads(metadata["vecrl"], object_hook=functools.partial(_array_from, tensors))
         header = convert(Header, from_format_1(stored) if version == "1" else with_paths(stored, path), "header")
         _check(header, tensors)
+        if metadata.get("crc32", checksum) != checksum:
+            raise VecrlError("its tensors do not match their checksum")
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError, VecrlError) as error:
-        raise VecrlError(f"{path} is damaged ({error}). Use another checkpoint of the run.") from None
+        raise DamagedCheckpointError(f"{path} is damaged ({error}). Use another checkpoint of the run.") from None
     return Checkpoint(path, header, tensors)
 
 
@@ -151,7 +160,7 @@ def read_bulk(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
     """Only a run's latest checkpoint has any."""
     path = checkpoint.path.with_name(BULK_FILE)
     with contextlib.suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(path, "pt") as file:
-        if file.metadata() == {"checkpoint": checkpoint.path.name}:
+        if (file.metadata() or {}).get("checkpoint") == checkpoint.path.name:
             return _tensors_of(file)
     return {}
 
@@ -159,6 +168,13 @@ def read_bulk(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
 def _tensors_of(file: Any) -> dict[str, torch.Tensor]:
     """Copies, since a tensor that is mapped to a file would crash the process if that were overwritten."""
     return {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118 (not a dict)
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> str:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].view(-1).view(torch.uint8).numpy(), checksum)
+    return str(checksum)
 
 
 def _arrays_into(tensors: dict[str, torch.Tensor], value: Any, name: str) -> Any:

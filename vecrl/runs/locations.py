@@ -8,7 +8,7 @@ from typing import Any
 
 from vecrl.config.convert import convert
 from vecrl.errors import VecrlError
-from vecrl.support.files import read_bytes
+from vecrl.support.files import patiently, read_bytes
 from vecrl.support.portable import portable
 
 LOCATIONS_FILE = "locations.json"
@@ -32,7 +32,7 @@ def without_paths(header: dict[str, Any], checkpoint: Path) -> dict[str, Any]:
     if hidden.keys() - listed.keys() and (file := _file_beside(checkpoint)):
         draft = file.with_suffix(".partial")
         draft.write_text(json.dumps(listed | hidden, indent=1), encoding="utf-8")
-        draft.replace(file)
+        patiently(lambda: draft.replace(file))
     return header
 
 
