@@ -69,7 +69,9 @@ def convert(kind: Any, value: Any, path: str) -> Any:
         if not isinstance(value, Mapping):
             raise _mismatch(path, "a mapping, such as {name: value}", value)
         key_kind, item_kind = arguments or (str, Any)
-        return {convert(key_kind, key, path): convert(item_kind, item, f"{path}.{key}") for key, item in value.items()}
+        return {
+            convert(key_kind, key, path): _entry(item_kind, key, item, f"{path}.{key}") for key, item in value.items()
+        }
     if origin in (list, tuple, Sequence):
         return _convert_sequence(origin, arguments, value, path)
     if kind is Any:
@@ -96,6 +98,13 @@ def plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
+def _entry(kind: Any, key: Any, item: Any, path: str) -> Any:
+    try:
+        return convert(kind, item, path)
+    except VecrlError as error:
+        raise located(key, str(error)) if item is None else error from None  # an empty value has no place of its own
+
+
 def _mismatch(path: str, wanted: str, value: Any) -> VecrlError:
     return located(value, f"{path} must be {wanted}, not {'empty' if value is None else repr(plain(value))}.")
 
@@ -118,6 +127,8 @@ def _convert_scalar(kind: type, value: Any) -> Any:
 def _convert_union(options: tuple[Any, ...], value: Any, path: str) -> Any:
     if value is None and types.NoneType in options:
         return None
+    if isinstance(value, Text) and not value.quoted and value == "None" and types.NoneType in options:
+        raise located(value, f"{path} cannot be Python's None. If you mean that text, put it in quotes.")
     # Text is tried last, since it would take anything; but what is already text stays so.
     is_text = isinstance(value, str) and getattr(value, "quoted", True)
     errors = []
@@ -155,7 +166,7 @@ def _convert_dataclass(kind: type, value: Any, path: str) -> Any:
     for field in dataclasses.fields(kind):
         if field.init and field.name not in value and field.default is field.default_factory is dataclasses.MISSING:
             raise VecrlError(f"{prefix}{field.name} has no default. Set it in the YAML, or as {prefix}{field.name}=...")
-    return kind(**{str(key): convert(kinds[key], item, prefix + key) for key, item in value.items()})
+    return kind(**{str(key): _entry(kinds[key], key, item, prefix + key) for key, item in value.items()})
 
 
 def _suggest_setting(key: Any, kinds: Mapping[str, Any], prefix: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any, get_args, get_origin
 from vecrl.config.convert import convert, field_types, plain
 from vecrl.config.isaac import refuse_isaac_keys
 from vecrl.config.settings import Settings
-from vecrl.config.text import Entry, expand_dotted, located
+from vecrl.config.text import Entry, expand_dotted, located, refuse_repeats
 from vecrl.errors import VecrlError
 
 # These tables gather entries from every layer, and null removes one. Any other table is replaced whole.
@@ -37,6 +37,7 @@ def dotted(overrides: Mapping[str, Any] | None) -> dict[str, Any]:
     """Takes overrides as Python code gives them. Nested sections become dotted keys, and paths become text."""
     if not isinstance(overrides, Mapping | None) or not all(isinstance(key, str) for key in overrides or ()):
         raise VecrlError(f"overrides must be a dict, such as {{'env.episode_length': 100}}, not {overrides!r}.")
+    refuse_repeats(overrides or {})
     flat: dict[str, Any] = {}
     for key, value in (overrides or {}).items():
         is_section = key in field_types(Settings) and isinstance(value, Mapping) and value
