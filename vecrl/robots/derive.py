@@ -9,6 +9,7 @@ from typing import Any
 from vecrl.assets.description import Asset
 from vecrl.errors import VecrlError
 from vecrl.robots import biped
+from vecrl.robots.frame import wrong_frame
 from vecrl.robots.legs import Leg, dof_of, find_legs, leg_length, standing_pose
 from vecrl.robots.stance import joint_positions, standing_height
 from vecrl.support import checks
@@ -28,6 +29,9 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
     legs = (biped.find_two_legs if is_biped else find_legs)(
         asset, None if cfg.feet is None else _named_feet(cfg.feet, links)
     )
+    frame = wrong_frame(asset, legs)
+    if frame and frame.is_certain:
+        raise VecrlError(frame.message)
     joints, found = [dof.name for dof in asset.dofs], list[str]()
 
     def fill(name: str, value: Any) -> None:
@@ -52,14 +56,17 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
         fill("held_joints", "|".join(re.escape(name) for dof, name in enumerate(joints) if dof not in in_legs))
     else:
         in_legs = [dof_of(asset, body) for leg in legs for body in leg.bodies[-2:]]
-    fill(
-        "default_pose",
-        _missing_pose(asset, legs, in_legs, cfg.default_pose, biped.biped_pose if is_biped else standing_pose),
-    )
+    try:
+        pose = _missing_pose(asset, legs, in_legs, cfg.default_pose, biped.biped_pose if is_biped else standing_pose)
+    except VecrlError as error:
+        raise VecrlError(f"{frame.message} If that is not the cause: {error}") if frame else error from None
+    fill("default_pose", pose)
     try:
         height = standing_height(asset, cfg.default_pose)
     except VecrlError as error:
         raise VecrlError(f"{error} The setting is task.default_pose={{pattern: angle, ...}}.") from None
+    if frame:
+        logger.warning("%s", frame.message)
     if height <= 0:
         raise VecrlError(f"In task.default_pose, no part of '{asset.name}' is below its root. Point the legs down.")
     if is_biped and (tilt := biped.sole_tilt(asset, legs, joint_positions(asset, cfg.default_pose))) > biped.SOLE_TILT:
