@@ -8,7 +8,7 @@ import trimesh
 
 import vecrl
 from tests.helpers import G, collision, inertial, link, real_robot, simulate, write_urdf
-from vecrl.assets.hulls import MAX_HULL_VERTICES
+from vecrl.assets.hulls import USUAL_HULL_VERTICES
 from vecrl.mujoco_bridge.oracle import Twin
 
 BRICK = trimesh.creation.box(bounds=[[0, 0, 0], [0.1, 0.3, 0.2]])
@@ -89,12 +89,12 @@ def test_a_mesh_that_cannot_be_read_is_named(tmp_path, name, content):
 
 
 def test_a_detailed_concave_mesh_becomes_a_hull_within_the_budget(tmp_path, caplog):
-    ring = trimesh.creation.torus(0.3, 0.1, major_sections=60, minor_sections=30)
+    ring = trimesh.creation.torus(0.3, 0.1, major_sections=60, minor_sections=30).apply_scale((1, 0.8, 1))
     ring.export(tmp_path / "ring.stl")
     vertices = vertices_of(vecrl.load_asset(robot_with(tmp_path, "ring.stl")))
     directions = trimesh.creation.icosphere(3).vertices
     shortfall = (ring.vertices @ directions.T).max(0) - (vertices @ directions.T).max(0)
-    assert len(vertices) == MAX_HULL_VERTICES
+    assert len(vertices) == USUAL_HULL_VERTICES
     assert -1e-6 < shortfall.min() <= shortfall.max() < 0.03 * 0.8
     stated = float(re.search(r"up to ([\d.]+) mm", caplog.text)[1]) / 1000
     assert stated == pytest.approx(shortfall.max(), rel=0.3)

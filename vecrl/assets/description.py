@@ -204,14 +204,17 @@ class Asset:
     name: str
     bodies: tuple[Body, ...]
     links: tuple[Link, ...]
-    # Only MJCF files give the rest.
-    pose: Pose = Pose()  # of the root in the file's world
+    pose: Pose = Pose()  # of the root in an MJCF file's world
     anchored: bool = False  # whether the root is fixed to the world, or jointed to it
+    # Only MJCF files give these five.
     free_joint: Joint | None = None  # the damping, armature and friction of a free root
     sites: tuple[Site, ...] = ()
     actuators: tuple[Actuator, ...] = ()
     keyframes: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each a name, and a position for each dof
     contact_rules: ContactRules | None = None
+    # Whether MuJoCo, given only the file, would find the same masses, frames and shapes.
+    as_written: bool = field(default=True, compare=False)
+    asset_root: str = field(default="", compare=False)  # from the file's folder, for finding its visual meshes
 
     @property
     def dofs(self) -> list[Joint]:

@@ -32,6 +32,10 @@ def solid(shapes: Sequence[Shape], mass: float) -> Inertial:
     return Inertial.of(mass, whole.com, np.array(whole.inertia) * mass / whole.mass)
 
 
+def volume(shapes: Sequence[Shape]) -> float:
+    return sum(_at_unit_density(shape).mass for shape in shapes)
+
+
 def repaired(inertial: Inertial) -> Inertial | None:
     """Returns the nearest inertia that a real body can have, or None if `inertial` is one already.
 

@@ -5,13 +5,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from vecrl.assets.description import Asset
+from vecrl.assets.options import Collision, ReadOptions
 from vecrl.assets.urdf import read_urdf
 from vecrl.assets.world import World
-from vecrl.errors import VecrlError
+from vecrl.assets.xml_file import MAX_NUMBER
+from vecrl.errors import VecrlError, quiet, suggest
+from vecrl.support import checks
 from vecrl.support.extras import import_extra
 from vecrl.support.files import is_file, read_bytes
 from vecrl.support.portable import portable
@@ -21,13 +25,35 @@ Loaded = TypeVar("Loaded", Asset, World)
 _active: ContextVar["AssetRecord | None"] = ContextVar("asset_record", default=None)
 
 
-def load_asset(path: str | os.PathLike[str]) -> Asset:
-    """Reads a URDF or an MJCF file. Inside a task, a relative path is also looked for beside the task's file."""
-    return _record().load(_as_path("load_asset", path), "", _read_asset)
+def load_asset(
+    path: str | os.PathLike[str],
+    density: float | None = None,
+    asset_root: str | os.PathLike[str] | None = None,
+    collision: Collision = "hull",
+) -> Asset:
+    """Reads a URDF or an MJCF file. Inside a task, a relative path is also looked for beside the task's file.
+
+    `density`, in kg/m^3, weighs shapes whose mass the file leaves open. The file and its meshes are also looked for
+    under `asset_root`. A concave mesh collides as its convex hull, or with `collision="parts"` as several.
+    """
+    return load_with(path, read_options("load_asset", density, asset_root, collision))
 
 
-def load_world(path: str | os.PathLike[str]) -> World:
-    return _record().load(_as_path("Scene.from_mjcf", path), "scene:", _read_world)
+def load_with(path: str | os.PathLike[str], options: ReadOptions) -> Asset:
+    return _record().load(_as_path("load_asset", path), "", _read_asset, options)
+
+
+def load_world(path: str | os.PathLike[str], options: ReadOptions | None = None) -> World:
+    return _record().load(_as_path("Scene.from_mjcf", path), "scene:", _read_world, options or ReadOptions())
+
+
+def read_options(what: str, density: Any, asset_root: Any, collision: Any) -> ReadOptions:
+    if collision not in get_args(Collision):
+        raise VecrlError(f"{what}: collision cannot be {collision!r}. {suggest(collision, get_args(Collision))}")
+    if density is not None and checks.number(f"{what}: density", density, above=0) > MAX_NUMBER:
+        raise VecrlError(f"{what}: density is beyond {MAX_NUMBER:g}. Give it in kg/m^3.")
+    root = None if asset_root is None else checks.path(f"{what}: asset_root", asset_root)
+    return ReadOptions(density and float(density), root, collision)
 
 
 def locate(what: str, path: str | os.PathLike[str]) -> Path:
@@ -47,6 +73,8 @@ class AssetRecord:
         self.assets: dict[str, Asset | World] = {}
         self._folders = task_folders
         self._saved = saved
+        self._options: dict[str, ReadOptions] = {}
+        self._reread: dict[tuple[Path, ReadOptions, object], Asset | World] = {}  # a file has several keys
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -56,26 +84,55 @@ class AssetRecord:
         finally:
             _active.reset(token)
 
-    def load(self, path: Path, prefix: str, read: Callable[[Path], Loaded]) -> Loaded:
+    def load(
+        self, path: Path, prefix: str, read: Callable[[Path, ReadOptions], Loaded], options: ReadOptions
+    ) -> Loaded:
         inside = (path.relative_to(folder) for folder in self._folders if path.is_relative_to(folder))
-        keys: list[str] = [prefix + path.as_posix(), prefix + next(inside, path).as_posix()]
-        loaded: Any = next((self._saved[key] for key in (*keys, prefix + portable(path)) if key in self._saved), None)
+        names = [name.as_posix() + options.label for name in (path, next(inside, path))]
+        keys: list[str] = [prefix + name for name in names]
+        saved = (self._saved[key] for key in (*keys, prefix + portable(names[0])) if key in self._saved)
+        loaded: Any = next(saved, None)
         if loaded is None:
-            loaded = read(self.locate(path))
-            keys.append(prefix + self.locate(path).absolute().as_posix())  # for `file_of`, from any folder
+            file, options = self._found(path, options)
+            loaded = read(file, options)
+            keys.append(prefix + file.absolute().as_posix() + options.label)  # for `file_of`, from any folder
         keys += [key for key, saved in self._saved.items() if saved == loaded]
         self.assets.update(dict.fromkeys(keys, loaded))
+        self._options.update(dict.fromkeys(keys, options))
         return loaded
 
     def file_of(self, loaded: Asset | World) -> Path | None:
         """Where it came from, if that file is still at hand and still says the same."""
-        read = _read_world if isinstance(loaded, World) else _read_asset
         for key in (key for key, value in self.assets.items() if value is loaded):
-            path = self.locate(Path(key.removeprefix("scene:")))
-            with suppress(VecrlError):
-                if key not in self._saved or read(path) == loaded:
-                    return path
+            path, now = self._read_again(key)
+            if path and now == loaded:
+                return path
         return None
+
+    def edited(self) -> list[tuple[Path, Asset | World, Asset | World | None]]:
+        """Each file that is at hand but no longer gives the saved model: that model, and today's if it still loads."""
+        readings = {(*self._read_again(key), saved) for key, saved in self.assets.items()}
+        edits = [(path, saved, now) for path, now, saved in readings if path and now != saved]
+        return sorted(edits, key=lambda edit: edit[0])
+
+    def _read_again(self, key: str) -> tuple[Path | None, Asset | World | None]:
+        loaded, options, path = self.assets[key], self._options[key], None
+        with suppress(VecrlError), quiet():
+            file, options = self._found(Path(key.removeprefix("scene:").removesuffix(options.label)), options)
+            if is_file(file):
+                path, read = file.absolute(), _read_world if isinstance(loaded, World) else _read_asset
+                if key in self._saved and (path, options, read) not in self._reread:
+                    self._reread[path, options, read] = read(path, options)
+                return path, self._reread.get((path, options, read), loaded)
+        return path, None
+
+    def _found(self, path: Path, options: ReadOptions) -> tuple[Path, ReadOptions]:
+        if (root := options.asset_root) is None:
+            return self.locate(path), options
+        folder = next(filter(os.path.isdir, [root, *(each / root for each in self._folders)]), None)
+        if folder is None:
+            raise VecrlError(f"asset_root: there is no folder {root}. The working directory is {Path.cwd()}.")
+        return folder / path if is_file(folder / path) else self.locate(path), replace(options, asset_root=folder)
 
     def locate(self, path: Path) -> Path:
         places = [path.expanduser(), *(folder / path for folder in self._folders)]
@@ -93,14 +150,18 @@ def _record() -> AssetRecord:
     return _active.get() or AssetRecord([], {})
 
 
-def _read_asset(path: Path) -> Asset:
-    return _mjcf_reader(path).read_asset(path) if is_mjcf(path) else read_urdf(path)
+def _read_asset(path: Path, options: ReadOptions) -> Asset:
+    asset: Asset = _mjcf_reader(path).read_asset(path, options) if is_mjcf(path) else read_urdf(path, options)
+    if options.asset_root:
+        with suppress(ValueError):  # on another drive
+            return replace(asset, asset_root=os.path.relpath(options.asset_root.resolve(), path.resolve().parent))
+    return asset
 
 
-def _read_world(path: Path) -> World:
+def _read_world(path: Path, options: ReadOptions) -> World:
     if not is_mjcf(path):
         raise VecrlError(f"{path} does not start with <mujoco>. For a URDF, use add_actor(name, load_asset(path)).")
-    return _mjcf_reader(path).read_world(path)
+    return _mjcf_reader(path).read_world(path, options)
 
 
 def _mjcf_reader(path: Path) -> Any:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 
 from vecrl.assets import inertia
 from vecrl.assets.description import Asset, Body, Inertial, Joint, Link, Pose, Shape
-from vecrl.errors import VecrlError
+from vecrl.assets.options import DEFAULT_DENSITY
+from vecrl.errors import VecrlError, abridged
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +22,35 @@ class Part:
     pose: Pose = field(default_factory=Pose)  # in the parent's frame
     joint: Joint | None = None  # None when fixed to the parent
     dont_collapse: bool = False
+    states_mass: bool = True  # which may be zero
     children: list["Part"] = field(default_factory=list)
+
+
+def weigh_by_density(root: Part, density: float | None, source: object) -> bool:
+    """Gives links the mass of their shapes where the file gives none. Returns whether there were any.
+
+    Without `density`, that is only for a body that would have no mass at all. Files often fix a bare shape to a link
+    whose mass includes it.
+    """
+    weighed: list[str] = []
+    firsts = [root]
+    for first in firsts:
+        body = [first]
+        for part in body:
+            body += [child for child in part.children if not child.joint]
+        firsts += (below := [child for part in body for child in part.children if child.joint])
+        is_massless = not any(part.inertial.mass for part in body)
+        needs_mass = is_massless and first is not root and not below
+        for part in body:
+            if part.shapes and (needs_mass or (not part.states_mass and (is_massless or density))):
+                part.inertial = inertia.solid(part.shapes, (density or DEFAULT_DENSITY) * inertia.volume(part.shapes))
+                weighed.append(f"'{part.name}' ({part.inertial.mass:.4g} kg)")
+    if weighed:
+        message = "%s: links with no mass get that of their collision shapes, at a density of %g kg/m^3: %s."
+        logger.warning(message, source, density or DEFAULT_DENSITY, abridged(weighed, 12))
+    elif density:
+        logger.warning("%s: density=%g has no effect, since each link with a shape states its mass.", source, density)
+    return bool(weighed)
 
 
 def assemble(name: str, root: Part) -> Asset:

@@ -1,15 +1,20 @@
 """Reads URDF files."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from vecrl.assets import inertia
 from vecrl.assets.description import Asset, Inertial, Joint, Pose, Shape, as_vector
-from vecrl.assets.hulls import convex_hull, report_shortfalls
-from vecrl.assets.meshes import find_mesh, places_to_look, read_triangles
-from vecrl.assets.tree import Part, assemble
+from vecrl.assets.hulls import report_shortfalls
+from vecrl.assets.mesh_paths import first_file, places_to_look
+from vecrl.assets.meshes import find_mesh, read_triangles
+from vecrl.assets.options import ReadOptions
+from vecrl.assets.solids import Solids
+from vecrl.assets.tree import Part, assemble, weigh_by_density
+from vecrl.assets.urdf_vocabulary import report_unread
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged, suggest
 from vecrl.support.rotations import quat_from_rpy
@@ -18,28 +23,84 @@ logger = logging.getLogger(__name__)
 
 MAX_LINKS = 1000
 LEAST_SIZE = 5e-10  # m; a smaller shape has no volume to spread a mass over
-JOINT_TYPES = ("revolute", "continuous", "prismatic", "fixed", "floating")
+JOINT_TYPES = ("revolute", "continuous", "prismatic", "spherical", "fixed", "floating")
+RANGED = ("revolute", "prismatic")
 GEOMETRIES = ("sphere", "capsule", "box", "cylinder", "mesh")
 
 
-def read_urdf(path: Path) -> Asset:
+def read_urdf(path: Path, options: ReadOptions) -> Asset:
     robot = read_xml(path)
     if robot.tag != "robot":
         raise robot.error(f"a URDF starts with <robot>, not <{robot.tag}>. Give a URDF or an MJCF file.")
     if (count := len(robot.all("link"))) > MAX_LINKS:
         raise robot.error(f"it has {count:,} links, and the limit is {MAX_LINKS:,}. Merge or drop some.")
-    parts = {name: _part(element, path) for name, element in _by_name(robot, "link").items()}
+    misspellings = report_unread(robot, path)
+    try:
+        return _asset(robot, path, options)
+    except VecrlError as error:
+        raise VecrlError("\n".join([str(error), *misspellings])) from None
+
+
+def _asset(robot: Element, path: Path, options: ReadOptions) -> Asset:
+    meshes = _Meshes(path, options)
+    parts = {name: _part(element, meshes) for name, element in _by_name(robot, "link").items()}
     if not parts:
         raise robot.error("it has no <link>. Add one.")
     joints = _by_name(robot, "joint").values()
     root = _connect(robot, parts, list(joints))
-    no_range = [joint.text("name") for joint in joints if joint.text("type") != "continuous" and _lacks_range(joint)]
+    no_range = [joint.text("name") for joint in joints if joint.text("type") in RANGED and _lacks_range(joint)]
     if no_range:
         logger.warning("%s: these joints give no range, so they are unlimited: %s.", path, ", ".join(no_range))
-    _report_missing_visuals(robot, path)
+    _report_missing_visuals(robot, path, options)
+    was_weighed = weigh_by_density(root, options.density, path)
     asset = assemble(robot.attributes.get("name", path.stem), root)
+    if anchored := root.name == "world" and not options.is_free:
+        logger.warning("%s: the root link is named 'world', so its base is fixed. fixed_base=False frees it.", path)
+    meshes.report()
     report_shortfalls(path, [asset])
-    return asset
+    as_written = not (was_weighed or meshes.has_strays or options.label or _needs_more_than_mujoco(robot))
+    return replace(asset, anchored=anchored, as_written=as_written)
+
+
+def _needs_more_than_mujoco(element: Element) -> bool:
+    if "quat_xyzw" in element.attributes or element.tag == "density" or len(element.all("inertial")) > 1:
+        return True
+    return any(map(_needs_more_than_mujoco, element.children))
+
+
+class _Meshes:
+    """Turns a file's collision meshes into shapes, and gathers what is to be said about them."""
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._root = path, options.asset_root
+        self._solids = Solids(options.collision)
+        self._strays: list[str] = []
+
+    @property
+    def has_strays(self) -> bool:
+        return bool(self._strays)
+
+    def shapes(self, mesh: Element, pose: Pose, link: str) -> list[Shape]:
+        name = mesh.text("filename")
+        places = places_to_look(name, self._path, self._root)
+        if (found := first_file(places)) is None:
+            tried = "".join(f"\n  {place}" for place in places)
+            raise mesh.error(
+                f"the collision mesh {name} is missing. Give asset_root, or put it at one of these paths:{tried}"
+            )
+        if found not in (places if ":" in name else places[:2]):
+            self._strays.append(f"{name} at {found}")
+        scale = mesh_scale(mesh)
+        try:
+            return self._solids.shapes(read_triangles(found) * scale, pose, link)
+        except VecrlError as error:
+            raise mesh.error(str(error)) from None
+
+    def report(self) -> None:
+        if self._strays:
+            message = "%s: some meshes are not where it says; taking %s."
+            logger.warning(message, self._path, abridged(self._strays, 1))
+        self._solids.report(self._path)
 
 
 def _by_name(robot: Element, tag: str) -> dict[str, Element]:
@@ -90,15 +151,23 @@ def _connect(robot: Element, parts: dict[str, Part], joints: list[Element]) -> P
 
 def pose_of(element: Element) -> Pose:
     origin, zeros = element.optional("origin"), [0.0, 0.0, 0.0]
-    return Pose.of(origin.numbers("xyz", 3, zeros), quat_from_rpy(*origin.numbers("rpy", 3, zeros)))
+    if "quat_xyzw" not in origin.attributes:
+        return Pose.of(origin.numbers("xyz", 3, zeros), quat_from_rpy(*origin.numbers("rpy", 3, zeros)))
+    if "rpy" in origin.attributes:
+        raise origin.error("<origin> has both rpy and quat_xyzw. Remove one of them.")
+    quat = np.array(origin.numbers("quat_xyzw", 4))
+    if not np.linalg.norm(quat) > 1e-9:
+        raise origin.error('its quat_xyzw is zero. For no rotation, write "0 0 0 1".')
+    return Pose.of(origin.numbers("xyz", 3, zeros), quat / np.linalg.norm(quat))
 
 
-def _part(link: Element, path: Path) -> Part:
-    shapes = []
+def _part(link: Element, meshes: _Meshes) -> Part:
+    shapes: list[Shape] = []
     for collision in link.all("collision"):
         form, pose = form_of(collision), pose_of(collision)
-        shapes.append(_hull(form, pose, path) if form.tag == "mesh" else primitive(form, pose))
-    return Part(link.text("name"), link.where, _inertial(link, shapes), tuple(shapes))
+        shapes += meshes.shapes(form, pose, link.text("name")) if form.tag == "mesh" else [primitive(form, pose)]
+    stated = _inertial(link, shapes)
+    return Part(link.text("name"), link.where, stated or Inertial(), tuple(shapes), states_mass=stated is not None)
 
 
 def form_of(element: Element) -> Element:
@@ -117,23 +186,11 @@ def mesh_scale(mesh: Element) -> list[float]:
     return scale
 
 
-def _hull(mesh: Element, pose: Pose, path: Path) -> Shape:
-    name = mesh.text("filename")
-    if (found := find_mesh(name, path)) is None:
-        tried = "".join(f"\n  {place}" for place in places_to_look(name, path))
-        raise mesh.error(f"the collision mesh {name} is missing. Put it at one of these paths:{tried}")
-    scale = mesh_scale(mesh)
-    try:
-        return convex_hull(read_triangles(found).reshape(-1, 3) * scale, pose)
-    except VecrlError as error:
-        raise mesh.error(str(error)) from None
-
-
-def _report_missing_visuals(robot: Element, path: Path) -> None:
+def _report_missing_visuals(robot: Element, path: Path, options: ReadOptions) -> None:
     visuals = [visual for link in robot.all("link") for visual in link.all("visual")]
     meshes = [mesh for visual in visuals for geometry in visual.all("geometry") for mesh in geometry.all("mesh")]
     names = dict.fromkeys(mesh.attributes.get("filename", "") for mesh in meshes)
-    if missing := [name for name in names if not find_mesh(name, path)]:
+    if missing := [name for name in names if not find_mesh(name, path, options.asset_root)]:
         logger.warning("%s: visual meshes are missing, which changes no motion: %s.", path, abridged(missing))
 
 
@@ -152,16 +209,30 @@ def primitive(form: Element, pose: Pose) -> Shape:
     return shape
 
 
-def _inertial(link: Element, shapes: list[Shape]) -> Inertial:
+def _inertial(link: Element, shapes: list[Shape]) -> Inertial | None:
+    """None if the link says nothing of its mass."""
     element = link.optional("inertial")
-    if not element.children:
-        return Inertial()
-    mass, pose = element.required("mass").non_negative("value"), pose_of(element)
-    tensor = element.optional("inertia")
+    if element.all("mass"):
+        mass = element.optional("mass").non_negative("value")
+        if element.all("density"):
+            logger.warning("%s: it has a <mass>, so its <density> is left out.", link.where)
+    elif element.all("density"):
+        density = element.optional("density").non_negative("value")
+        mass = density * inertia.volume(shapes)
+        message = "%s: its collision shapes weigh %.4g kg at its <density> of %g kg/m^3."
+        logger.warning(message, link.where, mass, density)
+    elif element.all("inertia"):
+        raise element.error("<inertial> has an <inertia>, but no <mass>. Add one.")
+    else:
+        if element.all("origin"):
+            logger.warning("%s: its <inertial> has no <mass>, so the <origin> there is left out.", link.where)
+        return None
+    tensor, pose = element.optional("inertia"), pose_of(element)
     xx, yy, zz = (tensor.number(name, None if tensor.attributes else 0.0) for name in ("ixx", "iyy", "izz"))
     xy, xz, yz = (tensor.number(name, 0.0) for name in ("ixy", "ixz", "iyz"))
     if mass > 0 and shapes and not any((xx, yy, zz)):
-        logger.warning("%s: it has no inertia tensor; using that of its collision shapes.", link.where)
+        if element.all("mass"):
+            logger.warning("%s: it has no inertia tensor; using that of its collision shapes.", link.where)
         estimate = inertia.solid(shapes, mass)
         return Inertial(mass, pose.pos if element.all("origin") else estimate.com, estimate.inertia)
     return inertia.moved(Inertial.of(mass, np.zeros(3), [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]]), pose)
@@ -169,8 +240,6 @@ def _inertial(link: Element, shapes: list[Shape]) -> Inertial:
 
 def _lacks_range(joint: Element) -> bool:
     """A bound that is left out is zero, and exporters write zero for both where they know neither."""
-    if joint.text("type") in ("fixed", "floating"):
-        return False
     limit = joint.optional("limit")
     return joint.text("type") == "continuous" or limit.number("lower", 0.0) == limit.number("upper", 0.0) == 0
 
@@ -194,9 +263,13 @@ def _joint(element: Element) -> Joint | None:
         lower, upper = limit.number("lower", 0.0), limit.number("upper", 0.0)
         if lower > upper:
             raise limit.error(f"lower ({lower:g}) is above upper ({upper:g}). Swap them.")
+        if kind == "spherical":  # its range bounds the angle of its turn, about any axis
+            if lower != -upper:
+                raise limit.error("a spherical joint's range must be even. Give a lower that is minus its upper.")
+            lower, upper = None, upper if upper < np.pi else None
     return Joint(
         name=element.text("name"),
-        kind="slide" if kind == "prismatic" else "hinge",
+        kind="slide" if kind == "prismatic" else "ball" if kind == "spherical" else "hinge",
         axis=as_vector(axis / np.linalg.norm(axis)),
         lower=lower,
         upper=upper,

@@ -10,6 +10,7 @@ import numpy as np
 from vecrl.assets import urdf
 from vecrl.assets.description import Asset, Pose, Shape, Vector, as_vector
 from vecrl.assets.meshes import Mesh, find_mesh, read_meshes
+from vecrl.assets.options import asset_root_of
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged
 
@@ -56,7 +57,9 @@ def urdf_visuals(asset: Asset, path: Path) -> list[Visual]:
     spoiled, complaints = set(), []
     for name, element in (pair for pair in elements if pair[0] in names):
         try:
-            found = list(_visuals(names.index(name), element, _colour(element, named), path))
+            found = list(
+                _visuals(names.index(name), element, _colour(element, named), path, asset_root_of(asset, path))
+            )
         except VecrlError as error:
             complaints.append(str(error))
             found = []
@@ -67,12 +70,12 @@ def urdf_visuals(asset: Asset, path: Path) -> list[Visual]:
     return completed(asset, visuals, spoiled)
 
 
-def _visuals(link: int, element: Element, colour: Vector | None, path: Path) -> Iterator[Visual]:
+def _visuals(link: int, element: Element, colour: Vector | None, path: Path, root: Path | None) -> Iterator[Visual]:
     """Nothing for a mesh that is missing, which reading the asset has reported."""
     form, pose = urdf.form_of(element), urdf.pose_of(element)
     if form.tag != "mesh":
         yield Visual(link, urdf.primitive(form, pose), None, colour)
-    elif file := find_mesh(form.text("filename"), path):
+    elif file := find_mesh(form.text("filename"), path, root):
         scale = np.broadcast_to(urdf.mesh_scale(form), 3)
         for mesh, own_colour in read_meshes(file, with_colours=True):
             faces = mesh.faces if scale.prod() > 0 else mesh.faces[:, ::-1]

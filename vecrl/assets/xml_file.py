@@ -1,9 +1,11 @@
 """XML elements that know their file and line, so that every complaint can name them."""
 
 import contextlib
+import difflib
 import itertools
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from lxml import etree
 
 from vecrl.errors import VecrlError
 from vecrl.support.files import MEBIBYTE, read_bytes
+from vecrl.support.shell import as_command
 
 MAX_BYTES = 16 * MEBIBYTE
 MAX_DEPTH = 100
@@ -19,6 +22,20 @@ MAX_NUMBER = 1e9
 MAX_ELEMENTS = 200_000
 # Editors leave blank lines between a byte-order mark and the declaration, which XML forbids. The zeros are UTF-16's.
 _LATE_DECLARATION = re.compile(rb"\A(\xef\xbb\xbf|\xff\xfe|\xfe\xff\0|)(\s[\s\0]*+)(<\0?\?[^>]*>\0?)")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_FOR_OTHER_PROGRAMS = ("gazebo", "ros2_control")  # their plugins have a ${...} of their own
+
+
+def is_number(word: str) -> bool:
+    """Stricter than `float`, which takes 1_0 and nan."""
+    return _NUMBER.fullmatch(word) is not None
+
+
+def nearest_name(name: str, valid: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The valid name of which `name` may be a misspelling."""
+    by_lower_case = {candidate.lower(): candidate for candidate in valid}
+    nearest = difflib.get_close_matches(name.lower()[:100], by_lower_case, n=1, cutoff=likeness)
+    return by_lower_case[nearest[0]] if nearest else None
 
 
 @dataclass(eq=False)
@@ -27,6 +44,8 @@ class Element:
     attributes: dict[str, str]
     where: str  # the file, the line, and the top-level element that this one is in
     children: list["Element"] = field(default_factory=list)
+    content: str = ""  # the text between its tags
+    line: int = 0
 
     def error(self, message: str) -> VecrlError:
         return VecrlError(f"{self.where}: {message}")
@@ -35,16 +54,16 @@ class Element:
         return [child for child in self.children if child.tag == tag]
 
     def optional(self, tag: str) -> "Element":
-        """Returns the one child with this tag, or an empty element in its place."""
+        """Returns the first child with this tag, as ROS and Isaac Gym do, or an empty element in its place."""
+        return next(iter(self.all(tag)), Element(tag, {}, self.where))
+
+    def required(self, tag: str) -> "Element":
         found = self.all(tag)
         if len(found) > 1:
             raise found[1].error(f"<{self.tag}> has a second <{tag}>. Remove one of them.")
-        return found[0] if found else Element(tag, {}, self.where)
-
-    def required(self, tag: str) -> "Element":
-        if not self.all(tag):
+        if not found:
             raise self.error(f"<{self.tag}> has no <{tag}>. Add one.")
-        return self.optional(tag)
+        return found[0]
 
     def text(self, name: str) -> str:
         value = self.attributes.get(name, "").strip()
@@ -56,10 +75,7 @@ class Element:
         if default is not None and name not in self.attributes:
             return default
         text = self.text(name)
-        try:
-            values = [float(word) for word in text.split()]
-        except ValueError:
-            values = []
+        values = [float(word) if is_number(word) else math.nan for word in text.split()]
         if len(values) != count or not all(map(math.isfinite, values)):
             wanted = "a finite number" if count == 1 else f"{count} finite numbers with spaces between them"
             raise self.error(f'<{self.tag} {name}="{text}"> must be {wanted}, written like 0.25.')
@@ -85,16 +101,18 @@ def read_xml(path: Path) -> Element:
     with contextlib.suppress(etree.XMLSyntaxError):  # it is in the parser's log too
         root = etree.fromstring(_LATE_DECLARATION.sub(rb"\1\3\2", read_bytes(path, MAX_BYTES)), parser)
 
-    def build(node: Any, depth: int = 0, owner: str = "") -> Element:
+    def build(node: Any, depth: int = 0, owner: str = "", is_foreign: bool = False) -> Element:
         tag = (f"{node.prefix}:" if node.prefix else "") + node.tag.rpartition("}")[2]
         owner = f", {tag} '{node.get('name')}'" if depth == 1 and "name" in node.attrib else owner
         element = Element(tag, dict(node.attrib), f"{path}, line {node.sourceline}{owner}")
         if depth >= MAX_DEPTH or next(count) > MAX_ELEMENTS:
             limits = f"the limits are {MAX_DEPTH} levels of nesting and {MAX_ELEMENTS:,} elements"
             raise element.error(f"{limits}, far above any robot's. Check that this is the right file.")
-        if tag.startswith("xacro:") or any("${" in value for value in node.values()):
-            raise element.error(f"this is unexpanded xacro. Expand it first: xacro {path.name} > robot.urdf")
-        element.children = [build(child, depth + 1, owner) for child in node.iterchildren(etree.Element)]
+        if tag.startswith("xacro:") or (not is_foreign and any("${" in value for value in node.values())):
+            raise element.error(f"this is unexpanded xacro. Expand it first: {as_command('xacro', path)} > robot.urdf")
+        is_foreign = is_foreign or tag in _FOR_OTHER_PROGRAMS
+        element.children = [build(child, depth + 1, owner, is_foreign) for child in node.iterchildren(etree.Element)]
+        element.content, element.line = (node.text or "").strip(), node.sourceline
         return element
 
     if root is not None:

@@ -12,24 +12,27 @@ import numpy as np
 
 from vecrl.assets.description import Asset, Joint, Shape
 from vecrl.assets.geometry import overlapping_links
-from vecrl.assets.loading import is_mjcf, load_asset, load_world
+from vecrl.assets.loading import is_mjcf, load_with, load_world, read_options
 from vecrl.cli.columns import aligned
 from vecrl.config.convert import convert
 from vecrl.errors import VecrlError, printable
+from vecrl.support.shell import as_command
 
 
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.file.expanduser()
     pose = {pattern: convert(float, value, pattern) for pattern, value in arguments.overrides.items()}
+    flags = vars(arguments)
+    options = read_options("inspect", flags.get("density"), flags.get("asset_root"), flags.get("collision", "hull"))
     with _collected_notes() as notes:
         if is_mjcf(path):
-            world = load_world(path)
+            world = load_world(path, options)
             assets, rules = world.assets, world.rules
             grounds = ", ".join(ground.name for ground in world.grounds) or "none"
             print(f"Step {1000 * world.dt:g} ms, {rules.cone} cone, impratio {rules.impedance_ratio:g}.")
             _show(f"Grounds: {grounds}.", "")
         else:
-            assets = (load_asset(path),)
+            assets = (load_with(path, options),)
         robots = [asset for asset in assets if asset.joints]
         if pose and len(robots) != 1:
             raise VecrlError(f"A pose is for a file with one robot, and {path} has {len(robots)}. Leave it out.")
@@ -137,4 +140,5 @@ def _verdicts(asset: Asset, given: dict[str, float]) -> Iterator[str]:
         state = f"{outcome.height:.3f} m high, tilted {outcome.tilt:.0f} degrees, on {resting}"
         yield f"  in {name} it {'stands' if outcome.stands else 'does not stand'}: {state}"
     if not any(outcome.stands for outcome in outcomes):
-        yield f"  Try a pose of your own: vecrl inspect FILE '{asset.dofs[-1].name}=0.5' 'PATTERN=ANGLE' ..."
+        example = as_command(f"{asset.dofs[-1].name}=0.5")
+        yield f"  Try a pose of your own: vecrl inspect FILE {example} 'PATTERN=ANGLE' ..."

@@ -1,17 +1,20 @@
 """The settings of a legged robot, and the short YAML files that give them."""
 
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from vecrl.assets.loading import locate
+from vecrl.assets.description import Asset
+from vecrl.assets.loading import load_with, locate, read_options
 from vecrl.config.built_in import CFG_FOLDER
 from vecrl.config.convert import convert, field_types
 from vecrl.config.settings import NonNegative, Positive
 from vecrl.config.text import located, read_yaml
 from vecrl.errors import VecrlError, suggest
 from vecrl.support.files import is_file
+from vecrl.support.shell import as_command
 
 PerJoint = NonNegative | dict[str, NonNegative]
 
@@ -34,6 +37,12 @@ class RobotConfig:
     speed_limit: PerJoint | None = None  # rad/s; null stays, and is the file's
     gait_period: Positive | None = None  # s
     reward_scales: dict[str, NonNegative] | None = None  # factors on reward terms
+
+
+def load_model(cfg: RobotConfig, built_in: str | os.PathLike[str]) -> Asset:
+    """A legged robot walks, even if its URDF fixes it to a link named "world"."""
+    options = read_options("task", None, None, "hull")
+    return load_with(cfg.robot or built_in, replace(options, is_free=True))
 
 
 def yaml_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,5 +85,6 @@ def _read(path: Path, needs_model: bool) -> dict[str, Any]:
             places = [path.parent / Path(value).expanduser(), Path(value)]
             settings[key] = next((str(place) for place in places if is_file(place)), None)
             if settings[key] is None:
-                raise located(text, f"there is no file {text}. Name the model too: --robot FILE task.preset={path}")
+                command = as_command("--robot", "FILE", f"task.preset={path}")
+                raise located(text, f"there is no file {text}. Name the model too: {command}")
     return settings

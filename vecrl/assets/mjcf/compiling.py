@@ -1,27 +1,30 @@
 """Has MuJoCo compile a file, and names what the file leaves unnamed."""
 
+import contextlib
 import logging
+import re
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
 import mujoco
+from lxml import etree
 
-from vecrl.errors import VecrlError
+from vecrl.assets.mjcf import repairs
+from vecrl.assets.mjcf.source import Source
+from vecrl.assets.mjcf.vocabulary import remove_unknown
+from vecrl.assets.options import ReadOptions
+from vecrl.errors import VecrlError, abridged
 
 logger = logging.getLogger(__name__)
 
 
-def compile_file(path: Path) -> tuple[Any, Any]:
+def compile_file(path: Path, options: ReadOptions = ReadOptions()) -> tuple[Any, Any]:  # noqa: B008 (it is frozen)
     """Returns the spec, and the model that it compiles to."""
     try:
-        spec = _parse(path)
-        try:
-            model = spec.compile()
-        except ValueError as error:
-            _drop_visual_files(spec)
-            model = spec.compile()
-            logger.warning("%s: leaving out its visual files, which changes no motion. %s", path, _one_line(error))
+        spec = _parse(Source(path), options.density)
+        repairs.supply_obj_meshes(spec)
+        model = _compile(spec, path, options)
         model.names.decode()
     except UnicodeError:
         raise VecrlError(f"{path} has names that are not UTF-8. Save it as UTF-8.") from None
@@ -55,7 +58,29 @@ def read_named_spec(path: Path) -> Any:
     return spec
 
 
-def _parse(path: Path) -> Any:
+def _parse(source: Source, density: float | None) -> Any:
+    """MuJoCo reads the file itself if it can, and else a mended copy."""
+    path, refusal = source.path, None
+    if removed := remove_unknown(source):  # even if MuJoCo takes the file, since it checks nothing inside a <frame>
+        logger.warning("%s: leaving out what MuJoCo does not read: %s.", path, abridged(removed, 50))
+    try:
+        if not density:
+            return _parse_as_it_is(path)
+    except ValueError as error:
+        refusal = error
+    if density:  # the file's own defaults come later, and win
+        source.root.insert(0, etree.fromstring(f'<default><geom density="{density!r}"/></default>'))
+    try:
+        spec = mujoco.MjSpec.from_string(source.as_text())
+    except ValueError as error:
+        # Only the first complaint has the file's own line numbers.
+        is_same = refusal and str(error).partition("\n")[0] in str(refusal)
+        raise refusal if refusal and is_same else ValueError(re.sub(r", line \d+", "", str(error))) from None
+    spec.modelfiledir = str(path.absolute().parent)
+    return spec
+
+
+def _parse_as_it_is(path: Path) -> Any:
     if path.suffix == ".xml":
         return mujoco.MjSpec.from_file(str(path))
     # MuJoCo chooses a reader by the suffix, but includes a file with any.
@@ -64,36 +89,23 @@ def _parse(path: Path) -> Any:
     return spec
 
 
+def _compile(spec: Any, path: Path, options: ReadOptions) -> Any:
+    with contextlib.suppress(ValueError):
+        return spec.compile()
+    for line in (
+        *repairs.define_missing_materials(spec),
+        *repairs.drop_parts_of_an_absent_robot(spec),
+        *repairs.supply_meshes(spec, path, options.asset_root),
+    ):
+        logger.warning("%s: %s.", path, line)
+    try:
+        return spec.compile()
+    except ValueError as error:
+        repairs.drop_visual_files(spec)
+        model = spec.compile()
+        logger.warning("%s: leaving out its visual files, which changes no motion. %s", path, _one_line(error))
+        return model
+
+
 def _one_line(error: Exception) -> str:
     return " ".join(str(error).split()).removeprefix("Error: ").rstrip(".") + "."
-
-
-def _drop_visual_files(spec: Any) -> None:
-    """Removes textures, skins, and the meshes that neither collide nor give a body its mass."""
-    paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
-    compiler, source = spec.compiler, mujoco.mjtInertiaFromGeom
-    lowest_group, highest_group = compiler.inertiagrouprange
-
-    def only_seen(geom: Any) -> bool:
-        has_mass = geom.mass > 0 or (geom.mass != 0 and geom.density > 0)  # a mass that is not given is NaN
-        body_uses_it = compiler.inertiafromgeom == source.mjINERTIAFROMGEOM_TRUE or (
-            compiler.inertiafromgeom == source.mjINERTIAFROMGEOM_AUTO and not geom.parent.explicitinertial
-        )
-        weighs = has_mass and body_uses_it and lowest_group <= geom.group <= highest_group and _moves(geom.parent)
-        return not (weighs or geom.contype or geom.conaffinity or geom.name in paired)
-
-    for mesh in list(spec.meshes):
-        users = [geom for geom in spec.geoms if geom.meshname == (mesh.name or Path(mesh.file).stem)]
-        if mesh.file and all(map(only_seen, users)):
-            for geom in users:  # sensors may name it, so it stays as a speck
-                geom.type, geom.meshname, geom.size, geom.mass = mujoco.mjtGeom.mjGEOM_SPHERE, "", [1e-3] * 3, 0
-            spec.delete(mesh)
-    for texture in spec.textures:
-        texture.file, texture.cubefiles = "", [""] * 6
-        texture.builtin, texture.width, texture.height = mujoco.mjtBuiltin.mjBUILTIN_FLAT, 1, 6
-    for skin in list(spec.skins):
-        spec.delete(skin)
-
-
-def _moves(body: Any) -> bool:
-    return body.name != "world" and (bool(body.joints) or _moves(body.parent))

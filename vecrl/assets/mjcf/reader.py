@@ -14,8 +14,10 @@ from vecrl.assets.description import Asset, Body, Inertial, Link, Pose, Shape, S
 from vecrl.assets.hulls import report_shortfalls
 from vecrl.assets.mjcf.compiling import compile_file, name_of
 from vecrl.assets.mjcf.joints import actuators_of, joint_of, keyframes_of
-from vecrl.assets.mjcf.shapes import GROUND_TYPES, contact_rules, ground_of, pose_of, shape_of
+from vecrl.assets.mjcf.shapes import GROUND_TYPES, contact_rules, ground_of, pose_of, shapes_of
 from vecrl.assets.mjcf.support import colliding_geoms, disabled, refuse_unsupported, report_stand_ins
+from vecrl.assets.options import ReadOptions
+from vecrl.assets.solids import Solids
 from vecrl.assets.world import Rules, World
 from vecrl.errors import VecrlError, abridged
 from vecrl.support.rotations import quat_from_axis_angle
@@ -23,16 +25,18 @@ from vecrl.support.rotations import quat_from_axis_angle
 logger = logging.getLogger(__name__)
 
 
-def read_world(path: Path, with_options: bool = True) -> World:
-    spec, model = compile_file(path)
+def read_world(path: Path, options: ReadOptions, with_options: bool = True) -> World:
+    spec, model = compile_file(path, options)
     refuse_unsupported(model, path)
     report_stand_ins(model, path, with_options)
     colliding, is_ground = colliding_geoms(model), np.isin(model.geom_type, GROUND_TYPES)
     solid = colliding & ~is_ground
     roots = np.flatnonzero(model.body_parentid == 0)[0 if (solid & (model.geom_bodyid == 0)).any() else 1 :]
-    assets = tuple(_Tree(model, root, solid).asset(path) for root in roots.tolist())
+    solids = Solids(options.collision)
+    assets = tuple(_Tree(model, root, solid, solids).asset(path) for root in roots.tolist())
     if not assets:
         raise VecrlError(f"{path} has no <body>. Give the file that holds the robot, or one that includes it.")
+    solids.report(path)
     report_shortfalls(path, assets)
     return World(
         dt=float(model.opt.timestep),
@@ -44,9 +48,9 @@ def read_world(path: Path, with_options: bool = True) -> World:
     )
 
 
-def read_asset(path: Path) -> Asset:
+def read_asset(path: Path, options: ReadOptions) -> Asset:
     """The file's one robot, to go in a scene that has its own ground and rules."""
-    world = read_world(path, with_options=False)
+    world = read_world(path, options, with_options=False)
     moving = [asset for asset in world.assets if asset.joints or not asset.anchored] or world.assets
     if len(moving) != 1:
         names = abridged(asset.name for asset in moving)
@@ -54,7 +58,8 @@ def read_asset(path: Path) -> Asset:
     others = [ground.name for ground in world.grounds] + [a.name for a in world.assets if a is not moving[0]]
     left_out = f"<option> and {abridged(others)}" if others else "<option>"
     logger.warning("%s: taking '%s' without the file's %s; Scene.from_mjcf takes all.", path, moving[0].name, left_out)
-    return _with_ground_pairs_as_surfaces(moving[0], {ground.name for ground in world.grounds})
+    asset = _with_ground_pairs_as_surfaces(moving[0], {ground.name for ground in world.grounds})
+    return replace(asset, as_written=not options.label)
 
 
 def _with_ground_pairs_as_surfaces(asset: Asset, grounds: set[str]) -> Asset:
@@ -104,10 +109,10 @@ def _rules(model: Any) -> Rules:
 class _Tree:
     """Each of MuJoCo's bodies becomes a link. Each joint starts a body, so a link with three has two massless ones."""
 
-    def __init__(self, model: Any, root: int, solid_geoms: Any) -> None:
+    def __init__(self, model: Any, root: int, solid_geoms: Any, solids: Solids) -> None:
         self.model, self.root = model, root
         self.members = np.flatnonzero(model.body_rootid == root).tolist()
-        self.solid_geoms = solid_geoms
+        self.solid_geoms, self.solids = solid_geoms, solids
         self.has_passive_forces = not (disabled(model, "SPRING") and disabled(model, "DAMPER"))
         self.free = model.body_jntnum[root] > 0 and model.jnt_type[model.body_jntadr[root]] == mjtJoint.mjJNT_FREE
         self.bodies = [Body(link=-1, parent=-1, pose=Pose(), joint=None, inertial=Inertial())]
@@ -168,7 +173,7 @@ class _Tree:
                 name=name_of(model, "body", member),
                 body=body,
                 pose=pose,
-                shapes=tuple(shape_of(model, geom) for geom in geoms),
+                shapes=tuple(shape for geom in geoms for shape in shapes_of(model, geom, self.solids)),
                 sensed_by=-1 if joints else above,
                 weighed_at=mass.com if np.count_nonzero(model.body_weldid == model.body_weldid[member]) > 1 else None,
                 own_com=mass.com if mass.mass else None,

@@ -7,9 +7,11 @@ import numpy as np
 from mujoco import mjtGeom
 
 from vecrl.assets.description import ContactRules, Pose, Shape, Softness, Surface, as_vector
-from vecrl.assets.hulls import MAX_HULL_VERTICES, convex_hull
+from vecrl.assets.hulls import USUAL_HULL_VERTICES, convex_hull, points_on_a_sphere
+from vecrl.assets.meshes import Mesh
 from vecrl.assets.mjcf.compiling import name_of
 from vecrl.assets.mjcf.support import disabled
+from vecrl.assets.solids import Solids
 from vecrl.assets.world import Ground
 from vecrl.support.rotations import Array
 
@@ -25,13 +27,27 @@ def softness_of(solref: Array, solimp: Array) -> Softness:
     return Softness(tuple(solref.tolist()), tuple(solimp.tolist()))
 
 
+def shapes_of(model: Any, geom: int, solids: Solids) -> list[Shape]:
+    if model.geom_type[geom] != mjtGeom.mjGEOM_MESH:
+        return [shape_of(model, geom)]
+    mesh, pose = model.geom_dataid[geom], pose_of(model.geom_pos[geom], model.geom_quat[geom])
+    vertices, faces = mesh_of(model, mesh)
+    link = name_of(model, "body", model.geom_bodyid[geom])
+    shapes = solids.shapes(vertices[faces], pose, link, _hull_points(model, mesh))
+    return [replace(shape, surface=_surface(model, geom), name=name_of(model, "geom", geom)) for shape in shapes]
+
+
+def mesh_of(model: Any, mesh: int) -> Mesh:
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float)
+    return Mesh(vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]].copy())
+
+
 def shape_of(model: Any, geom: int) -> Shape:
+    """Of a geom that is not a mesh."""
     kind, size = mjtGeom(model.geom_type[geom]), model.geom_size[geom]
     pose = pose_of(model.geom_pos[geom], model.geom_quat[geom])
-    if kind == mjtGeom.mjGEOM_MESH:
-        shape = convex_hull(_hull_points(model, model.geom_dataid[geom]), pose)
-    elif kind == mjtGeom.mjGEOM_ELLIPSOID:
-        shape = convex_hull(_points_on_a_sphere() * size, pose)
+    if kind == mjtGeom.mjGEOM_ELLIPSOID:
+        shape = convex_hull(points_on_a_sphere(USUAL_HULL_VERTICES) * size, pose)
     elif kind == mjtGeom.mjGEOM_BOX:
         shape = Shape("box", as_vector(size), pose)
     elif kind == mjtGeom.mjGEOM_SPHERE:
@@ -58,7 +74,7 @@ def ground_of(model: Any, geom: int) -> Ground:
 
 def _hull_points(model: Any, mesh: int) -> Array:
     """The vertices of MuJoCo's own hull, which obeys `maxhullvert`; or all of them, if it made none."""
-    points = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float)
+    points = mesh_of(model, mesh).vertices
     if model.mesh_graphadr[mesh] < 0:
         return points
     graph = model.mesh_graph[model.mesh_graphadr[mesh] :]  # two counts, each vertex's first edge, and each one's index
@@ -94,11 +110,3 @@ def _surface(model: Any, geom: int) -> Surface:
         contype=int(model.geom_contype[geom]),
         conaffinity=int(model.geom_conaffinity[geom]),
     )
-
-
-def _points_on_a_sphere() -> Array:
-    """The ends of the axes, and a Fibonacci spiral."""
-    count = MAX_HULL_VERTICES - 6
-    z, angle = np.linspace(-0.95, 0.95, count), np.arange(count) * np.pi * (3 - 5**0.5)
-    spiral = np.stack([np.sqrt(1 - z**2) * np.cos(angle), np.sqrt(1 - z**2) * np.sin(angle), z], 1)
-    return np.concatenate([np.eye(3), -np.eye(3), spiral])

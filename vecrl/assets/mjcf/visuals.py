@@ -7,9 +7,9 @@ import numpy as np
 from mujoco import mjtGeom
 
 from vecrl.assets.description import Asset, Vector, as_vector
-from vecrl.assets.meshes import Mesh
 from vecrl.assets.mjcf.compiling import compile_file, name_of
-from vecrl.assets.mjcf.shapes import GROUND_TYPES, pose_of, shape_of
+from vecrl.assets.mjcf.shapes import GROUND_TYPES, mesh_of, pose_of, shape_of
+from vecrl.assets.options import ReadOptions, asset_root_of
 from vecrl.assets.visuals import Visual, completed, hull_mesh
 
 SHOWN_GROUPS = 3
@@ -18,7 +18,8 @@ DEFAULT_RGBA = (0.5, 0.5, 0.5, 1.0)
 
 
 def mjcf_visuals(asset: Asset, path: Path) -> list[Visual]:
-    (_, model), names = compile_file(path), [link.name for link in asset.links]
+    _, model = compile_file(path, ReadOptions(asset_root=asset_root_of(asset, path)))
+    names = [link.name for link in asset.links]
     visuals, spoiled = [], set()
     for geom in range(model.ngeom):
         body, rgba = name_of(model, "body", model.geom_bodyid[geom]), _rgba(model, geom)
@@ -41,7 +42,5 @@ def _visual(model: Any, geom: int, link: int, colour: Vector | None) -> Visual:
     if model.geom_type[geom] != mjtGeom.mjGEOM_MESH:
         shape = shape_of(model, geom)
         return Visual(link, shape, hull_mesh(shape), colour)
-    mesh = model.geom_dataid[geom]
-    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float)
-    faces = model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]].copy()
-    return Visual.of_mesh(link, Mesh(vertices, faces), pose_of(model.geom_pos[geom], model.geom_quat[geom]), colour)
+    mesh = mesh_of(model, model.geom_dataid[geom])
+    return Visual.of_mesh(link, mesh, pose_of(model.geom_pos[geom], model.geom_quat[geom]), colour)

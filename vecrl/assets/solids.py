@@ -1,0 +1,92 @@
+"""A collision mesh as convex shapes: its hull, or the parts that it divides into."""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from vecrl.assets.decomposition import decomposed
+from vecrl.assets.description import Pose, Shape
+from vecrl.assets.hulls import convex_hull, hull_faces, hull_triangles
+from vecrl.assets.options import Collision
+from vecrl.errors import abridged
+from vecrl.support.rotations import Array
+
+logger = logging.getLogger(__name__)
+
+SHALLOW = 0.01  # of a mesh's size; a shallower hollow is passed over
+MOST_PROBES = 2000
+
+
+class Solids:
+    """Serves one robot file, and remembers the hollows that its hulls fill."""
+
+    def __init__(self, collision: Collision) -> None:
+        self._collision = collision
+        self._filled: list[tuple[float, str]] = []
+
+    def shapes(self, triangles: Array, pose: Pose, link: str, corners: Array | None = None) -> list[Shape]:
+        """`corners` are those of its hull, if the file has chosen them."""
+        hull = convex_hull(triangles.reshape(-1, 3) if corners is None else corners, pose)
+        if not (depth := _hollow_depth(triangles)):
+            return [hull]
+        if self._collision == "parts":
+            pieces = [part for piece in _pieces(triangles) for part in _convex_parts(piece)]
+            return [convex_hull(points, pose) for points in pieces if np.linalg.matrix_rank(points - points[0]) > 1]
+        share = _empty_share(triangles)
+        amount = f"{share:.0%} of the hull, " if share > 0.005 else ""
+        self._filled.append((depth, f"'{link}' ({amount}as deep as {1000 * depth:.3g} mm)"))
+        return [hull]
+
+    def report(self, source: object) -> None:
+        if self._filled:
+            links = abridged((text for _, text in sorted(self._filled, reverse=True)), 12)
+            message = (
+                '%s: concave meshes collide as their hulls, so hollows are filled on %s. collision="parts" keeps them.'
+            )
+            logger.warning(message, source, links)
+
+
+def _hollow_depth(triangles: Array) -> float:
+    """How far the surface lies inside its hull, or zero if that is negligible."""
+    points = triangles.reshape(-1, 3)
+    faces, probes = hull_faces(points), triangles.mean(1)[:: len(triangles) // MOST_PROBES + 1]
+    batches = np.array_split(probes, min(len(probes), len(faces) // 1000 + 1))  # to bound the memory
+    depth = max(-(batch @ faces[:, :3].T + faces[:, 3]).max(1).min() for batch in batches)
+    return float(depth) if depth > SHALLOW * np.ptp(points, axis=0).max() else 0.0
+
+
+def _empty_share(triangles: Array) -> float:
+    """Of the hull's volume. Zero for a mesh that does not enclose one."""
+    mesh = _joined(triangles)
+    if not (mesh.is_watertight and mesh.is_winding_consistent):
+        return 0.0
+    hull = np.abs(np.linalg.det(hull_triangles(mesh.vertices) - mesh.vertices.mean(0))).sum() / 6
+    return float(1 - abs(mesh.volume) / hull)
+
+
+def _pieces(triangles: Array) -> list[Array]:
+    """Files often hold several solids that are convex already, and these need no approximation."""
+    import trimesh
+
+    mesh = _joined(triangles)
+    labels = trimesh.graph.connected_component_labels(mesh.edges, len(mesh.vertices))[mesh.faces[:, 0]]
+    pieces = [triangles[labels == label] for label in np.unique(labels)]
+    volumes = [np.linalg.det(piece - piece.mean((0, 1))).sum() for piece in pieces]
+    # A piece that faces inwards is a cavity in another, and one that is open is only a patch of a surface.
+    return pieces if mesh.is_watertight and (min(volumes) > 0 or max(volumes) < 0) else [triangles]
+
+
+def _convex_parts(triangles: Array) -> list[Array]:
+    if not _hollow_depth(triangles):
+        return [triangles.reshape(-1, 3)]
+    mesh = _joined(triangles)
+    return decomposed(np.array(mesh.vertices), np.array(mesh.faces if mesh.volume > 0 else mesh.faces[:, ::-1]))
+
+
+def _joined(triangles: Array) -> Any:
+    """As a mesh in which triangles share their corners."""
+    import trimesh  # slow to import
+
+    vertices, corners = np.unique(triangles.reshape(-1, 3) + 0.0, axis=0, return_inverse=True)
+    return trimesh.Trimesh(vertices, corners.reshape(-1, 3), process=False)
