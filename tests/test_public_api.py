@@ -38,7 +38,7 @@ SETTINGS = {
     "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
         entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
         normalize_observations normalize_values stagger_episodes save_interval keep_checkpoints max_fault_rate
-        optimizer precision cuda_graphs algorithm gru_size""",
+        optimizer precision cuda_graphs algorithm gru_size evaluation_envs""",
     "play": "num_envs episode_length seed observation_noise randomize task",
 }
 QUADRUPED = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit

@@ -68,7 +68,7 @@ def test_it_leaves_the_process_as_it_was_and_silences_nobody(caplog):
         vecrl.train("Cartpole", num_threads=2, overrides={"train.gama": 1})
     assert seen == [(2, before["environment"])]
     assert settings_of_the_process() == before
-    assert caplog.messages.count("set up") == 4
+    assert caplog.messages.count("set up") == 5
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

@@ -12,7 +12,6 @@ from safetensors.torch import load_file, save_file
 from benchmarks import endurance
 from tests.helpers import DRIFTER, ROOT, log_of, only_run, write_task
 from vecrl.learn.ppo import PPO
-from vecrl.runs.folders import claimed
 
 CARTPOLE = ROOT / "tests/data/cartpole_format_1.safetensors"
 
@@ -64,7 +63,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(cli, room):
     ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, "Traceback" in result.stderr) == (1, False), result.stderr
-    assert "Earlier checkpoints are whole" in result.stderr
+    assert f"Cannot write to {only_run()}" in result.stderr
+    assert "iteration 2/2" not in result.stdout
     assert [path.name for path in only_run().glob("checkpoints/*")] == ["iteration_000001.safetensors"]
     cli(*resume)
     assert [line["iteration"] for line in log_of(only_run())] == [1, 2]
@@ -112,10 +112,3 @@ def test_a_diverged_update_is_not_saved_and_the_one_before_it_is(cli, monkeypatc
     rescued, sound = (load_file(*only_run(logdir).glob("checkpoints/*")) for logdir in ("runs", "sound"))
     assert rescued.keys() == {name for name in sound if name.startswith("learner/")}
     assert all(torch.equal(tensor, sound[name]) for name, tensor in rescued.items())
-
-
-def test_a_run_that_is_still_training_cannot_be_resumed(cli):
-    cli("train", "--task", DRIFTER, "--max_iterations", 1)
-    with claimed(only_run()):
-        assert "still training" in cli("train", "--task", DRIFTER, "--resume", "--max_iterations", 2, status=2).err
-    assert len(log_of(only_run())) == 1

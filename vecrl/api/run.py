@@ -17,7 +17,7 @@ from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
 from vecrl.runs.folders import find_checkpoint, run_folder_of
 from vecrl.runs.loader import SavedRun
-from vecrl.runs.logs import as_json, read_log
+from vecrl.runs.logs import as_json, read_evaluation, read_log
 from vecrl.support import checks
 
 
@@ -49,6 +49,11 @@ class Run:
     def history(self) -> list[dict[str, Any]]:
         """The lines of metrics.jsonl. A mean of no samples is None."""
         return read_log(self.path)
+
+    @property
+    def evaluation(self) -> dict[str, Any] | None:
+        """The short evaluation with which training ended, if it ended at this checkpoint."""
+        return read_evaluation(self.path, self.iteration)
 
     def evaluate(
         self,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from vecrl.api.final_evaluation import evaluate_finished
 from vecrl.api.hosting import Device, Wishes, say_nothing
 from vecrl.api.overrides import joined
 from vecrl.api.preparation import Plan, prepared
@@ -15,6 +16,7 @@ from vecrl.env.loader import Task
 from vecrl.errors import VecrlError
 from vecrl.runs import folders
 from vecrl.runs.checkpoint import read_checkpoint
+from vecrl.runs.claim import check_idle
 from vecrl.runs.logs import as_json
 from vecrl.support import checks
 from vecrl.training.job import Destination
@@ -45,7 +47,7 @@ def train(
     debug: bool = False,
     verbose: bool = False,
 ) -> Run:
-    """Trains as `train.py` does, and returns the run. It prints only if `verbose`.
+    """Trains as `train.py` does, and returns the run, after a short evaluation. It prints only if `verbose`.
 
     `resume` is a run to continue, or True for the task's latest under `logdir`. With a `teacher`, it distills.
     `callback` gets each iteration's line of the log. If it returns a true value, the run is saved and ends.
@@ -66,8 +68,12 @@ def train(
 
     def find_continued(task_name: str | None) -> Path:
         if isinstance(resume, bool | None):
-            return folders.latest_checkpoint(destination.runs_of(task_name or ""), run_name)
-        return folders.find_checkpoint(_place("resume", resume))
+            folders.check_none_is_starting(runs := destination.runs_of(task_name or ""), run_name)
+            path = folders.latest_checkpoint(runs, run_name)
+        else:
+            path = folders.find_checkpoint(_place("resume", resume))
+        check_idle(folders.run_folder_of(path))
+        return path
 
     plan = Plan(
         task,
@@ -86,7 +92,10 @@ def train(
         display = progress_display(trained.settings.train.max_iterations)
         with display if verbose and not peers.rank else contextlib.nullcontext(lambda *_: None) as show:
             path = job.run(max_seconds, lambda record: callback and callback(as_json(record)), show)
-        return Run(peers.from_first(None if peers.rank else read_checkpoint(path)) or path, type(trained))
+        run = Run(peers.from_first(None if peers.rank else read_checkpoint(path)) or path, type(trained))
+    if not peers.rank and (line := evaluate_finished(run, trained, num_threads)):
+        say(line)
+    return run
 
 
 def _place(what: str, saved: Saved) -> Path:

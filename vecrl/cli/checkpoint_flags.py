@@ -48,7 +48,7 @@ def chosen_checkpoint(
         if not task_name and arguments.experiment is None:
             raise VecrlError("Say whose run to take: --task NAME, or the path of the run as --checkpoint.")
         runs = runs_folder(arguments, task_name or "")
-        latest = None if load_run or run_name else folders.find_checkpoint(runs, folders.IN_A_RUN)
-        place = folders.run_folder_of(latest) if latest else folders.find_run(runs, load_run or run_name or "")
+        name = load_run or run_name
+        place = folders.find_run(runs, name) if name else folders.latest_run(runs)
     found = folders.find_checkpoint(place / "checkpoints" / named if place and named else place or named)
     return found if iteration is None or iteration < 0 else folders.at_iteration(found.parent, iteration)

@@ -11,14 +11,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from vecrl.api.final_evaluation import evaluate_finished
 from vecrl.api.preparation import Plan, prepared
+from vecrl.api.run import Run
 from vecrl.cli import common_flags
-from vecrl.cli.checkpoint_flags import asks_for_checkpoint, continued_checkpoint
+from vecrl.cli.checkpoint_flags import asks_for_checkpoint, continued_checkpoint, runs_folder
 from vecrl.cli.signals import deferred_signals
 from vecrl.config.built_in import built_in_tasks
 from vecrl.env.loader import is_built_in
 from vecrl.errors import VecrlError
-from vecrl.runs.folders import run_folder_of
+from vecrl.runs.claim import check_idle
+from vecrl.runs.folders import check_none_is_starting, run_folder_of
 from vecrl.runs.logs import import_wandb
 from vecrl.support.shell import as_command
 from vecrl.training.job import Destination
@@ -62,8 +65,12 @@ def run(arguments: argparse.Namespace) -> int:
             viewer = stack.enter_context(opened)
         with deferred_signals() as signals, progress_display(settings.train.max_iterations) as show:
             path = job.run(arguments.max_seconds, functools.partial(_watch, training, viewer, signals), show)
+        print(f"Trained for {training.seconds - start:.1f} s. Saved {path}", flush=True)
+    if is_first:
+        # Whoever sent a signal is waiting for the end.
+        if not signals and (line := evaluate_finished(Run(path, type(task)), task, arguments.num_threads)):
+            print(line)
         own_task = [] if is_built_in(type(task)) else ["--task", arguments.task]
-        print(f"Trained for {training.seconds - start:.1f} s. Saved {path}")
         print(f"Evaluate it with: {as_command('vecrl', 'play', run_folder_of(path), *own_task)}")
     return 128 + signals[0] if signals else 0
 
@@ -95,13 +102,22 @@ def _plan(arguments: argparse.Namespace, speaks: bool) -> Plan:
         common_flags.start(arguments, speaks),
         {key: value for key, value in filed.items() if key not in given} | given,
         reads_robot=bool(arguments.robot),
-        find_continued=functools.partial(continued_checkpoint, arguments) if asks_for_checkpoint(arguments) else None,
+        find_continued=functools.partial(_continued, arguments) if asks_for_checkpoint(arguments) else None,
         init_from=arguments.init_from,
         teacher=getattr(arguments, "run", None),
         group=getattr(arguments, "group", None),
         minibatch_size=arguments.minibatch_size,
         debug=arguments.debug,
     )
+
+
+def _continued(arguments: argparse.Namespace, task_name: str | None) -> Path:
+    if arguments.checkpoint is arguments.load_run is None:
+        check_none_is_starting(runs_folder(arguments, task_name or ""), arguments.run_name)
+    path = continued_checkpoint(arguments, task_name)
+    if arguments.checkpoint is None:
+        check_idle(run_folder_of(path))
+    return path
 
 
 def _watch(training: Training, viewer: Any, signals: list[int], record: Mapping[str, Any]) -> bool:

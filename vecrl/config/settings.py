@@ -103,6 +103,8 @@ class TrainSettings:
     # how many of the latest checkpoints to keep, besides the one with the best `mean_return`. null keeps all, as do
     # runs from before this setting existed
     keep_checkpoints: Count | None = 3
+    # the episodes of the evaluation with which a run ends, at most `play.num_envs`; null for no evaluation
+    evaluation_envs: Count | None = 64
     max_fault_rate: Fraction = 1e-4  # the share of steps that may be faults; a run that stays above it stops
 
 

@@ -30,6 +30,7 @@ IGNORED = (
     "train.keep_checkpoints",
     "train.max_iterations",
     "train.cuda_graphs",
+    "train.evaluation_envs",
 )
 
 

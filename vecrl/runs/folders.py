@@ -2,23 +2,28 @@
 
 import contextlib
 import itertools
+import logging
 import math
 import re
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-import filelock
 import yaml
 
 from vecrl.config.convert import plain
 from vecrl.env.loader import source_files
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
+from vecrl.runs.checkpoint import DamagedCheckpointError, read_checkpoint
+from vecrl.runs.claim import check_idle
 from vecrl.runs.logs import LOG_FILE
 from vecrl.support.files import missing_file
 
+logger = logging.getLogger(__name__)
+
+CONFIG_FILE = "config.yaml"
 EVIDENCE_FILE = "first_fault.safetensors"
 ORIGIN_FILE = "origin.yaml"
 TIME_FORMAT = "%Y-%m-%d_%H-%M-%S"
@@ -51,28 +56,12 @@ def create_run_folder(runs: Path, run_name: str | None) -> Path:
     return folder
 
 
-@contextlib.contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """The system lets go of the lock when this process ends, however it ends."""
-    lock = filelock.FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise VecrlError(f"{folder} is still training. Stop that first, or branch off with --checkpoint.") from None
-    except NotImplementedError:  # some network file systems have no locks
-        pass
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def record_task(folder: Path, task: VecTask, iteration: int) -> None:
     """A resumed run keeps its first record, and gets another in a folder of its own."""
-    if (folder / "config.yaml").exists():
+    if (folder / CONFIG_FILE).exists():
         folder = folder / f"resumed_at_{iteration:06d}"
     (folder / "source").mkdir(parents=True, exist_ok=True)
-    (folder / "config.yaml").write_text(yaml.safe_dump(plain(task.settings), sort_keys=False), encoding="utf-8")
+    (folder / CONFIG_FILE).write_text(yaml.safe_dump(plain(task.settings), sort_keys=False), encoding="utf-8")
     for name, text in runtime_of(task).records.items():
         (folder / name).write_text(text, encoding="utf-8")
     names: set[str] = set()
@@ -139,29 +128,73 @@ def find_run(runs: Path, name: str) -> Path:
 
 def latest_checkpoint(runs: Path, run_name: str | None) -> Path:
     """In training, a name picks the run of that name if there is one, and else names the continuation."""
-    if run_name and run_name in map(name_of_run, saved_runs(runs)):
-        return find_checkpoint(find_run(runs, run_name))
-    return find_checkpoint(runs, IN_A_RUN)
+    is_named = run_name and run_name in map(name_of_run, saved_runs(runs))
+    return find_checkpoint(find_run(runs, run_name) if run_name and is_named else latest_run(runs))
+
+
+def latest_run(runs: Path) -> Path:
+    """The one that saved last."""
+    return run_folder_of(_saved_last(runs, IN_A_RUN))
+
+
+def check_none_is_starting(runs: Path, run_name: str | None) -> None:
+    """The run that a resume means may be training, with no checkpoint yet."""
+    saved = saved_runs(runs)
+    takes_any = run_name not in map(name_of_run, saved)
+    for run in runs.glob("*"):
+        if run not in saved and (takes_any or name_of_run(run) == run_name):
+            check_idle(run)
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Oldest first. Copying a run loses the order of its files' times, but not of their names."""
+    return sorted(folder.glob("iteration_*.safetensors"), key=_order)
+
+
+def later_checkpoints(path: Path) -> list[Path]:
+    return [each for each in checkpoints_in(path.parent) if _order(each) > _order(path)]
+
+
+def _order(path: Path) -> tuple[int, str]:
+    return len(path.name), path.name
+
+
+def is_damaged(path: Path) -> bool:
+    try:
+        read_checkpoint(path)
+    except DamagedCheckpointError:
+        return True
+    return False
 
 
 def at_iteration(checkpoints: Path, iteration: int) -> Path:
     if not (path := checkpoints / checkpoint_path(Path(), iteration).name).is_file():
-        saved = [
-            path.stem.partition("_")[2].lstrip("0") for path in sorted(checkpoints.glob("iteration_*.safetensors"))
-        ]
+        saved = [path.stem.partition("_")[2].lstrip("0") for path in checkpoints_in(checkpoints)]
         raise VecrlError(f"{checkpoints} has no iteration {iteration}. It has: {', '.join(saved) or 'none'}.")
     return path
 
 
-def find_checkpoint(place: Path, pattern: str = "**/*.safetensors") -> Path:
-    """Returns `place` if it is a file. Below a folder, returns the last checkpoint of the run that saved last."""
+def find_checkpoint(place: Path) -> Path:
+    """Returns `place` if it is a file. Below a folder, returns the last whole checkpoint of the run that saved last."""
     if place.is_file():
         return place
+    newest = _saved_last(place, "**/*.safetensors")
+    in_order = checkpoints_in(newest.parent) or [newest]
+    last = in_order[-1]
+    whole = next((path for path in reversed(in_order) if not is_damaged(path)), last) if in_order[1:] else last
+    if whole != last:
+        logger.warning("%s is cut off or damaged. Taking the newest whole checkpoint, %s.", last, whole.name)
+    return whole
+
+
+def _saved_last(place: Path, pattern: str) -> Path:
     if not place.is_dir() and place.suffix:
         raise missing_file(place)
-    found = [path for path in place.glob(pattern) if path.name != EVIDENCE_FILE]
+    times = {}
+    for path in place.glob(pattern):
+        with contextlib.suppress(FileNotFoundError):  # a training may prune it meanwhile
+            times[path] = path.stat().st_mtime_ns
+    found = [path for path in times if path.name != EVIDENCE_FILE]
     if not found:
         raise VecrlError(f"There is no checkpoint in {place}. Train first, or check the path and --logdir.")
-    newest = max(found, key=lambda path: (path.stat().st_mtime_ns, path))
-    # Copying a run loses the order of its files' times, but not of their names.
-    return max(newest.parent.glob("iteration_*.safetensors"), key=lambda path: (len(path.name), path), default=newest)
+    return max(found, key=lambda path: (times[path], path))

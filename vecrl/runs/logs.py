@@ -1,9 +1,10 @@
-"""metrics.jsonl, TensorBoard, and Weights & Biases."""
+"""metrics.jsonl, TensorBoard, Weights & Biases, and the evaluation with which a run ends."""
 
 import contextlib
 import itertools
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Mapping
@@ -12,8 +13,9 @@ from typing import Any
 
 from vecrl.errors import VecrlError
 from vecrl.support.extras import import_extra
+from vecrl.support.files import patiently
 
-LOG_FILE, WANDB_ID_FILE = "metrics.jsonl", "wandb_id.txt"
+LOG_FILE, EVALUATION_FILE, WANDB_ID_FILE = "metrics.jsonl", "evaluation.json", "wandb_id.txt"
 
 
 def as_json(record: Any) -> Any:
@@ -45,6 +47,21 @@ def read_log(folder: Path) -> list[dict[str, Any]]:
     return lines
 
 
+def write_evaluation(folder: Path, result: Mapping[str, Any]) -> None:
+    (folder / EVALUATION_FILE).write_text(json.dumps(result, indent=1) + "\n", encoding="utf-8")
+    figures = {name: result[name] for name in ("mean_return", "mean_length")} | result["metrics"]
+    with contextlib.closing(_Board(folder)) as board:
+        board.write({f"evaluation/{k}": v for k, v in figures.items() if v is not None}, result["iteration"])
+
+
+def read_evaluation(folder: Path, iteration: int) -> dict[str, Any] | None:
+    """None unless the training ended at that iteration."""
+    with contextlib.suppress(OSError, ValueError):
+        result = json.loads((folder / EVALUATION_FILE).read_bytes())
+        return result if isinstance(result, dict) and result.get("iteration") == iteration else None
+    return None
+
+
 class _WeightsAndBiases:
     """A resumed run goes on under the same id. A plot against `iteration` may repeat those since its checkpoint."""
 
@@ -73,39 +90,49 @@ def import_wandb() -> Any:
 
 
 class _Board:
-    """Writes one event for an iteration. Torch's writer makes one for each number, at a twentieth of a run's time."""
+    """Writes one event for an iteration. Torch's writer makes one for each number, at a twentieth of a run's time.
 
-    def __init__(self, folder: Path, first_iteration: int) -> None:
+    It writes at once, to a file that stays open: TensorBoard's thread would die of a full disk or a moved folder.
+    """
+
+    def __init__(self, folder: Path, first_iteration: int | None = None) -> None:
         from tensorboard.compat.proto.event_pb2 import Event, SessionLog
-        from tensorboard.summary.writer.event_file_writer import EventFileWriter
+        from tensorboard.summary.writer.record_writer import RecordWriter
 
-        self._event, self._writer = Event, EventFileWriter(str(folder), flush_secs=10)
-        # A resumed run repeats some iterations, and this has TensorBoard drop their old numbers.
-        start = SessionLog(status=SessionLog.START)
-        self._writer.add_event(Event(wall_time=time.time(), step=first_iteration, session_log=start))
+        seconds, nanoseconds = divmod(time.time_ns(), 10**9)  # TensorBoard reads the files in the order of their names
+        name = f"events.out.tfevents.{seconds}.{nanoseconds:09d}.{os.getpid()}"
+        self._event, self._writer = Event, RecordWriter((folder / name).open("wb", buffering=0))
+        self._add(Event(file_version="brain.Event:2"))
+        if first_iteration:  # a resumed run repeats some iterations, and this has TensorBoard drop their old numbers
+            self._add(Event(step=first_iteration, session_log=SessionLog(status=SessionLog.START)))
 
     def write(self, scalars: Mapping[str, float], iteration: int) -> None:
-        event = self._event(wall_time=time.time(), step=iteration)
+        event = self._event(step=iteration)
         for tag, value in scalars.items():
             event.summary.value.add(tag=tag, simple_value=value)
-        self._writer.add_event(event)
+        self._add(event)
 
     def close(self) -> None:
         self._writer.close()
 
+    def _add(self, event: Any) -> None:
+        event.wall_time = time.time()
+        self._writer.write(event.SerializeToString())
+
 
 class RunLog:
     def __init__(self, folder: Path, completed_iterations: int) -> None:
-        self._path = folder / LOG_FILE
+        self.folder = folder
         self.returns: dict[int, float] = {}  # the mean return of each iteration that has one
         self._drop_after(completed_iterations)
+        (folder / EVALUATION_FILE).unlink(missing_ok=True)  # it would soon be of an older policy
         self._boards: list[_Board | _WeightsAndBiases] = [_Board(folder, completed_iterations + 1)]
 
     def add_wandb(self, project: str, settings: Mapping[str, Any]) -> None:
-        self._boards.append(_WeightsAndBiases(self._path.parent, project, settings))
+        self._boards.append(_WeightsAndBiases(self.folder, project, settings))
 
     def write(self, record: Mapping[str, Any]) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
+        with patiently(lambda: (self.folder / LOG_FILE).open("a", encoding="utf-8")) as file:
             file.write(json.dumps(as_json(record)) + "\n")
         self._remember(record)
         scalars = {name: value for name, value in flattened(record).items() if math.isfinite(value)}
@@ -122,10 +149,10 @@ class RunLog:
 
     def _drop_after(self, iteration: int) -> None:
         """A resumed run repeats the iterations since its checkpoint, and each must have one line."""
-        if not self._path.exists():
+        if not (path := self.folder / LOG_FILE).exists():
             return
-        kept = list(itertools.takewhile(lambda record: record["iteration"] <= iteration, read_log(self._path.parent)))
+        kept = list(itertools.takewhile(lambda record: record["iteration"] <= iteration, read_log(self.folder)))
         for record in kept:
             self._remember(record)
-        with self._path.open("rb+") as file:
+        with path.open("rb+") as file:
             file.truncate(sum(len(file.readline()) for _ in kept))

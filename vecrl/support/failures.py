@@ -25,9 +25,9 @@ def failure_of_the_machine(error: BaseException) -> VecrlError | None:
         detail = str(error).partition("\n")[0][:300] or "no detail"
         return RunError(f"Memory ran out ({detail}). Lower --num_envs, or the size of a history or a network.")
     if isinstance(error, OSError) and error.errno in _NO_ROOM:
-        return RunError(f"Cannot write: {error.strerror}. Earlier checkpoints are whole. Make room, and pass --resume.")
+        return RunError(f"Cannot write {error.filename or 'a file'}: {error.strerror}. Make room, and try again.")
     if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.EROFS, errno.EIO) and not users_frames(error):
-        return RunError(f"Cannot use {error.filename}: {error.strerror}. Earlier checkpoints are whole.")
+        return RunError(f"Cannot use {error.filename}: {error.strerror}.")
     if isinstance(error, OSError) and error.errno == errno.ENAMETOOLONG:
         return VecrlError(f"The name {str(error.filename)[:60]}... is too long for a file. Check that argument.")
     return None
