@@ -25,6 +25,8 @@ class Learner(Protocol):
     collecting: Phase
     updating: Phase
     has_own_actor: bool  # from the task's `create_learner_network`
+    # Live: the last update's outlier, or 0, in each column of the actor's, the critic's, and then the reward.
+    outliers: torch.Tensor
 
     def begin(self, iteration: int) -> None:
         """Seeds the generators."""

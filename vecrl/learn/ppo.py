@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
-from vecrl.compute.reads import reads_are_free
+from vecrl.compute.reads import read_on_cpu, reads_are_free
 from vecrl.config.settings import TrainSettings
 from vecrl.errors import VecrlError
 from vecrl.learn import cpu
@@ -19,6 +19,7 @@ from vecrl.learn.memory import Memory
 from vecrl.learn.networks import ActorCritic, Create
 from vecrl.learn.objective import Batch, Imitation, Objective, log_probability
 from vecrl.learn.optimizer import Optimizer
+from vecrl.learn.outliers import OBSERVATION_REACH, REWARD_REACH, Outliers
 from vecrl.learn.policy import Policy
 from vecrl.learn.rollout import Env, Observations, Rollout, estimate_advantages
 
@@ -49,6 +50,8 @@ class PPO:
         muon = networks.hidden_weights() if settings.optimizer == "muon" else []
         self.optimizer = Optimizer(networks, settings.learning_rate, muon)
         self.rollout = Rollout(steps, observations, num_actions)
+        self._outliers = Outliers([OBSERVATION_REACH] * (actor_size + critic_size) + [REWARD_REACH], device)
+        self.outliers, self._bounds = self._outliers.found, self._outliers.bounds.split([actor_size, critic_size, 1], 1)
         self.memory = Memory(networks, steps, num_envs) if networks.gru else None
         self.teacher_actions = torch.zeros_like(self.rollout.actions) if settings.algorithm == "distill" else None
         self.noise, self.shuffling = torch.Generator(device), torch.Generator(device)
@@ -106,9 +109,10 @@ class PPO:
 
     def prepare_batch(self) -> Batch:
         rollout, networks, settings = self.rollout, self.networks, self.settings
+        self._cut_outliers()
         networks.critic_normalizer.update(rollout.critic_observations[:-1].flatten(0, 1), self._peers)
         actor_observations = networks.actor_normalizer(rollout.actor_observations[:-1])
-        critic_observations = networks.critic_normalizer(rollout.critic_observations)
+        critic_observations = self._for_critic(rollout.critic_observations)
         if self.memory:
             actor_observations = self.memory.for_training(actor_observations)
             critic_observations = torch.cat([critic_observations, self.memory.before], dim=2)
@@ -136,12 +140,13 @@ class PPO:
     def state_dict(self) -> dict[str, torch.Tensor]:
         state = {f"networks/{name}": tensor for name, tensor in self.networks.state_dict().items()}
         state |= {f"adam/{name}": tensor for name, tensor in self.optimizer.state_dict().items()}
-        return state | {"learning_rate": self.optimizer.learning_rate}
+        return state | {"learning_rate": self.optimizer.learning_rate, "usual_ranges": self._outliers.ranges}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         self.networks.load_state_dict(section(state, "networks"))
         self.optimizer.load_state_dict(section(state, "adam"))
         self.optimizer.learning_rate.copy_(state["learning_rate"])
+        self._outliers.ranges.copy_(state.get("usual_ranges", self._outliers.ranges))  # older runs did not keep them
 
     def adapt_to_settings(self, before: TrainSettings, new_learning_rate: bool) -> None:
         if before.algorithm != self.settings.algorithm:
@@ -171,6 +176,21 @@ class PPO:
     def policy(self, clip_actions: float | None) -> Policy:
         return Policy(copy.deepcopy(self.networks), clip_actions)
 
+    def _cut_outliers(self) -> None:
+        """The latest observations are left to the next rollout, which begins with them."""
+        rollout = self.rollout
+        steps = rollout.actor_observations[:-1], rollout.critic_observations[:-1], rollout.rewards[..., None]
+        tables = [each.flatten(0, 1) for each in steps]
+        self._outliers.examine(tables, self._peers)
+        if not reads_are_free(self.outliers.device) or read_on_cpu(self.outliers.any()):
+            for table, bounds in zip(tables, self._bounds, strict=True):
+                table.clamp_(*bounds)
+
+    def _for_critic(self, observations: torch.Tensor) -> torch.Tensor:
+        """The last observations of a rollout or an episode were not examined, so they need a clip of some kind."""
+        normalizer = self.networks.critic_normalizer
+        return normalizer(observations) if normalizer.enabled else observations.clamp(*self._bounds[1])
+
     def _minibatches(self) -> Sequence[torch.Tensor]:
         if self.memory:
             return self.memory.minibatches(self.settings.minibatches, self.shuffling)
@@ -186,7 +206,7 @@ class PPO:
         """What follows a time-out is the value of the episode's last observation, not of the next one's first."""
         truncated = self.rollout.truncated
         chosen = truncated if reads_are_free(truncated.device) else slice(None)
-        final = self.networks.critic_normalizer(self.rollout.final_critic_observations[chosen])
+        final = self._for_critic(self.rollout.final_critic_observations[chosen])
         values = self._values(torch.cat([final, self.memory.after[chosen]], dim=-1) if self.memory else final)
         if chosen is truncated:
             return next_values.masked_scatter(truncated, values)

@@ -13,6 +13,7 @@ from vecrl.env.terms import Terms
 from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError
 from vecrl.training.fault_watch import REMEDY, FaultWatch
+from vecrl.training.outlier_watch import OutlierWatch
 from vecrl.training.teacher import Teacher
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,8 @@ class LearnerEnv:
     ) -> None:
         self._teacher = teacher
         self._fault_watch = fault_watch
-        self.statistics = Statistics(task.num_envs, task.device)
+        self.statistics = Statistics(task.num_envs, task.device, task.settings.env.episode_length)
+        self.outlier_watch = OutlierWatch(task)
         self._task, self._faults = task, runtime_of(task).faults
         self._device = device
         self._watcher = StepWatcher(task) if debug else None
@@ -52,6 +54,7 @@ class LearnerEnv:
             self._check_every_term(info)
         self._steps += 1
         self.statistics.add(reward, terminated, truncated, info)
+        self.outlier_watch.add(info)
         reward, terminated, truncated = (tensor.to(self._device) for tensor in (reward, terminated, truncated))
         final = {"final_observations": self.move(info["final_observations"])}
         return self.move(observations), reward, terminated, truncated, final | taught

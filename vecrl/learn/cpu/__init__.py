@@ -15,7 +15,7 @@ import warp as wp
 from torch import nn
 
 from vecrl.compute.pool import shared_pool
-from vecrl.compute.warp_runtime import start_warp
+from vecrl.compute.warp_runtime import record_launch, start_warp
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.objective import Batch, Objective, kl_divergence
@@ -70,7 +70,7 @@ class CpuObjective:
         )
         self._sums = self._memory[-1]
         address = wp.uint64(ctypes.addressof(self._plan))
-        self._launch = wp.launch(_kernel(), 1, [address], device="cpu", block_dim=1, record_cmd=True).launch
+        self._launch = record_launch("the learner", _kernel(), 1, [address], "cpu").launch
 
     def means(self, observations: torch.Tensor) -> torch.Tensor:
         return self._evaluate(Job.RUN_ACTOR, self._plan.actor, "actor_observations", observations)
