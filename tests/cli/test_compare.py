@@ -2,10 +2,11 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.helpers import DRIFTER
-from vecrl.evaluation.comparison import grouped, read_runs
+from vecrl.evaluation.comparison import grouped, read_runs, spread
 from vecrl.view.comparison import comparison_figure
 
 
@@ -25,13 +26,22 @@ def test_seeds_are_grouped_with_their_mean_and_spread(cli):
     write_run("b", "train: {gamma: 0.5}", [1, 2])
     rows = [re.split(r"\s{2,}", line.strip()) for line in cli("compare", "runs", "--metric", "slip").out.splitlines()]
     assert rows[1:3] == [
-        ["Task gamma=0.99", "3", "30", "3", "30 +- 26", "-", "0.5"],
-        ["Task gamma=0.5", "1", "20", "2", "2", "-", "0.5"],
+        ["Task gamma=0.99", "3", "30", "3", "30 +- 26", "-", "0.5", "-"],
+        ["Task gamma=0.5", "1", "20", "2", "2", "-", "0.5", "-"],
     ]
     assert Path("compare.png").read_bytes().startswith(b"\x89PNG")
     axes = comparison_figure(grouped(read_runs([Path("runs")])), ["train/mean_return"]).axes[0]
     assert axes.lines[0].get_xydata().tolist() == [[20, 1], [30, 30]]
     assert set(axes.collections[0].get_paths()[0].vertices[:, 1]) == {1, 10, 60}
+
+
+def test_an_old_figure_is_neither_the_final_one_nor_joined_to_a_later_one(cli):
+    write_run("a", "seed: 0", [1, None, 5, None])
+    Path("runs/Task/a/evaluation.json").write_text('{"iteration": 4, "mean_return": 99}')
+    assert cli("compare", "runs").out.splitlines()[1].split()[-3:] == ["-", "-", "99"]
+    np.testing.assert_equal(
+        spread(read_runs([Path("runs")]), "train/mean_return", "train/seconds")[1], [[1, np.nan, 5]]
+    )
 
 
 def test_runs_that_are_not_seeds_of_one_another_stand_apart(cli):

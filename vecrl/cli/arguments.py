@@ -101,6 +101,9 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
     if command == "inspect":
         add("file", type=Path, metavar="FILE", help="a URDF or an MJCF file")
         add("words", nargs="*", metavar="joint=angle", help="a pose to try, such as '.*calf.*=-1.5'")
+        add("--density", type=positive(float), help="kg/m^3 of shapes whose mass the file leaves open")
+        add("--asset_root", type=Path, metavar="DIR", help="the first folder in which meshes are looked for")
+        add("--collision", choices=("hull", "parts"), default="hull", help="what a concave mesh becomes")
         return parser
     if command == "new":
         add("name", metavar="NAME", help="such as my_task, MyTask or tasks/my_task")

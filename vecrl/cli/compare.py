@@ -7,11 +7,10 @@ import numpy as np
 
 from vecrl.cli.columns import aligned
 from vecrl.errors import VecrlError, printable, suggest
-from vecrl.evaluation.comparison import Run, grouped, read_runs
+from vecrl.evaluation.comparison import OF_EPISODES, Run, grouped, read_runs
 from vecrl.support.extras import import_extra
 
 SUFFIXES = (".png", ".svg", ".pdf")
-ALWAYS = ("train/mean_return", "train/mean_length")
 PREFIXES = ("", "metrics/", "train/", "rewards/", "terminations/")
 
 
@@ -19,12 +18,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.output.suffix.lower() not in SUFFIXES:
         raise VecrlError(f"--output {arguments.output} must end in one of {', '.join(SUFFIXES)}.")
     runs = read_runs(arguments.runs)
-    names = list(dict.fromkeys([*ALWAYS, *(_full_name(name, runs) for name in arguments.metric or ())]))
+    per_step = ["train/mean_reward"] * any("train/mean_reward" in run.columns for run in runs)
+    names = list(dict.fromkeys([*OF_EPISODES, *per_step, *(_full_name(name, runs) for name in arguments.metric or ())]))
     groups = grouped(runs)
-    rows = [["", "runs", "env_steps", "seconds", *(name.partition("/")[2] for name in names)]]
+    rows = [["", "runs", "env_steps", "seconds", *(name.partition("/")[2] for name in names), "evaluation"]]
     for label, members in groups.items():
         totals = [[run.columns[f"train/{name}"][-1] for run in members] for name in ("env_steps", "seconds")]
-        finals = [[run.final(name) for run in members] for name in names]
+        finals = [[run.final(name) for run in members] for name in names] + [[run.evaluated for run in members]]
         rows.append([label, str(len(members)), *map(_mean_and_deviation, totals + finals)])
     print(aligned(rows))
     print(
@@ -54,7 +54,7 @@ def _mean_and_deviation(values: Sequence[float]) -> str:
     def short(value: float, digits: int) -> str:
         return f"{value:,.0f}" if abs(value) >= 10**digits else f"{value:.{digits}g}"
 
-    if not (known := [value for value in values if np.isfinite(value)]):
+    if not np.isfinite(values).all():  # the runs that have a figure are no fair sample
         return "-"
-    deviation = f" +- {short(float(np.std(known, ddof=1)), 2)}" if len(set(known)) > 1 else ""
-    return short(float(np.mean(known)), 4) + deviation
+    deviation = f" +- {short(float(np.std(values, ddof=1)), 2)}" if len(set(values)) > 1 else ""
+    return short(float(np.mean(values)), 4) + deviation

@@ -14,6 +14,8 @@ Positive = Annotated[float, Range(above=0)]
 NonNegative = Annotated[float, Range(at_least=0)]
 Fraction = Annotated[float, Range(at_least=0, at_most=1)]
 Count = Annotated[int, Range(at_least=1)]
+Repeats = Annotated[int, Range(at_least=1, at_most=10_000)]  # a greater one is a slip, and would seem to hang
+Steps = Annotated[int, Range(at_least=1, at_most=10**18)]
 Seed = Annotated[int, Range(at_least=0, at_most=2**63 - 1)]
 Activation = Literal["elu", "relu", "silu", "tanh"]
 Precision = Literal["float32", "bfloat16"]
@@ -24,8 +26,8 @@ Parameter = Literal[
 
 @dataclass(frozen=True)
 class SimSettings:
-    dt: Positive = 0.005  # seconds per physics step
-    decimation: Count = 4  # physics steps per control step
+    dt: Annotated[float, Range(at_least=1e-6, at_most=1)] = 0.005  # seconds per physics step
+    decimation: Repeats = 4  # physics steps per control step
     gravity: tuple[Finite, Finite, Finite] = (0.0, 0.0, -9.81)  # m/s^2
     max_contacts: Count | None = None  # contact points per environment; null picks a number for the scene
 
@@ -36,7 +38,7 @@ class EnvSettings:
     # on a GPU, a new run doubles `num_envs` until the card is fully used, up to this limit; null turns that off.
     # Setting `num_envs` without this makes it null, and a run stores null once it has chosen
     max_gpu_envs: Count | None = 4096
-    episode_length: Count = 1000  # control steps until a time-out
+    episode_length: Steps = 1000  # control steps until a time-out
     clip_actions: Positive | None = 1.0  # actions are clipped to plus or minus this; null for no clipping
     max_speed: Positive = 1000.0  # m/s or rad/s; a faster root or joint is a fault, and ends the episode
 
@@ -46,7 +48,7 @@ class ObservationSettings:
     groups: tuple[str, ...] = ("actor", "critic")  # the groups that see the term; a new name adds a group
     scale: Finite = 1.0  # a factor on the term
     noise: NonNegative = 0.0  # uniform noise within plus or minus this, added before scaling; not for the critic
-    history: Count = 1  # how many steps are stacked, newest first; a reset zeroes the older ones
+    history: Repeats = 1  # how many steps are stacked, newest first; a reset zeroes the older ones
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class TrainSettings:
     algorithm: Literal["ppo", "distill"] = "ppo"  # `vecrl distill` sets it; resume a student with ppo to fine-tune it
     max_iterations: Count = 500  # the run's total, even when resumed; no schedule depends on it
     rollout_steps: Count = 16  # control steps collected per environment and iteration
-    epochs: Count = 4  # passes over each rollout
+    epochs: Repeats = 4  # passes over each rollout
     minibatches: Count = 4  # the number of minibatches in each epoch
     # muon orthogonalises the momentum of each hidden layer's weights, and uses Adam for the other parameters. It needs
     # fewer samples on the legged tasks. A run can change this when it resumes
@@ -112,7 +114,7 @@ class TrainSettings:
 class PlaySettings:
     num_envs: Count = 1024  # environments in an evaluation; each runs one episode
     # control steps until a time-out; null is `env.episode_length` in the task's YAML, or else the run's
-    episode_length: Count | None = None
+    episode_length: Steps | None = None
     seed: Seed = 0  # the seed of the environments in an evaluation
     observation_noise: bool = False  # whether the run's noise stays on
     randomize: bool = False  # whether the run's randomisation stays on

@@ -14,7 +14,7 @@ import torch
 from vecrl.support.rotations import Array
 
 OVERTIME = 8  # time-outs that an episode may outlast, in a task that winds `progress_buf` back
-MOST_AGES = 2**20
+MOST_AGES = 2**16  # steps; episodes that outlast it have no mean
 ENOUGH = 100  # steps at one age, for them to replace the ones before
 NEGLIGIBLE = 0.02  # the share of all steps that may lie beyond what the table knows
 # The history has a column for each age. A batch's rows are the steps, their rewards, and the episodes that they ended.

@@ -14,12 +14,13 @@ from vecrl.config.text import MAX_BYTES
 from vecrl.errors import VecrlError, abridged
 from vecrl.robots.config import RobotConfig
 from vecrl.runs.folders import ORIGIN_FILE
-from vecrl.runs.logs import LOG_FILE, flattened, read_log
+from vecrl.runs.logs import LOG_FILE, flattened, read_evaluation, read_log
 from vecrl.support.files import read_bytes
 from vecrl.support.rotations import Array
 
 FINAL_SHARE = 0.05  # of a run's iterations, over which its final figures are averaged
 LIKE_LENGTH = 0.8  # a run that is shorter than this share of its group's longest was cut off, and stands apart
+OF_EPISODES = ("train/mean_return", "train/mean_length")  # no line bridges a time in which these were unknown
 FROM_THE_ROBOT = {f"task.{name}" for name in field_types(RobotConfig)} - {"task.robot"}
 # These change no number in the log.
 IGNORED = (
@@ -40,6 +41,7 @@ class Run:
     settings: dict[str, Any]  # by dotted key, with what it started from
     seed: Any
     columns: dict[str, Array]  # by the names that TensorBoard shows, with NaN for no value
+    evaluated: float  # the mean return of the evaluation with which it ended, or NaN
 
     @property
     def steps(self) -> float:
@@ -47,8 +49,8 @@ class Run:
 
     def final(self, name: str) -> float:
         values = self.columns.get(name, np.zeros(0))
-        known = values[np.isfinite(values)]
-        return float(known[-max(round(FINAL_SHARE * len(known)), 1) :].mean()) if len(known) else np.nan
+        last = values[-max(round(FINAL_SHARE * len(values)), 1) :]
+        return float(np.nanmean(last)) if np.isfinite(last).any() else np.nan
 
 
 def read_runs(places: Sequence[Path]) -> list[Run]:
@@ -95,10 +97,12 @@ def _differences(run: Run, siblings: Sequence[Run]) -> str:
 def spread(runs: Sequence[Run], name: str, along: str) -> tuple[Array, Array]:
     """Returns places along one column that all the runs reach, and (runs, places) of the other's values there."""
     curves = [(run.columns[along], run.columns.get(name, np.nan * run.columns[along])) for run in runs]
-    curves = [(x[np.isfinite(y)], y[np.isfinite(y)]) for x, y in curves if np.isfinite(y).any()]
-    if not curves:
+    known = [x[np.isfinite(y)] for x, y in curves]
+    if not all(map(len, known)):
         return np.zeros(0), np.zeros((1, 0))
-    first, last = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    first, last = max(x[0] for x in known), min(x[-1] for x in known)
+    if name not in OF_EPISODES:  # a metric merely lacks samples now and then
+        curves = [(x[np.isfinite(y)], y[np.isfinite(y)]) for x, y in curves]
     places = curves[0][0][(curves[0][0] >= first) & (curves[0][0] <= last)]
     return places, np.array([np.interp(places, *curve) for curve in curves])
 
@@ -112,10 +116,11 @@ def _read_run(folder: Path) -> Run:
         noted = folder / ORIGIN_FILE
         origin = dict(_dotted(yaml.safe_load(read_bytes(noted, MAX_BYTES)))) if noted.exists() else {}
         columns = {name: np.array([line.get(name) for line in lines], float) for name in lines[0] | lines[-1]}
+        evaluated = float((read_evaluation(folder, lines[-1]["train/iteration"]) or {}).get("mean_return", np.nan))
     except (yaml.YAMLError, ValueError, TypeError, RecursionError):
         raise VecrlError(f"The config.yaml or the {LOG_FILE} of {folder} is damaged. Leave that run out.") from None
     telling = {key: value for key, value in settings.items() if not key.startswith(IGNORED)}
-    return Run(folder, telling | origin, settings["seed"], columns)
+    return Run(folder, telling | origin, settings["seed"], columns, evaluated)
 
 
 def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,12 +1,18 @@
 """How much memory training takes."""
 
+import itertools
+
 import torch
 
 from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.sim.capacity import check_memory
+from vecrl.errors import VecrlError
+from vecrl.learn.cpu import MOST_SHARDS, SHARD_ROWS
+from vecrl.sim.capacity import check_memory, free_bytes
 
 FLOAT_BYTES = 4
+# The weights, their gradient, the optimiser's state, the last sound state, and what a save copies.
+PARAMETER_COPIES = 20
 
 
 def check_training_memory(task: VecTask, num_envs: int, rl_device: torch.device) -> None:
@@ -21,4 +27,40 @@ def check_training_memory(task: VecTask, num_envs: int, rl_device: torch.device)
     needs[rl_device] = needs.get(rl_device, 0) + FLOAT_BYTES * train.rollout_steps * per_sample
     for device, bytes_each in needs.items():
         held = task.sim.core.bytes_each * task.num_envs * (device == task.device)
+        if device == rl_device:
+            held -= _check_networks(task, actor, critic, num_envs, rl_device)
+            _check_one_rollout(train.rollout_steps, bytes_each, free_bytes(device) + held)
         check_memory(device, num_envs, bytes_each, held)
+
+
+def _check_networks(task: VecTask, actor: int, critic: int, num_envs: int, device: torch.device) -> int:
+    """Returns the bytes that they take."""
+    train = task.settings.train
+    memory = train.gru_size or 0
+    counts = {
+        "actor_layers": _weights(actor + memory, *train.actor_layers, task.num_actions),
+        "critic_layers": _weights(critic + memory, *train.critic_layers, 1),
+        "gru_size": 3 * memory * (actor + memory),
+    }
+    shards = min(num_envs * train.rollout_steps // (train.minibatches * SHARD_ROWS), MOST_SHARDS)
+    copies = PARAMETER_COPIES + shards * (device.type == "cpu" and not memory)  # each shard has its own gradient
+    needed, free = FLOAT_BYTES * copies * sum(counts.values()), free_bytes(device)
+    if needed > free:
+        largest = max(counts, key=counts.__getitem__)
+        raise VecrlError(
+            f"The networks have {sum(counts.values()):,} weights, most of them from train.{largest}. Training them "
+            f"needs about {needed // 2**30:,} GiB on {device}, and {free / 2**30:,.1f} GiB is free. Lower that setting."
+        )
+    return needed
+
+
+def _check_one_rollout(steps: int, needed: int, free: float) -> None:
+    if needed > free:
+        raise VecrlError(
+            f"With train.rollout_steps={steps}, one environment's rollout needs about {needed // 2**30:,} GiB, and "
+            f"{free / 2**30:,.1f} GiB is free. Lower that setting, or observe less."
+        )
+
+
+def _weights(*sizes: int) -> int:
+    return sum(inputs * outputs for inputs, outputs in itertools.pairwise(sizes))

@@ -8,7 +8,6 @@ import torch
 
 from vecrl.config.convert import plain
 from vecrl.env.faults import Fault
-from vecrl.env.life_table import LifeTable
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.waits import WaitFinder
 from vecrl.env.watcher import StepWatcher, changes, snapshot
@@ -51,10 +50,9 @@ class Training:
         # Taken now, since a curriculum may change both.
         self.first_settings, self.first_values = plain(settings), python_values(task)
         if settings.train.stagger_episodes:
-            task.progress_buf = task.random.integers(0, settings.env.episode_length)
-        self.life_table = self.env.statistics.life_table = LifeTable(
-            task.num_envs, task.device, settings.env.episode_length
-        )
+            task.progress_buf = task.random.integers(0, min(settings.env.episode_length, 2**31))
+        assert self.env.statistics.life_table
+        self.life_table = self.env.statistics.life_table
         self.life_table.leave_out_staggered(task.progress_buf)
         with self._runtime.generators.active():
             observations = self.env.move(self._runtime.refresh_observations())
@@ -131,13 +129,15 @@ class Training:
         updated = Moment(self._device)
         counts = statistics.take_totals(), self._runtime.faults.count.clone()
         results = [*map(self.peers.add_up, counts), torch.stack(list(losses.values())), *self._packer.pack()]
-        totals, faults, loss_values, *state = to_host(results)
+        outliers = self.env.outlier_watch.find(), self.learner.outliers
+        in_terms, in_learner, totals, faults, loss_values, *state = to_host([*outliers, *results])
         seconds, learning_seconds = time.perf_counter() - start, collected.seconds_until(updated)
 
         # What was learned counts only if the rollout and the update were both sound.
         self.task.sim.core.check_without_waiting()
         steps, summary = self.steps_per_iteration, statistics.summary_of(totals)
         self.fault_watch.judge(int(faults), self._first_fault() if faults else None, steps)
+        self.env.outlier_watch.announce(in_terms, in_learner, self.iteration + 1)
         if not (loss_values.isfinite().all() and state[0].isfinite().all()):
             raise RunError(f"The results of update {self.iteration + 1} are not finite. Lower train.learning_rate.")
         self._last_sound_state = state
