@@ -27,8 +27,9 @@ class Biped(Quadruped):
         return load_robot(self, BUILT_IN_ROBOT, legs=2)
 
     def create_gait(self) -> Gait:
-        period, swing = self.clock_period(), self.cfg.swing_share
-        return Gait(self, self.robot, self.cfg.feet, offsets=(0, 0.5), period=period, swing=swing, flat_feet=True)
+        gait = Gait(self, self.robot, self.cfg.feet, offsets=(0, 0.5), period=self.clock_period(), flat_feet=True)
+        self.follow_cfg(lambda: gait.set_timing(self.clock_period(), self.cfg.swing_share))
+        return gait
 
     def setup(self) -> None:
         super().setup()
@@ -37,7 +38,8 @@ class Biped(Quadruped):
         quat, axes = self.robot.body_quat[0, self.feet], torch.eye(3, device=self.device)
         self.toes_and_insteps = rotate(quat, axes[::2, None], inverse=True)[:, None]
         width = self.width(self.to_the_left())[0]
-        self.first_side, self.least_width = width.sign(), width.abs().clamp_max(self.cfg.least_width * self.height)
+        self.first_side, self.least_width = width.sign(), width.abs()
+        self.follow_cfg(lambda: self.least_width.copy_(width.abs().clamp_max(self.cfg.least_width * self.height)))
 
     def to_the_left(self) -> torch.Tensor:
         cos, sin = heading(self.robot.root_quat).T

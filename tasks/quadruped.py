@@ -10,7 +10,7 @@ from typing import Any, Literal
 import torch
 
 import vecrl
-from vecrl.locomotion import Gait, Motors, RobotConfig, VelocityCommand, load_robot, push, standing_height
+from vecrl.locomotion import Gait, Ground, Motors, RobotConfig, VelocityCommand, load_robot, push, standing_height
 
 BUILT_IN_ROBOT = Path(__file__).parent / "assets/quadruped.urdf"
 FALLEN_TILT = math.radians(60)
@@ -62,27 +62,39 @@ class Quadruped(vecrl.VecTask):
 
     def setup(self) -> None:
         cfg = self.cfg
-        if min(cfg.tracking_width, cfg.step_height) <= 0 or cfg.start_noise < 0:
-            raise vecrl.VecrlError("Keep task.tracking_width and step_height above zero, and start_noise not below it.")
+        self.follow_cfg(self._check_settings)
         robot = self.robot = self.sim.actor("robot")
-        self.motors = Motors(self, robot, cfg.action_scale, cfg.corner_speed, cfg.delay, cfg.delay_spread)
-        self.num_actions, self.default_pose = self.motors.num_actions, self.motors.default_pose
+        motors = self.motors = Motors(self, robot, cfg.action_scale, cfg.corner_speed, cfg.delay, cfg.delay_spread)
+        self.num_actions, self.default_pose = motors.num_actions, motors.default_pose
         self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0])) if self.trunk_is_solid else None
         self.gait = self.create_gait()
         self.stance_height = self.gait.heights()[0] - self.drop  # of each foot, when it stands
-        self.command = VelocityCommand(
-            self,
-            robot,
-            forward=cfg.command_forward,
-            sideways=cfg.command_sideways,
-            turning=cfg.command_turning,
-            period=cfg.command_period,
-            standing=cfg.command_standing,
-            spinning=cfg.command_spinning,
-        )
+        self.footing = Ground(self, robot, reach=self.height)
+        self.start_ground = 0.0 if self.footing.is_level else self.footing.under(robot.root_pos[:, None])[0].item()
+        self.command = VelocityCommand(self, robot, **self._ranges(), **self._draws())
+        # So that a curriculum can change these.
+        self.follow_cfg(lambda: self.motors.set_action_scale(cfg.action_scale))
+        self.follow_cfg(lambda: self.motors.set_corner_speed(cfg.corner_speed))
+        self.follow_cfg(lambda: self.motors.set_delay(cfg.delay, cfg.delay_spread))
+        self.follow_cfg(lambda: self.command.set_ranges(**self._ranges()))
+        self.follow_cfg(lambda: self.command.set_draws(**self._draws()))
+
+    def _check_settings(self) -> None:
+        if min(self.cfg.tracking_width, self.cfg.step_height) <= 0 or self.cfg.start_noise < 0:
+            raise vecrl.VecrlError("Keep task.tracking_width and step_height above zero, and start_noise not below it.")
+
+    def _ranges(self) -> dict[str, Any]:
+        cfg = self.cfg
+        return {"forward": cfg.command_forward, "sideways": cfg.command_sideways, "turning": cfg.command_turning}
+
+    def _draws(self) -> dict[str, Any]:
+        cfg = self.cfg
+        return {"period": cfg.command_period, "standing": cfg.command_standing, "spinning": cfg.command_spinning}
 
     def create_gait(self) -> Gait:
-        return Gait(self, self.robot, self.cfg.feet, period=self.clock_period())
+        gait = Gait(self, self.robot, self.cfg.feet, period=self.clock_period())
+        self.follow_cfg(lambda: gait.set_timing(self.clock_period()))
+        return gait
 
     def clock_period(self) -> float:
         return self.cfg.gait_period * self.cfg.gait_slowdown
@@ -90,6 +102,8 @@ class Quadruped(vecrl.VecTask):
     def reset_envs(self, envs: torch.Tensor) -> None:
         noise = self.random.uniform(-self.cfg.start_noise, self.cfg.start_noise, len(self.default_pose))
         self.robot.set_dof_state(pos=self.default_pose + noise, envs=envs)
+        if self.start_ground:
+            self.robot.set_root_state(pos=(0, 0, self.start_ground + self.start_height), envs=envs)
         self.command.draw(envs)
         self.motors.reset(envs)
 
@@ -103,11 +117,18 @@ class Quadruped(vecrl.VecTask):
 
     def trunk_height(self) -> torch.Tensor:
         """Above the ground."""
-        return self.robot.root_pos[:, 2]
+        height = self.robot.root_pos[:, 2]
+        return height if self.footing.is_level else height - self.footing.under(self.gait.positions()).mean(1)
 
     def foot_error(self, lift: torch.Tensor) -> torch.Tensor:
-        """How far each foot is above where the gait wants it, in step heights."""
-        return (self.gait.heights() - self.stance_height) / (self.cfg.step_height * self.height) - lift
+        """How far each foot is above where the gait wants it, in step heights.
+
+        A subclass that overrides this takes the ground's height into account itself.
+        """
+        heights = self.gait.heights()
+        if not self.footing.is_level and type(self).foot_error is Quadruped.foot_error:
+            heights = heights - self.footing.under(self.gait.positions())
+        return (heights - self.stance_height) / (self.cfg.step_height * self.height) - lift
 
     def compute_terminations(self) -> dict[str, torch.Tensor]:
         if self.trunk_force is None:

@@ -25,8 +25,6 @@ class QuadrupedBall(Quadruped):
     def create_scene(self, scene: vecrl.Scene) -> None:
         super().create_scene(scene)
         cfg = self.cfg
-        if not all(0 <= low <= high for low, high in (cfg.ball_distance, cfg.goal_distance)):
-            raise vecrl.VecrlError("task.ball_distance and goal_distance are each [least, most], from zero up.")
         scene.add_actor("ball", vecrl.sphere(cfg.ball_radius, cfg.ball_mass), pos=(2, 0, cfg.ball_radius), friction=0.5)
         marker = vecrl.cylinder(cfg.goal_radius, length=0.01, mass=1)
         scene.add_actor("goal", marker, pos=(4, 0, 0), fixed_base=True, gravity=False, collide=False)
@@ -35,6 +33,11 @@ class QuadrupedBall(Quadruped):
     def setup(self) -> None:
         super().setup()
         self.ball, self.goal = self.sim.actor("ball"), self.sim.actor("goal")
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if not all(0 <= low <= high for low, high in (self.cfg.ball_distance, self.cfg.goal_distance)):
+            raise vecrl.VecrlError("task.ball_distance and goal_distance are each [least, most], from zero up.")
 
     def reset_envs(self, envs: torch.Tensor) -> None:
         super().reset_envs(envs)

@@ -22,11 +22,14 @@ class QuadrupedJump(Quadruped):
 
     def setup(self) -> None:
         super().setup()
-        if self.cfg.jump_height <= 0:
-            raise vecrl.VecrlError(f"task.jump_height must be above 0, not {self.cfg.jump_height:g}.")
         self.peak = self.add_state("peak")  # the trunk's greatest height above standing
         self.add_state("best_promise", reset=-CROUCHED * self.height)
         self.add_state("progress")
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.cfg.jump_height <= 0:
+            raise vecrl.VecrlError(f"task.jump_height must be above 0, not {self.cfg.jump_height:g}.")
 
     def clock_period(self) -> float:
         return AGAIN

@@ -14,6 +14,8 @@ Quadruped: Any = vecrl.load_task("Quadruped")
 SHARES = {"slope_up": 1.0, "slope_down": 1.0, "rough": 1.0, "stairs_up": 7.0, "stairs_down": 4.0, "boxes": 2.0}
 STEERING = 2.0  # rad/s of turning per radian off course
 LOOK_AHEAD = 0.12  # m; a swinging foot should clear the ground this far in front of it too
+FALLING_SPEED = 8.0  # m/s, after a drop of over 3 m: off the rim, or into a gap
+DEEPEST_SEEN = 2.0  # m; a bottomless gap would swamp the scale of the scan's other readings
 
 
 class QuadrupedRough(Quadruped):
@@ -62,18 +64,21 @@ class QuadrupedRough(Quadruped):
         straight = torch.stack([speed, torch.zeros_like(speed), (STEERING * off_course).clamp(-1, 1)], dim=1)
         torch.where(self.crossing[:, None], straight, self.command.value, out=self.command.value)
 
-    def trunk_height(self) -> torch.Tensor:
-        return self.robot.root_pos[:, 2] - self.sim.ground_height(self.gait.positions()[:, :, :2]).mean(1)
+    def compute_terminations(self) -> dict[str, torch.Tensor]:
+        return super().compute_terminations() | {"dropped": self.robot.root_lin_vel[:, 2] < -FALLING_SPEED}
 
     def foot_error(self, lift: torch.Tensor) -> torch.Tensor:
         """Only too low a swing counts, since how high is enough depends on the ground."""
-        feet = self.gait.positions()[:, :, :2]
-        ahead = feet + LOOK_AHEAD * heading(self.robot.root_quat)[:, None]
-        ground = self.sim.ground_height(feet).lerp(self.sim.ground_height(torch.stack([feet, ahead])).amax(0), lift)
+        feet = self.gait.positions().expand(2, -1, -1, -1).clone()
+        feet[1, :, :, :2] += LOOK_AHEAD * heading(self.robot.root_quat)[:, None]
+        here, ahead = self.footing.under(feet)
+        ground = here.lerp(here.maximum(ahead), lift)
         return (super().foot_error(lift) - ground / (self.cfg.step_height * self.height)).clamp(-2, 0) * (lift > 0)
 
     def compute_metrics(self) -> dict[str, Any]:
         return super().compute_metrics() | self.terrain.metrics()
 
     def compute_observations(self) -> dict[str, torch.Tensor]:
-        return super().compute_observations() | {"height_scan": self.scan.read() - self.height}
+        return super().compute_observations() | {
+            "height_scan": (self.scan.read() - self.height).clamp_max(DEEPEST_SEEN)
+        }

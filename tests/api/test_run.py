@@ -66,10 +66,10 @@ def test_the_policy_is_a_module_that_acts_as_the_export_does(run):
 def test_a_curriculums_last_value_is_played_exported_and_taught_unless_it_is_overridden():
     ramp = "def update_curriculum(self, iteration, metrics): self.cfg.max_force *= 0.5"
     run = vecrl.train(write_task(ramp, "Cartpole"), num_envs=8, max_iterations=2, overrides={"task.max_force": 40})
-    assert run.make_task(1).cfg.max_force == 10
-    assert run.export("out")["actions"]["scale"] == [10]
+    assert run.make_task(1).cfg.max_force == 20  # the call after the last iteration trained nothing
+    assert run.export("out")["actions"]["scale"] == [20]
     assert run.make_task(1, overrides={"task": {"max_force": 3}}).cfg.max_force == 3
-    assert vecrl.train(teacher=run, max_iterations=1).make_task(1).cfg.max_force == 5
+    assert vecrl.train(teacher=run, max_iterations=2).make_task(1).cfg.max_force == 20
 
 
 @pytest.mark.parametrize(

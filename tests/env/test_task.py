@@ -4,6 +4,7 @@ import torch
 import vecrl
 from tests.env.drifter import Drifter
 from tests.helpers import same_bits
+from vecrl.sim import capacity
 
 ONES = torch.ones(4, 3)
 
@@ -258,3 +259,15 @@ def test_kernels_that_are_shared_among_threads_give_each_environment_its_own_num
         return vecrl.make(Drifter, 7001, "cpu", overrides=overrides).step(torch.ones(7001, 3))[0]["actor"]
 
     assert same_bits(observed(1), observed(3))
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [({"task.delay": 1e5}, "Lower task.delay"), ({"observations.dof_pos.history": 10_000}, "would fit")],
+)
+def test_an_absurd_size_is_refused_before_its_memory_is_taken(monkeypatch, overrides, message):
+    monkeypatch.setattr(capacity, "free_bytes", lambda _: 10**8)
+    with pytest.raises(vecrl.VecrlError, match=message):
+        vecrl.make("Quadruped", 64, "cpu", overrides=overrides)
+    with pytest.raises(vecrl.VecrlError, match="would fit"):
+        vecrl.make(Drifter, 64, "cpu").add_state("map", (1000, 1000))

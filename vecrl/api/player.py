@@ -11,11 +11,13 @@ import torch
 from vecrl.api.hosting import Hardware, Say, say_nothing
 from vecrl.api.overrides import with_robot_file
 from vecrl.compute.pool import usable_cores
+from vecrl.config.convert import plain
 from vecrl.config.layers import for_evaluation, with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import build
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, quiet, suggest
+from vecrl.runs.edits import setting_changes
 from vecrl.runs.loader import SavedRun, remembering_in
 from vecrl.support.extras import import_extra
 
@@ -43,8 +45,20 @@ class Player:
         settings, assets = settings or self.settings(), None if self.reads_robot else self.saved.header.assets
         task = build(self.saved.task_class, settings, self.hardware.sim_device, self.hardware.num_threads, assets)
         pinned = [f"task.{name}" for name in settings.play.task]
-        self.saved.restore_curriculum(task, [*self.underneath, *self.overrides, *pinned])
+        # The file that trained a run gives the values that its curriculum started from, which are no change.
+        stored = self.saved.settings()
+        lower = with_overrides(stored, with_robot_file(self.underneath, self.saved.task_class))
+        upper = with_robot_file(self.overrides, self.saved.task_class)
+        self.saved.restore_curriculum(task, [*setting_changes(plain(stored), plain(lower)), *upper, *pinned])
+        runtime_of(task).runs_curriculum = False
+        if self.saved.carries_values:
+            with runtime_of(task).generators.active():
+                runtime_of(task).refresh_observations()
+        self.tell_of_edits(task)
         return task
+
+    def tell_of_edits(self, task: VecTask) -> None:
+        self.saved.tell_of_edits(task, with_robot_file(self.underneath | self.overrides, self.saved.task_class))
 
     def export(self, folder: Path) -> tuple[dict[str, Any], float]:
         """Returns the manifest, and the runner's largest error."""
@@ -54,7 +68,9 @@ class Player:
         nominal = with_overrides(replace(settings, observations=clean, randomize={}), {"env.num_envs": EXPORT_ENVS})
         with quiet():
             task = self.make_task(nominal)
-        return exporting.export(task, self.saved.policy(task), folder)
+        self.tell_of_edits(task)
+        with runtime_of(task).generators.active():
+            return exporting.export(task, self.saved.policy(task), folder)
 
     def controller(self, task: VecTask, engine: str) -> Callable[[torch.Tensor], torch.Tensor]:
         """For a task from `make_task`. With MuJoCo, that takes over the task's physics."""

@@ -8,23 +8,26 @@ from typing import Any
 
 from vecrl.api.hosting import Hardware, Say, Wishes, hosted, say_nothing
 from vecrl.api.overrides import check_takes_robot, with_robot_file
+from vecrl.config.convert import plain
 from vecrl.config.layers import with_overrides
 from vecrl.config.settings import Settings
 from vecrl.env.loader import Task, build, class_of, task_settings
-from vecrl.env.task import VecTask
+from vecrl.env.runtime import Donor
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import TooManyEnvsError, VecrlError, printable
 from vecrl.learn.collectives import Peers
 from vecrl.runs import folders
 from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
+from vecrl.runs.edits import setting_changes, sources_of
 from vecrl.runs.loader import SavedRun
 from vecrl.training.job import Destination, Job
 from vecrl.training.memory_estimate import check_training_memory
-from vecrl.training.saving import restore
+from vecrl.training.saving import restore, start_episodes
 from vecrl.training.sizing import first_that_fits, sizes_to_try
 from vecrl.training.teacher import Teacher, student_settings
 from vecrl.training.torchrun import Place, for_rank, joined
 from vecrl.training.training import Training
-from vecrl.training.transfer import shaping_settings, start_from
+from vecrl.training.transfer import as_donor, shaping_settings, start_from
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,13 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
     def build_with(num_envs: int) -> VecTask:
         sized = _with_minibatch_size(with_overrides(settings, {"env.num_envs": num_envs}), plan.minibatch_size)
         assets = saved.header.assets if saved and not plan.reads_robot else None
-        return _build(task_class, for_rank(sized, peers.rank), hardware, assets, plan.debug)
+        return _build(task_class, for_rank(sized, peers.rank), hardware, assets, plan.debug, donor and as_donor(donor))
 
     sizes = [settings.env.num_envs] if continued else sizes_to_try(settings.env, *hardware[:2])
     task = first_that_fits(peers.from_first(sizes), build_with, peers)
     if task.num_envs != settings.env.num_envs:
         say(f"Environments: {task.num_envs:,}, to fill the GPU. --num_envs {task.num_envs} means that on any device.")
+    runtime_of(task).sources = sources_of(task, saved.header.sources if saved and not plan.reads_robot else None)
     distills = settings.train.algorithm == "distill"
     teaching = Teacher(task, teacher, continued, hardware.rl_device) if distills else None
     training = Training(task, hardware.rl_device, plan.debug, peers, teaching)
@@ -95,10 +99,15 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
         restore(training, saved, overrides)
         say(f"Resuming from {saved.path}")
     elif saved:
-        if saved.header.curriculum:
-            saved.restore_curriculum(task, overrides)
-            training.refresh_observations()
+        saved.restore_reward_weights(task)
+        saved.restore_curriculum(task, setting_changes(plain(before), training.first_settings))
         say(f"Teacher: {saved.path}")
+        if saved.carries_values:
+            start_episodes(training)
+        if runtime_of(task).defines("update_curriculum"):
+            say("The task stays as the teacher was last trained on it, so update_curriculum does not run.")
+    if saved and not peers.rank:
+        saved.tell_of_edits(task, overrides)
     if donor:
         say(printable("\n".join([f"Starting from {donor.path}", *start_from(donor, training)])))
     training.start_alike()
@@ -119,10 +128,12 @@ def _with_minibatch_size(settings: Settings, size: int | None) -> Settings:
     return with_overrides(settings, {"train.minibatches": envs * steps // size})
 
 
-def _build(task_class: type[VecTask], settings: Settings, hardware: Hardware, assets: Any, debug: bool) -> VecTask:
+def _build(
+    task_class: type[VecTask], settings: Settings, hardware: Hardware, assets: Any, debug: bool, donor: Donor | None
+) -> VecTask:
     sim_device, rl_device, threads = hardware
     try:
-        task = build(task_class, settings, sim_device, threads, assets, debug)
+        task = build(task_class, settings, sim_device, threads, assets, debug, donor)
     except TooManyEnvsError:  # a small task tells what the learner needs too, for a number that really fits
         task = build(task_class, with_overrides(settings, {"env.num_envs": 1}), sim_device, 1, assets, debug)
         check_training_memory(task, settings.env.num_envs, rl_device)

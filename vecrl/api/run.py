@@ -94,8 +94,11 @@ class Run:
     def policy(self, device: Device = None, overrides: Mapping[str, Any] | None = None) -> Policy:
         """A new module at each call. By default it is on the device that `make_task` would choose."""
         # The task is built to check that it still fits, and in case it has a network of its own.
-        with hosted(Wishes("cpu" if str(device) == "cpu" else None, device)) as hardware, quiet():
-            task = Player(self._saved, hardware, _for_play(overrides), {"play.num_envs": 1}).make_task()
+        with hosted(Wishes("cpu" if str(device) == "cpu" else None, device)) as hardware:
+            player = Player(self._saved, hardware, _for_play(overrides), {"play.num_envs": 1})
+            with quiet():
+                task = player.make_task()
+            player.tell_of_edits(task)
             return self._saved.policy(task).to(hardware.rl_device)
 
 

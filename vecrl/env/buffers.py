@@ -1,14 +1,18 @@
 """A task's per-environment tensors: those that resets clear and checkpoints hold."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from vecrl.errors import VecrlError
+from vecrl.sim.capacity import check_memory
 from vecrl.sim.selection import check_device
 from vecrl.sim.writes import as_floats, per_row
 from vecrl.support import checks
+
+CHECKED_BYTES = 4096  # for each environment; the task's estimate covers less
 
 
 class Buffers:
@@ -24,6 +28,8 @@ class Buffers:
             raise VecrlError(f"{what}: dtype must be one of torch's, such as torch.int64, not {dtype!r}.")
         sizes = shape if isinstance(shape, Sequence) else (shape,)
         row = [checks.integer(f"{what}: shape", size, at_least=0) for size in sizes]
+        if (bytes_each := 2 * math.prod(row) * dtype.itemsize) > CHECKED_BYTES:
+            check_memory(self._device, self._num_envs, bytes_each)
         self.tensors[name] = torch.zeros(self._num_envs, *row, dtype=dtype, device=self._device)
         if reset is not None:
             self.assign(name, reset)

@@ -48,6 +48,7 @@ def randomize(
     first: int,
     chosen: wp.array[bool],
     keys: wp.array[int],
+    drawn_keys: wp.array[int],
     rows: wp.array[int],
     nominal: wp.array2d[float],
     changes: wp.array2d[int],  # row, operation and place of each
@@ -57,6 +58,7 @@ def randomize(
     env = first + wp.tid()
     if not chosen[env]:
         return
+    drawn_keys[env] = keys[env]
     for index in range(rows.shape[0]):
         table[rows[index], env] = nominal[index, env]
     for index in range(changes.shape[0]):

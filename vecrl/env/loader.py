@@ -23,14 +23,13 @@ from vecrl.config.convert import field_types
 from vecrl.config.layers import dotted, resolve
 from vecrl.config.settings import Settings
 from vecrl.config.text import read_yaml
+from vecrl.env.attributes import MODULE_PREFIX
 from vecrl.env.hooks import check_hooks
-from vecrl.env.runtime import Runtime
+from vecrl.env.runtime import Donor, Runtime
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.sim import Sim
 from vecrl.support.files import is_file, missing_file
-
-MODULE_PREFIX = "vecrl_task_"
 
 Task = str | os.PathLike[str] | type[VecTask]
 
@@ -76,6 +75,7 @@ def build(
     num_threads: int | None,
     saved_assets: Mapping[str, Asset | World] | None = None,
     debug: bool = False,
+    donor: Donor | None = None,
 ) -> VecTask:
     """`saved_assets` stand in for the files that they were read from."""
     check_hooks(task_class, VecTask)
@@ -85,12 +85,15 @@ def build(
         Sim, num_envs=settings.env.num_envs, device=device, num_threads=num_threads, debug=debug
     )
     with torch.inference_mode(False):
-        return task_class(Runtime(settings, AssetRecord(folders, saved_assets or {}), make_sim))
+        return task_class(Runtime(settings, AssetRecord(folders, saved_assets or {}), make_sim, donor))
 
 
 def task_settings(task_class: type[VecTask], overrides: Mapping[str, Any]) -> Settings:
-    files = [_yaml_of(path) for path in source_files(task_class)]
-    return resolve(config_class(task_class), [read_yaml(path) for path in files if path], overrides)
+    return resolve(config_class(task_class), [read_yaml(path) for path in yaml_files(task_class)], overrides)
+
+
+def yaml_files(task_class: type[VecTask]) -> list[Path]:
+    return list(filter(None, map(_yaml_of, source_files(task_class))))
 
 
 def config_class(task_class: type[VecTask]) -> type:

@@ -13,9 +13,11 @@ from vecrl.env.random import place_keys
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.engine import row_stride
+from vecrl.sim.capacity import check_memory
 from vecrl.sim.launch import Launch
 
 LEARNER_GROUPS = ("actor", "critic")
+COPIES = 4  # of each group, that a step holds at once
 
 
 class Slot(NamedTuple):
@@ -59,6 +61,7 @@ class Observations:
                 raise VecrlError(f"The {group} observes nothing. Return a term from compute_observations that it sees.")
 
         num_envs = len(keys)
+        check_memory(keys.device, num_envs, COPIES * 4 * sum(map(self.width, self.layout)))
         # Environments last, as in the simulator, whose rows are then copied whole.
         self._terms = keys.new_zeros(sum(self._sizes.values()), row_stride(num_envs), dtype=torch.float32)[:, :num_envs]
         self._rows = [rows.T for rows in self._terms.split(list(self._sizes.values()))]

@@ -1,13 +1,15 @@
 """Draws the parameters that the `randomize` settings name, at every reset and always from their nominal values."""
 
+import contextlib
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import get_args
 
 import torch
 
+from vecrl.compute.reads import write_count
 from vecrl.config.settings import Parameter, RandomizeSettings
 from vecrl.env import kernels
 from vecrl.env.random import place_keys
@@ -73,7 +75,7 @@ class Varied:
 
 
 class Randomizer:
-    """The values that the simulator has when this is made are the nominal ones."""
+    """The values that the simulator has when this is made are the nominal ones, until `at_nominal` moves them."""
 
     def __init__(self, settings: Mapping[str, RandomizeSettings], sim: Sim, keys: torch.Tensor) -> None:
         groups: dict[tuple[str, str], dict[str, RandomizeSettings]] = {}
@@ -89,18 +91,62 @@ class Randomizer:
         self._reweighs = any(parameter in REWEIGHING for _, parameter in groups)
         self._needs_weights = sim.core.table.fields["needs_weights"][:, 0]
         self._chosen = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)
-        self._launch = _launch_of(varied, self._chosen, keys, sim) if varied else None
+        self._varied, self._table = varied, sim.core.table
+        self.drawn_keys = torch.zeros_like(keys)  # those of each environment's last draw
+        if varied:
+            self._rows, self._nominal, *tables = (table.to(sim.device) for table in _tables_of(varied))
+            arguments = self.drawn_keys, self._rows, self._nominal, *tables, self._table.memory
+            self._launch = Launch(kernels.randomize, sim.num_envs, self._chosen, keys, *arguments)
+            self._redraw = Launch(kernels.randomize, sim.num_envs, self._chosen, self.drawn_keys, *arguments)
 
     def draw(self, envs: torch.Tensor) -> None:
         """The reset that must follow brings the simulator up to date."""
-        if self._launch:
+        if self._varied:
             self._chosen.copy_(envs)
             self._launch()
         if self._reweighs:
             self._needs_weights.copy_(envs)
 
+    @contextlib.contextmanager
+    def at_nominal(self, refuses: bool) -> Iterator[None]:
+        """Inside, the simulator holds the nominal values, and what is set there becomes nominal. Draws follow it.
 
-def _launch_of(varied: list[Varied], chosen: torch.Tensor, keys: torch.Tensor, sim: Sim) -> Launch:
+        If it `refuses`, it is an error to move a value that the draws do not depend on.
+        """
+        if not self._varied:
+            yield
+            return
+        memory = self._table.memory[:, : len(self._chosen)]
+        drawn = memory[self._rows]
+        memory[self._rows] = self._nominal
+        writes, moved = write_count(memory), None
+        try:
+            yield
+        finally:
+            if write_count(memory) != writes:
+                moved = memory[self._rows] != self._nominal
+                self._nominal.copy_(memory[self._rows])
+                self._chosen.fill_(True)
+                self._redraw()
+                drawn = torch.where(moved, memory[self._rows], drawn)
+            memory[self._rows] = drawn
+            if moved is not None and self._reweighs:
+                self._needs_weights.fill_(1)
+                self._table.launch()
+        if refuses and moved is not None:
+            self._refuse_if_set(set(self._rows[moved.any(1)].tolist()))
+
+    def _refuse_if_set(self, rows: set[int]) -> None:
+        for each in self._varied:
+            for change in each.changes:
+                if change.operation == "set" and rows.intersection(each.rows[change.rows].flatten().tolist()):
+                    raise VecrlError(
+                        f"The task changed a parameter that randomize.{change.name} sets at every reset, so that "
+                        f"would have no effect. Use scale or add there, or pass randomize.{change.name}=null."
+                    )
+
+
+def _tables_of(varied: list[Varied]) -> tuple[torch.Tensor, ...]:
     """Flattens every change into one for each row of the simulator's table."""
     changes, ranges = [], []
     for each in varied:
@@ -110,14 +156,12 @@ def _launch_of(varied: list[Varied], chosen: torch.Tensor, keys: torch.Tensor, s
             for row, place in zip(rows.flatten().tolist(), places.expand_as(rows).flatten().tolist(), strict=True):
                 changes.append((row, OPERATIONS[change.operation], place))
                 ranges.append((low, high - low))
-    tables = (
+    return (
         torch.cat([each.rows.flatten() for each in varied]).int(),
         torch.cat([each.nominal.flatten(0, -2) for each in varied]),
         torch.tensor(changes, dtype=torch.int32),
         torch.tensor(ranges, dtype=torch.float32),
     )
-    on_device = (table.to(sim.device) for table in tables)
-    return Launch(kernels.randomize, sim.num_envs, chosen, keys, *on_device, sim.core.table.memory)
 
 
 def main_actor(sim: Sim) -> Actor:

@@ -2,22 +2,30 @@
 
 import contextlib
 import weakref
+import zlib
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 
+from vecrl.assets.description import Asset
 from vecrl.assets.loading import AssetRecord
 from vecrl.compute.reads import write_count
 from vecrl.config.settings import Settings
+from vecrl.env.attributes import Attributes
 from vecrl.env.buffers import Buffers
+from vecrl.env.carried import Carried
+from vecrl.env.cfg_watch import CfgWatch
 from vecrl.env.faults import Faults
 from vecrl.env.generators import GlobalGenerators
 from vecrl.env.observations import Observations
 from vecrl.env.random import Random, Streams
 from vecrl.env.randomizer import Randomizer
+from vecrl.env.side_effects import SideEffects
 from vecrl.env.terms import RewardWeights, TermChecker, Terms
 from vecrl.errors import VecrlError
+from vecrl.physics.layout import PARAMETERS
 from vecrl.sim.capacity import check_memory
 from vecrl.sim.scene import Scene, chosen_scene
 from vecrl.sim.selection import Envs, select_envs
@@ -29,9 +37,21 @@ TABLE_COPIES = 2  # a task's own tensors take about this many times the memory o
 MAY_END_EPISODES = ("pre_physics_step", "pre_physics_substep", "post_physics_step", "compute_terminations")
 
 
+class Donor(NamedTuple):
+    """The run whose networks a new one starts from."""
+
+    models: list[Asset]
+    cfg: dict[str, Any]  # plain, and as its policy was last trained
+
+
 class Runtime:
-    def __init__(self, settings: Settings, assets: AssetRecord, make_sim: Callable[[Scene], Sim]) -> None:
+    def __init__(
+        self, settings: Settings, assets: AssetRecord, make_sim: Callable[[Scene], Sim], donor: Donor | None = None
+    ) -> None:
         self.settings, self.assets, self._make_sim = settings, assets, make_sim
+        self.donor = donor
+        self.robot_yamls: list[Path] = []  # those that `load_robot` read
+        self.sources: Any = None  # what checkpoints say of the task's files
         self.records: dict[str, str] = {}  # text files for the run's folder, by name
         self.parts: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()  # in order; see `parts.py`
         # Each gets a step's info, while finished environments still are as they ended.
@@ -39,6 +59,7 @@ class Runtime:
         # Each runs before every observation, and so has the last word on a command.
         self.steering: list[Callable[[], object]] = []
         self.generators = GlobalGenerators(settings.seed)
+        self.runs_curriculum = True  # but not in a task that holds a saved run's values, to be played or taught
         self._hook = ""  # the one that is running
         self._keeps_latest_in_place = False
 
@@ -47,8 +68,10 @@ class Runtime:
         self._task, self._base, settings = task, base, self.settings
         num_envs = task.num_envs = settings.env.num_envs
         task.settings, task.cfg, task.dt = settings, settings.task, settings.sim.dt * settings.sim.decimation
+        self.attributes = Attributes(task, base)
+        self.cfg_watch = CfgWatch(settings, self.attributes)
         scene = Scene(settings.sim.dt, settings.sim.gravity, settings.sim.max_contacts)
-        with self.assets.active(), self.generators.active():
+        with self.assets.active(), self.generators.active(), self.cfg_watch.reading_for("create_scene"):
             scene = chosen_scene(scene, task.create_scene(scene))
         sim = self._sim = task.sim = self._make_sim(scene)
         device = task.device = sim.device
@@ -70,6 +93,7 @@ class Runtime:
     def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
         task, faults = self._task, self.faults
         self._take(actions)
+        self.carried.apply_settings()
         self.streams.advance(1)
         self._run("pre_physics_step", task.actions)
         faults.before_physics()
@@ -89,6 +113,8 @@ class Runtime:
             listener(info)
         reward, terminated = task.rew_buf.clone(), task.terminated.clone()
         self._restart(task.reset_buf.clone())
+        self.cfg_watch.has_stepped = True
+        self.cfg_watch.judge()
         return self.refresh_observations(), reward, terminated, truncated, info
 
     def reset(self, envs: Envs) -> Terms:
@@ -107,8 +133,16 @@ class Runtime:
 
     def update_curriculum(self, iteration: int, metrics: Mapping[str, float]) -> None:
         """Call between steps, and `refresh_observations` afterwards."""
-        with self.streams.within("update_curriculum"):
-            self._task.update_curriculum(iteration, metrics)
+        if self.runs_curriculum:
+            with self.streams.within("update_curriculum"):
+                self.carried.run_curriculum(lambda: self._task.update_curriculum(iteration, metrics))
+
+    def create_network(self, role: str, inputs: int, outputs: int, columns: Mapping[str, slice]) -> Any:
+        with self.cfg_watch.reading_for("setup"):
+            network = self._task.create_learner_network(role, inputs, outputs, columns)
+        if isinstance(network, torch.nn.Module):
+            self.attributes.left_out += [*network.modules(), *network.parameters()]
+        return network
 
     def state_dict(self) -> Terms:
         state = {name: tensor.clone() for name, tensor in self._own_tensors().items()}
@@ -138,7 +172,8 @@ class Runtime:
         """Before scale, noise and history."""
         for steer in self.steering:
             steer()
-        return self._check.observations(self._run("compute_observations"))
+        with self._side_effects.forbidden():
+            return self._check.observations(self._run("compute_observations"))
 
     def refresh_observations(self) -> Terms:
         """Brings `latest` up to date, after a change of state from outside a step too."""
@@ -178,12 +213,15 @@ class Runtime:
         task.add_state("actions", task.num_actions)
         task.add_state("last_actions", task.num_actions)
         everywhere = torch.ones(sim.num_envs, dtype=torch.bool, device=sim.device)
+        fields = sim.core.table.fields
+        self.first_parameters = {name: zlib.crc32(fields[name].contiguous().cpu().numpy()) for name in PARAMETERS}
         self._randomizer = Randomizer(self.settings.randomize, sim, self.streams.keys)
         self._randomizer.draw(everywhere)
         sim.reset()  # so that the first episode starts as every later one does
         self.buffers.reset(everywhere)
         self._run("reset_envs", everywhere)
-        terms = self.observation_terms()
+        terms = self._check.observations(self._run("compute_observations"))  # this call alone may fill caches
+        self._side_effects = SideEffects(task, self.attributes)
         self.observations = Observations(terms, self.settings.observations, self.streams.keys)
         self.latest = self.observations.assemble(terms)
         self.faults = Faults(sim, self.settings.env.max_speed, task.actions, self.observations.layout)
@@ -194,6 +232,8 @@ class Runtime:
         self._cut_short.zero_()  # the trial may have broken off after a call of reset_idx
         for name, tensor in before.items():
             self.buffers.assign(name, tensor)
+        self.cfg_watch.take_changes(judges=False)
+        self.carried = Carried(self.attributes, self.cfg_watch, self._randomizer, sim.core, self.buffers.tensors)
 
     @contextlib.contextmanager
     def _inside(self, hook: str) -> Iterator[None]:
@@ -201,7 +241,7 @@ class Runtime:
         writes = write_count(terminated), write_count(ended)
         self._hook = hook
         try:
-            with self.streams.within(hook):
+            with self.streams.within(hook), self.cfg_watch.reading_for(hook):
                 yield
         finally:
             self._hook = ""
@@ -218,9 +258,10 @@ class Runtime:
         return mask
 
     def _reset_now(self, envs: torch.Tensor) -> Terms:
-        self.streams.advance(envs)
-        self._restart(envs)
-        return self.refresh_observations()
+        with self.carried.resetting():
+            self.streams.advance(envs)
+            self._restart(envs)
+            return self.refresh_observations()
 
     def _take(self, actions: torch.Tensor) -> None:
         task, bound = self._task, self.settings.env.clip_actions
@@ -261,7 +302,7 @@ class Runtime:
 
     def _own_tensors(self) -> Terms:
         return (
-            {"random/counters": self.streams.counters}
+            {"random/counters": self.streams.counters, "random/drawn_keys": self._randomizer.drawn_keys}
             | {f"state/{name}": tensor for name, tensor in self.buffers.tensors.items()}
             | {f"history/{group}/{name}": frames for (group, name), frames in self.observations.frames.items()}
             | {f"observations/{group}": tensor for group, tensor in self.latest.items()}

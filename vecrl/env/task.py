@@ -1,6 +1,6 @@
 """`VecTask`, the base class of every task: its hooks, and what a task has."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,6 +117,12 @@ class VecTask:
         with torch.inference_mode(False):
             tensor = vars(self)[name] = runtime_of(self).buffers.add(name, shape, reset, dtype)
         return tensor
+
+    def follow_cfg(self, apply: Callable[[], object]) -> None:
+        """Calls `apply` now, and again whenever a setting that it read from `cfg` has changed."""
+        if not callable(apply):
+            raise VecrlError(f"follow_cfg needs a function that takes no arguments, not {apply!r}.")
+        runtime_of(self).cfg_watch.follow(apply)
 
     @property
     def obs_buf(self) -> torch.Tensor:

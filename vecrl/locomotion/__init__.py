@@ -3,6 +3,7 @@
 from vecrl.locomotion.commands import VelocityCommand
 from vecrl.locomotion.frames import heading, rotate
 from vecrl.locomotion.gait import Gait
+from vecrl.locomotion.ground import Ground
 from vecrl.locomotion.motors import Motors
 from vecrl.locomotion.pushes import push
 from vecrl.locomotion.robot import load_robot
@@ -13,6 +14,7 @@ from vecrl.robots.stance import standing_height
 
 __all__ = [
     "Gait",
+    "Ground",
     "HeightScan",
     "Motors",
     "RobotConfig",

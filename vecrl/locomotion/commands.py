@@ -35,25 +35,35 @@ class VelocityCommand:
         standing: float = 0.0,
         spinning: float = 0.0,
     ) -> None:
+        self._task = task
+        self._robot = robot
+        self.ranges = torch.zeros(3, 2, device=task.device)
+        self.set_ranges(forward=forward, sideways=sideways, turning=turning)
+        self.set_draws(period=period, standing=standing, spinning=spinning)
+        self.value = task.add_state("velocity_command", 3)
+        self.followed = task.add_state("followed_velocity_command", 3)
+        register(task, self)
+
+    def set_ranges(self, *, forward: Interval, sideways: Interval, turning: Interval) -> None:
+        """They hold from the next draw on."""
         ranges = []
         for name, interval in {"forward": forward, "sideways": sideways, "turning": turning}.items():
             ranges.append(checks.vector(f"The {name} command range", interval, 2))
             if interval[0] > interval[1]:
                 raise VecrlError(f"The {name} command range is {list(interval)}. Give the lower end first.")
-        self._standing = checks.number("The share of standing commands", standing, at_least=0)
-        self._in_place = standing + checks.number("The share of spinning commands", spinning, at_least=0)
-        if self._in_place > 1:
-            raise VecrlError(
-                f"The shares of standing and spinning commands add up to {self._in_place:g}. Keep within 1."
-            )
-        self._task = task
-        self._robot = robot
         self.axes = [Axis(name, unit, *ends) for (name, unit), ends in zip(UNITS.items(), ranges, strict=True)]
-        self._low, self._high = torch.tensor(ranges, device=task.device).T
-        self._period_steps = max(round(checks.number("The command period", period, above=0) / task.dt), 1)
-        self.value = task.add_state("velocity_command", 3)
-        self.followed = task.add_state("followed_velocity_command", 3)
-        register(task, self)
+        self.ranges.copy_(torch.tensor(ranges))
+
+    def set_draws(self, *, period: float, standing: float = 0.0, spinning: float = 0.0) -> None:
+        self.period = checks.number("The command period", period, above=0)
+        self.standing = checks.number("The share of standing commands", standing, at_least=0)
+        self.spinning = checks.number("The share of spinning commands", spinning, at_least=0)
+        if (in_place := standing + spinning) > 1:
+            raise VecrlError(f"The shares of standing and spinning commands add up to {in_place:g}. Keep within 1.")
+
+    @property
+    def _period_steps(self) -> int:
+        return max(round(self.period / self._task.dt), 1)
 
     def update(self) -> None:
         """Call in `post_physics_step`."""
@@ -62,11 +72,11 @@ class VelocityCommand:
 
     def draw(self, envs: torch.Tensor) -> None:
         """Call in `reset_envs`, with its mask."""
-        fresh = self._task.random.uniform(self._low, self._high, 3)
-        if self._in_place:
+        fresh = self._task.random.uniform(*self.ranges.T, 3)
+        if in_place := self.standing + self.spinning:
             kind = self._task.random.uniform(0, 1, 1)
-            fresh[:, :2] *= kind >= self._in_place
-            fresh[:, 2:] *= kind >= self._standing
+            fresh[:, :2] *= kind >= in_place
+            fresh[:, 2:] *= kind >= self.standing
         torch.where(envs[:, None], fresh, self.value, out=self.value)
 
     def moving(self) -> torch.Tensor:

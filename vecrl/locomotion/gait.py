@@ -41,11 +41,7 @@ class Gait:
         self._task = task
         self.feet = robot.find_bodies(feet)
         force = robot.contact_sensor(feet)
-        self._radians_per_step = math.tau * task.dt / checks.number("The gait's period", period, above=0)
-        self.period = period
-        self._swing = checks.number("The gait's share of swing", swing, above=0)
-        if swing >= 1:
-            raise VecrlError(f"The gait's share of swing is {swing:g}, so no foot would stand. Keep it below 1.")
+        self.set_timing(period, swing)
 
         links, own = robot.rows.asset.links, self.feet.tolist()
         legs = find_legs(robot.rows.asset, own) if all(links[foot].body for foot in own) else []
@@ -79,6 +75,12 @@ class Gait:
         self._air_steps = task.add_state(name, len(self.feet) + 1)
         register(task, self)
 
+    def set_timing(self, period: float, swing: float = 0.5) -> None:
+        self.period = checks.number("The gait's period", period, above=0)
+        if checks.number("The gait's share of swing", swing, above=0) >= 1:
+            raise VecrlError(f"The gait's share of swing is {swing:g}, so no foot would stand. Keep it below 1.")
+        self.swing = swing
+
     def clock(self) -> torch.Tensor:
         """(envs, 2): the sine and cosine of the phase, for the policy to observe."""
         phase = self._phase()
@@ -87,8 +89,8 @@ class Gait:
     def lift(self) -> torch.Tensor:
         """(envs, feet): how high each foot should be, from 0 throughout its stance to 1 in the middle of its swing."""
         phases = self._phase() - self._offsets[:, None]
-        if self._swing != 0.5:
-            phases = phases.remainder_(math.tau).div_(2 * self._swing).clamp_max_(1.5 * math.pi)
+        if self.swing != 0.5:
+            phases = phases.remainder_(math.tau).div_(2 * self.swing).clamp_max_(1.5 * math.pi)
         return phases.sin_().clamp_min_(0).T.contiguous()
 
     def touching(self) -> torch.Tensor:
@@ -126,7 +128,7 @@ class Gait:
         }
 
     def _phase(self) -> torch.Tensor:
-        return self._task.progress_buf * self._radians_per_step
+        return self._task.progress_buf * (math.tau * self._task.dt / self.period)
 
     def _read(self, measure: torch.Tensor) -> torch.Tensor:
         self._task.sim.core.derive(self._measure)

@@ -11,6 +11,7 @@ from vecrl.sim.actor import Actor
 from vecrl.support import checks
 
 SATURATED = 0.95  # of the torque that a drive can give at its speed
+LONGEST_QUEUE = 1000  # control steps
 
 
 class Motors:
@@ -33,16 +34,25 @@ class Motors:
         cfg = task.cfg
         self._task = task
         self.robot = robot
-        self.action_scale = checks.number("action_scale", action_scale, above=0)
-        self.delay = checks.number("delay", delay, at_least=0)
-        if checks.number("delay_spread", delay_spread, at_least=0) > 1:
-            raise VecrlError(f"delay_spread is {delay_spread:g}. It is a share of the delay, so keep it within 1.")
-        self._spread = delay * delay_spread
-        robot.set_drive(cfg.stiffness, cfg.damping, cfg.effort_limit, speed_limit=cfg.speed_limit)
-        robot.set_drive(corner_speed=robot.dof_vel_limits * checks.number("corner_speed", corner_speed, above=0))
+        self.set_action_scale(action_scale)
+        self.corner_speed = corner_speed
         from_file = robot.joint_friction.clone()
-        robot.set_parameters(armature=cfg.armature, joint_friction=cfg.joint_friction)
-        robot.set_parameters(joint_friction=robot.joint_friction.maximum(from_file))
+
+        def set_friction() -> None:
+            robot.set_parameters(joint_friction=cfg.joint_friction)
+            robot.set_parameters(joint_friction=robot.joint_friction.maximum(from_file))
+
+        def set_speed_limit() -> None:
+            robot.set_drive(speed_limit=cfg.speed_limit)
+            self.set_corner_speed(self.corner_speed)
+
+        # One at a time, so that a change of one setting leaves alone what the task has made of the others.
+        task.follow_cfg(lambda: robot.set_drive(stiffness=cfg.stiffness))
+        task.follow_cfg(lambda: robot.set_drive(damping=cfg.damping))
+        task.follow_cfg(lambda: robot.set_drive(effort_limit=cfg.effort_limit))
+        task.follow_cfg(set_speed_limit)
+        task.follow_cfg(lambda: robot.set_parameters(armature=cfg.armature))
+        task.follow_cfg(set_friction)
         robot.set_dof_state(pos=cfg.default_pose)
         self.default_pose = robot.dof_pos[0].clone()
         names, pattern = robot.dof_names, getattr(cfg, "held_joints", None)
@@ -54,16 +64,48 @@ class Motors:
 
         # The simulator holds targets back for up to a control step. Whole steps beyond that wait here.
         self._decimation = task.settings.sim.decimation
-        longest = round((delay + self._spread) / task.sim.dt)
-        self._queued_steps = max(math.ceil(longest / self._decimation) - 1, 0)
+        self._queued_steps = self._queue_for(delay, delay_spread)
         self._queue = task.add_state("queued_actions", (self._queued_steps, self.num_actions))
         self._delay_steps = task.add_state("delay_steps")
+        self.set_delay(delay, delay_spread)
         register(task, self)
+
+    def set_action_scale(self, action_scale: float) -> None:
+        self.action_scale = checks.number("action_scale", action_scale, above=0)
+
+    def set_corner_speed(self, corner_speed: float) -> None:
+        self.corner_speed = checks.number("corner_speed", corner_speed, above=0)
+        self.robot.set_drive(corner_speed=self.robot.dof_vel_limits * self.corner_speed)
+
+    def set_delay(self, delay: float, delay_spread: float) -> None:
+        """It holds from each environment's next reset on."""
+        if self._queue_for(delay, delay_spread) > self._queued_steps:
+            room = (self._queued_steps + 1) * self._task.dt
+            raise VecrlError(
+                f"A delay of up to {delay * (1 + delay_spread):g} s is more than the {room:g} s that the motors were "
+                "set up for. Give the longest delay in the settings, and have the curriculum lower it."
+            )
+        self.delay, self.delay_spread = delay, delay_spread
+        if not delay:
+            self._delay_steps.zero_()
+
+    def _queue_for(self, delay: float, delay_spread: float) -> int:
+        checks.number("delay", delay, at_least=0)
+        if checks.number("delay_spread", delay_spread, at_least=0) > 1:
+            raise VecrlError(f"delay_spread is {delay_spread:g}. It is a share of the delay, so keep it within 1.")
+        if (delay + delay * delay_spread) / self._task.dt > LONGEST_QUEUE:
+            raise VecrlError(
+                f"A delay of {delay:g} s is over {LONGEST_QUEUE:,} control steps of {self._task.dt:g} s. "
+                "Lower task.delay, or raise sim.dt or sim.decimation."
+            )
+        longest = round((delay + delay * delay_spread) / self._task.sim.dt)
+        return max(math.ceil(longest / self._decimation) - 1, 0)
 
     def reset(self, envs: torch.Tensor) -> None:
         """Call in `reset_envs`, with its mask."""
         if self.delay:
-            seconds = self._task.random.uniform(self.delay - self._spread, self.delay + self._spread)
+            spread = self.delay * self.delay_spread
+            seconds = self._task.random.uniform(self.delay - spread, self.delay + spread)
             torch.where(envs, (seconds / self._task.sim.dt).round(), self._delay_steps, out=self._delay_steps)
             self.robot.set_dof_targets(self.default_pose, envs=envs)
 

@@ -21,7 +21,10 @@ class HeightScan:
         )
 
     def read(self) -> torch.Tensor:
-        """(envs, along x across): how far the root is above the ground at each point, from back right to front left."""
+        """(envs, along x across): how far the root is above the ground at each point, from back right to front left.
+
+        It sees the surface below the root's level, and so no roof. Where the ground rises above that, it is negative.
+        """
         (cos, sin), (x, y, z) = heading(self._robot.root_quat).T[:, :, None], self._robot.root_pos.T[:, :, None]
         points = [x + cos * self._along - sin * self._across, y + sin * self._along + cos * self._across]
-        return z - self._sim.ground_height(torch.stack(points, dim=2))
+        return z - self._sim.ground_height(torch.stack([*points, z.expand_as(points[0])], dim=2))

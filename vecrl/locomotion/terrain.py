@@ -37,6 +37,7 @@ class Terrain:
         self._curriculum = curriculum
         random = np.random.default_rng(task.settings.seed)
         grid = [[tiles.KINDS[kind](level / (LEVELS - 1), random) for level in range(LEVELS)] for kind in self._shares]
+        self._middle_heights = [[tile[tiles.SAMPLES // 2, tiles.SAMPLES // 2] for tile in row] for row in grid]
         # A margin keeps the feet of a robot that has crossed an outer tile on the ground.
         scene.add_height_field(np.pad(np.block(grid), 10), tiles.CELL, max_slope=tiles.MAX_SLOPE)
 
@@ -46,6 +47,7 @@ class Terrain:
         envs = torch.arange(task.num_envs, device=task.device)
         shares = torch.tensor(list(self._shares.values()), dtype=torch.float64, device=task.device)
         self._kind = torch.bucketize((envs + 0.5) / task.num_envs, shares.cumsum(0) / shares.sum())
+        self._floors = torch.tensor(self._middle_heights, dtype=torch.float32, device=task.device)[self._kind]
         self._middle = task.add_state("tile_middle", 2, reset=None)
         self._outcome = task.add_state("tile_outcome", reset=None)  # +1, 0 or -1 levels, if the episode ended now
         self.level = task.add_state("terrain_level", reset=None, dtype=torch.int64)
@@ -67,7 +69,7 @@ class Terrain:
         self._outcome.masked_fill_(envs, 0)
         tile = torch.stack([self._kind - (len(self._shares) - 1) / 2, self.level - (LEVELS - 1) / 2], dim=1)
         self._middle.copy_(TILE * tile)
-        return torch.cat([self._middle, self._task.sim.ground_height(self._middle)[:, None]], dim=1)
+        return torch.cat([self._middle, self._floors.gather(1, self.level[:, None])], dim=1)
 
     def update(self, trying: torch.Tensor) -> None:
         """Call in `post_physics_step`. It ends the episodes of robots that have crossed their tiles.

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,6 +70,15 @@ class Stepping:
 
 
 @dataclass(frozen=True)
+class Sources:
+    """Hashes of what the task's files said, by which an edit is noticed."""
+
+    code: dict[str, str]  # by definition
+    yaml: dict[str, str]  # by dotted key
+    robot_yamls: dict[str, dict[str, str]]  # by path, and then by key
+
+
+@dataclass(frozen=True)
 class Header:
     vecrl_version: str
     task: str  # the class's name
@@ -84,9 +93,11 @@ class Header:
     env_steps: Tally
     seconds: NonNegative
     reward_weights: dict[str, Finite]
-    curriculum: dict[str, Any]  # the task's plain Python values that training has changed
-    recent_episodes: list[tuple[float, float, float]]
     learner: LearnerRecord
+    sources: Sources | None = None
+    # Only older checkpoints fill these. The first has the task's plain values, which are now under carried/.
+    curriculum: dict[str, Any] = field(default_factory=dict)
+    recent_episodes: list[tuple[float, float, float]] = field(default_factory=list)
 
     @property
     def assets(self) -> dict[str, Asset | World]:
@@ -97,7 +108,7 @@ class Header:
 class Checkpoint:
     path: Path
     header: Header
-    # Under learner/, teacher/, task/ and statistics/; the last two again under rank_N/.
+    # Under learner/ and teacher/, and under task/, statistics/, carried/ and scene/, which come again under rank_N/.
     tensors: dict[str, torch.Tensor]
 
 

@@ -1,25 +1,30 @@
 """The one loader of saved runs. Resuming, play, export and teachers all get a run's parts from here."""
 
 import hashlib
+import logging
 from collections.abc import Collection, Sequence
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import torch
 
+from vecrl.config.convert import convert, field_types
 from vecrl.config.layers import resolve
 from vecrl.config.settings import Settings
 from vecrl.env.loader import config_class, load_task
 from vecrl.env.observations import LEARNER_GROUPS, columns_of
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, abridged, printable
 from vecrl.learn.learner import section
 from vecrl.learn.networks import ActorCritic, Create
 from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
+from vecrl.runs.edits import edits_since
 from vecrl.runs.migration import unstored_settings
-from vecrl.runs.python_state import restore_python_values
 from vecrl.support.shell import as_command
+
+logger = logging.getLogger(__name__)
 
 POLICY_STATE = "state_of_the_policy"
 
@@ -35,6 +40,7 @@ class SavedRun:
             remedy = f"Name the task's file again: {as_command('--task', file)}" if file else remedy
             raise VecrlError(f"{self.path} is of your own task, {name}, and a checkpoint never runs code. {remedy}")
         self.task_class: type[VecTask] = task_class or load_task(name)
+        self._lost, self._has_told = list[str](), False
 
     def settings(self) -> Settings:
         """The task's YAML is not read again, so editing it cannot change a saved run."""
@@ -47,10 +53,53 @@ class SavedRun:
                 f"{self.task_class.__name__}. {error} Use the task as it was; the run's source folder has a copy."
             ) from None
 
+    @property
+    def carries_values(self) -> bool:
+        return bool(self.header.curriculum or section(self.checkpoint.tensors, "carried"))
+
     def restore_curriculum(self, task: VecTask, overridden: Collection[str]) -> None:
-        """The Python values that training had reached, except where a key of `overridden` sets one anew."""
-        kept = {k: v for k, v in self.header.curriculum.items() if k.replace("cfg.", "task.", 1) not in overridden}
-        restore_python_values(task, kept)
+        """Makes the task as its policy was last trained, except where a key of `overridden` sets a value anew."""
+        self._lost = self.restore_carried(task, overridden, as_trained=True, same_envs=False)
+
+    def restore_carried(
+        self, task: VecTask, overridden: Collection[str], rank_prefix: str = "", **how: bool
+    ) -> list[str]:
+        """Returns what cannot be restored. For `how`, see `Carried.load_state_dict`."""
+        carried, kinds = runtime_of(task).carried, field_types(task.cfg.__class__)
+        kept = [key.removeprefix("task.") for key in overridden if key.startswith("task.")]
+        state = section(self.checkpoint.tensors, f"{rank_prefix}carried")
+        try:
+            older = {
+                name: convert(kinds.get(name.removeprefix("cfg."), Any) if "." in name else Any, value, name)
+                for name, value in self.header.curriculum.items()
+            }
+            if older:
+                carried.load_plain_values(older, kept)
+            lost = carried.load_state_dict(state, kept, **how) if state else {}
+        except (ValueError, KeyError, TypeError, IndexError, AttributeError, RuntimeError) as error:
+            raise VecrlError(
+                f"The Python values in {self.path} do not fit {type(task).__name__} ({error!r}). Use the task as it "
+                "was; the run's source folder has a copy."
+            ) from None
+        return [f"{name} ({kind})" for name, kind in lost.items()]
+
+    def restore_reward_weights(self, task: VecTask) -> None:
+        """Those that a curriculum reached, unless the task's settings give another than the run's."""
+        before, now = self.settings().rewards, task.settings.rewards
+        for name, weight in self.header.reward_weights.items():
+            if name in task.reward_weights and before.get(name) == now.get(name):
+                task.reward_weights[name] = weight
+
+    def tell_of_edits(self, task: VecTask, overridden: Collection[str] = ()) -> None:
+        """Names, once, each way in which the task or its files are not as they were in the run."""
+        if self._has_told or not logger.isEnabledFor(logging.WARNING):
+            return
+        self._has_told = True
+        for line in edits_since(self.header, task, overridden):
+            logger.warning("%s", printable(line))
+        if self._lost:
+            what = printable(abridged(self._lost))
+            logger.warning("Training changed %s, which no checkpoint can hold, so that is as setup leaves it.", what)
 
     def networks(self, task: VecTask) -> ActorCritic:
         check_layout(self.checkpoint, task)
@@ -74,8 +123,8 @@ def remembering_in(task: VecTask, policy: Policy, device: torch.device) -> Polic
 
 
 def own_networks(task: VecTask) -> Create:
-    layout = runtime_of(task).observations.layout
-    return lambda role, inputs, outputs: task.create_learner_network(role, inputs, outputs, columns_of(layout[role]))
+    runtime = runtime_of(task)
+    return lambda role, *sizes: runtime.create_network(role, *sizes, columns_of(runtime.observations.layout[role]))
 
 
 def unfit_networks(checkpoint: Checkpoint, task: VecTask) -> VecrlError:

@@ -12,7 +12,7 @@ from vecrl.support.files import patiently, read_bytes
 from vecrl.support.portable import portable
 
 LOCATIONS_FILE = "locations.json"
-WITH_PATHS = ("task_file", "settings", "curriculum", "files")  # the parts of a header
+WITH_PATHS = ("task_file", "settings", "curriculum", "files", "sources")  # the parts of a header
 SCENE = "scene:"  # before the key of a file that was loaded as a whole scene
 
 

@@ -3,29 +3,33 @@
 import logging
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+
+import torch
 
 import vecrl
 from vecrl.config.convert import plain
 from vecrl.env.loader import file_of_class, is_built_in
 from vecrl.env.task import runtime_of
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, abridged, printable
 from vecrl.learn.learner import Tensors, section
 from vecrl.learn.networks import SHAPING
 from vecrl.runs.checkpoint import Checkpoint, Header, LearnerRecord, Stepping, read_bulk, write_checkpoint
+from vecrl.runs.edits import PARAMETER, scene_changes, scene_digests, setting_changes
 from vecrl.runs.loader import POLICY_STATE, SavedRun, check_layout, layout_of, terrain_hash, unfit_networks
 from vecrl.runs.migration import by_hash
-from vecrl.runs.python_state import python_values
 from vecrl.training.training import Training
 
 logger = logging.getLogger(__name__)
 
+CONDITIONS = ("env.num_envs", "sim.", "randomize.", "observations.")  # beside `task`, what saved environments depend on
+
 
 def save(training: Training, path: Path) -> None:
     """Every rank must call it."""
-    parts = {"learner": training.learner.state_dict()}
+    task, parts = training.task, {"learner": training.learner.state_dict()}
     episodes = training.life_table.state_dict() | training.learner.episode_state()
-    own = {"task": training.task.state_dict(), "statistics": episodes}
+    own = {"task": task.state_dict(), "statistics": episodes, "carried": runtime_of(task).carried.state_dict()}
+    own["scene"] = {name: torch.tensor([*bytes.fromhex(each)]).byte() for name, each in scene_digests(task).items()}
     on_host = {part: {name: tensor.cpu() for name, tensor in state.items()} for part, state in own.items()}
     for rank, theirs in enumerate(training.peers.gather(on_host)):
         parts |= {_rank_prefix(rank) + part: state for part, state in theirs.items()}
@@ -37,12 +41,17 @@ def rescue(training: Training, path: Path) -> bool:
     """After a failure, saves the last whole iteration's learning. The environments may be in mid-step."""
     learned = {} if path.exists() else training.last_sound_state()
     if learned:
-        _write(training, path, {"learner": learned}, {})
+        carried = runtime_of(training.task).carried
+        try:
+            values = {name: tensor.cpu() for name, tensor in carried.state_dict().items()}
+        except RuntimeError:  # the GPU has failed
+            values = carried.state_dict(reads_tensors=False)
+        _write(training, path, {"learner": learned, "carried": values}, {})
     return bool(learned)
 
 
 def restore(training: Training, saved: SavedRun, overridden: Collection[str]) -> None:
-    """What training has adapted carries on, except where a key of `overridden` sets it anew."""
+    """What training has adapted carries on, except where a setting is now other than the run's."""
     task, learner, checkpoint, header = training.task, training.learner, saved.checkpoint, saved.header
     check_layout(checkpoint, task)
     before, now = saved.settings(), task.settings
@@ -56,35 +65,69 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
     except (RuntimeError, KeyError):
         raise unfit_networks(checkpoint, task) from None
     learner.adapt_to_settings(before.train, "train.learning_rate" in overridden)
-    for name, weight in header.reward_weights.items():
-        if f"rewards.{name}" not in overridden and before.rewards.get(name) == now.rewards.get(name):
-            task.reward_weights[name] = weight
-    saved.restore_curriculum(task, overridden)
     training.iteration, training.env_steps, training.seconds = header.iteration, header.env_steps, header.seconds
     training.life_table.load_history(section(checkpoint.tensors, "statistics"))
     runtime_of(task).faults.steps.fill_(header.iteration * before.train.rollout_steps)
 
-    # Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings.
-    known = header.settings.get("task", {}).keys() | {key.split(".")[1] for key in overridden if key[:5] == "task."}
-    is_same_scene = (
-        set(header.models.values()) == set(runtime_of(task).assets.assets.values())
-        and header.terrain_hash in (None, terrain_hash(task))
-        and _conditions(plain(before), known) == _conditions(training.first_settings, known)
-    )
-    if not section(checkpoint.tensors, "task"):
-        logger.warning("This checkpoint was saved after a failure, so the environments start afresh.")
-    elif not is_same_scene:
-        logger.warning(
-            "The number of environments, their settings, a robot or the terrain changed, so they start afresh."
+    settings = setting_changes(plain(before), training.first_settings)
+    has_own = bool(section(checkpoint.tensors, f"{_rank_prefix(training.peers.rank)}task"))
+    prefix = _rank_prefix(training.peers.rank) * has_own  # the run may have had fewer ranks
+    changes = _changes_of_scene(training, saved, settings, overridden, prefix) if has_own else []
+    saved.restore_reward_weights(task)
+    if lost := saved.restore_carried(task, settings, prefix, as_trained=False, same_envs=has_own and not changes):
+        raise VecrlError(
+            f"Training changed {abridged(lost)}, which no checkpoint can hold, so the run cannot go on as it was. "
+            "Create each object in setup, and keep what changes in numbers, containers or tensors. "
+            "Or start a new run from this one, with --init_from."
         )
-    else:
+    if has_own and not changes:
         _restore_environments(training, checkpoint)
+        return
+    if changes:
+        logger.warning(
+            "The saved environments no longer fit: %s changed, so they start afresh.", printable(", ".join(changes))
+        )
+    elif not section(checkpoint.tensors, "task"):
+        logger.warning("This checkpoint was saved after a failure, so the environments start afresh.")
+    if saved.carries_values:
+        start_episodes(training)
+
+
+def start_episodes(training: Training) -> None:
+    """The first ones were drawn before the task got its curriculum's values. They keep their staggered ages."""
+    task = training.task
+    ages = task.progress_buf.clone()
+    with runtime_of(task).generators.active():
+        task.reset()
+    task.progress_buf = ages
+    training.refresh_observations()
+
+
+def _changes_of_scene(
+    training: Training, saved: SavedRun, settings: dict[str, str], overridden: Collection[str], prefix: str
+) -> list[str]:
+    """Saved state holds the gains and masses that `setup` chose, and would undo a change to the task's settings."""
+    task, header = training.task, saved.header
+    # A task's setting that is newer than a checkpoint has no say.
+    known = header.settings.get("task", {}).keys() | {key.split(".")[1] for key in overridden if key[:5] == "task."}
+    changes = [
+        words
+        for key, words in settings.items()
+        if key.startswith(CONDITIONS) or (key.startswith("task.") and key.split(".")[1] in known)
+    ]
+    stored = section(saved.checkpoint.tensors, f"{prefix}scene")
+    if stored:
+        parts = scene_changes(
+            {name: each.numpy().tobytes().hex() for name, each in stored.items()}, scene_digests(task)
+        )
+        return changes + [part for part in parts if not (changes and part.endswith(PARAMETER))]
+    changes += ["a robot"] * (set(header.models.values()) != set(runtime_of(task).assets.assets.values()))
+    return changes + ["the terrain"] * (not prefix and header.terrain_hash not in (None, terrain_hash(task)))
 
 
 def _restore_environments(training: Training, checkpoint: Checkpoint) -> None:
     prefix = _rank_prefix(training.peers.rank)
-    if not (state := section(checkpoint.tensors, f"{prefix}task")):
-        return  # the run had fewer ranks
+    state = section(checkpoint.tensors, f"{prefix}task")
     if not training.teacher:  # a student that is fine-tuned has none any more
         state.pop(f"state/{POLICY_STATE}", None)
     training.learner.observe(training.task.load_state_dict(state))
@@ -114,19 +157,12 @@ def _write(training: Training, path: Path, parts: dict[str, Tensors], bulk: Tens
         env_steps=training.env_steps,
         seconds=training.seconds,
         reward_weights=task.reward_weights.copy(),
-        curriculum={k: v for k, v in python_values(task).items() if v != training.first_values.get(k)},
-        recent_episodes=[],
         learner=LearnerRecord(training.learner.has_own_actor, teacher.layout if teacher else None),
+        sources=runtime_of(task).sources,
     )
     parts = parts | {"teacher": teacher.tensors if teacher else {}}
     tensors = {f"{part}/{name}": tensor for part, state in parts.items() for name, tensor in state.items()}
     write_checkpoint(Checkpoint(path, header, tensors), bulk)
-
-
-def _conditions(settings: dict[str, Any], task_keys: Collection[str]) -> list[Any]:
-    """What the environments' state depends on. A task's setting that is newer than a checkpoint has no say."""
-    of_task = {key: value for key, value in settings["task"].items() if key in task_keys}
-    return [settings["env"]["num_envs"], settings["sim"], settings["randomize"], of_task]
 
 
 def _rank_prefix(rank: int) -> str:

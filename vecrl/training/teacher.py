@@ -77,10 +77,11 @@ class Teacher:
         self.layout, stored = layout, section(source.tensors, part)
         self._task, slots = task, [Slot(*slot) for slot in layout.observations]
         self._columns = _newest_frames(task, slots)
+        runtime_of(task).runs_curriculum = False  # a teacher is right only for the task that it last saw
 
         def actor_alone(role: str, inputs: int, outputs: int) -> torch.nn.Module | None:
             is_own = role == "actor" and layout.own_actor
-            return task.create_learner_network(role, inputs, outputs, columns_of(slots)) if is_own else None
+            return runtime_of(task).create_network(role, inputs, outputs, columns_of(slots)) if is_own else None
 
         shape = convert(TrainSettings, layout.train, "teacher")
         networks = ActorCritic(len(self._columns), 1, task.num_actions, shape, 0, actor_alone)

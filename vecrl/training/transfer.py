@@ -6,10 +6,13 @@ from typing import Any
 
 import torch
 
+from vecrl.assets.description import Asset
 from vecrl.assets.world import World
 from vecrl.config.convert import plain
 from vecrl.config.settings import TrainSettings
+from vecrl.env.carried import trained_settings
 from vecrl.env.observations import LEARNER_GROUPS
+from vecrl.env.runtime import Donor
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, abridged
 from vecrl.learn.learner import section
@@ -18,6 +21,7 @@ from vecrl.learn.ppo import PPO
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 from vecrl.runs.loader import layout_of, unfit_networks
 from vecrl.support import checks
+from vecrl.training.action_map import ActionMap
 from vecrl.training.training import Training
 
 # The critic's normalisers keep the weight of this many samples, so that they soon follow a new task. The actor's keeps
@@ -26,8 +30,7 @@ INHERITED_SAMPLES = 100_000
 LEAST_VARIANCE = 0.01  # of a new input, which may not have varied yet
 # A term with a number for each joint is matched by joint name, if its own name has one of these words.
 PER_JOINT = ("dof", "joint", "torque", "target")
-MEANINGS = ["sim.dt", "sim.decimation", "task.robot", "task.default_pose", "task.action_scale", "task.stiffness"]
-MEANINGS += ["task.damping", "task.gait_period", "task.gait_slowdown"]
+MEANINGS = ("robot", "default_pose", "action_scale", "stiffness", "damping", "gait_period", "gait_slowdown")
 
 Input = tuple[str, int, str]  # a term, how many steps old, and a joint's name or else a place in the term
 
@@ -36,6 +39,13 @@ def shaping_settings(donor: Checkpoint) -> dict[str, Any]:
     """The overrides that give new networks the donor's shape."""
     saved = plain(TrainSettings()) | donor.header.settings.get("train", {})
     return {f"train.{name}": saved[name] for name in SHAPING}
+
+
+def as_donor(run: Checkpoint) -> Donor:
+    older = {name.removeprefix("cfg."): value for name, value in run.header.curriculum.items() if "." in name}
+    older.pop("action_scale", None)  # a curriculum could not change it then
+    cfg = run.header.settings.get("task", {}) | older | plain(trained_settings(section(run.tensors, "carried")))
+    return Donor([model for model in run.header.models.values() if isinstance(model, Asset)], cfg)
 
 
 @torch.no_grad()
@@ -51,11 +61,12 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
     saved, state = section(donor.tensors, "learner/networks"), networks.state_dict()
     if saved.keys() != state.keys():
         raise unfit_networks(donor, task)
-    saved = {name: tensor.to(state[name].device) for name, tensor in saved.items()}
+    saved = {name: tensor.to(state[name].device, copy=True) for name, tensor in saved.items()}
     before, after = donor.header.layout, layout_of(task)
     old_actions = _actions(before, donor.header.assets, donor.header.settings)
     new_actions = _actions(after, runtime_of(task).assets.assets, plain(task.settings))
     report, added = [], {}
+    action_map = ActionMap(None if networks.own_roles else as_donor(donor), task, new_actions)
     for group in LEARNER_GROUPS:
         old, new = _inputs(before, group, old_actions), _inputs(after, group, new_actions)
         source, target = _common(old, new)
@@ -63,8 +74,14 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
             raise VecrlError(
                 f"The actor of {donor.path} shares no observation with this task's. Leave --init_from out."
             )
-        ratios = [_scale(plain(task.settings), new[i][0]) / _scale(donor.header.settings, new[i][0]) for i in target]
-        ratio, normalized = state["log_std"].new_tensor(ratios), task.settings.train.normalize_observations
+        # What is seen now is `ratio` times what would have been seen then, plus `shift`.
+        ratios, shifts, settings = [], [], plain(task.settings)
+        for term, _, place in (new[index] for index in target):
+            (factor, offset), scale = action_map.of_input(term, place), _scale(settings, term)
+            ratios.append(factor * scale / _scale(donor.header.settings, term))
+            shifts.append(offset * scale)
+        ratio, shift = state["log_std"].new_tensor([ratios, shifts])
+        normalized = task.settings.train.normalize_observations
         is_own = group in networks.own_roles
         if is_own and (old != new or set(ratios) != {1} or (group == "actor" and old_actions != new_actions)):
             raise VecrlError(f"The task's own {group} can start only from a run with the same inputs and outputs.")
@@ -72,9 +89,12 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
         for weight in filter(first_layers.get, first_layers):
             columns = saved[weight].new_zeros(len(saved[weight]), len(new))
             columns[:, target] = saved[weight][:, source] / (ratio.sign() if normalized else ratio)
+            if not normalized:
+                saved[weight.replace("weight", "bias")] -= columns[:, target] @ shift
             saved[weight] = torch.cat([columns, saved[weight][:, len(old) :]], dim=1)  # a GRU's state comes last
         for name, power in ((f"{group}_normalizer.mean", 1), (f"{group}_normalizer.variance", 2)):
             state[name][target] = saved[name][source] * (ratio**power if normalized else 1)
+            state[name][target] += shift * (normalized and power == 1)
             saved[name] = state[name]
         added[group] = sorted(set(range(len(new))) - set(target))
         report.append(f"The {group}'s inputs: {_changes(old, new, _counted)}")
@@ -87,6 +107,11 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
         rows = state[name].clone() if name == "log_std" else torch.zeros_like(state[name])
         rows[target] = saved[name][source]
         saved[name] = rows
+    for layer in last:
+        factor, offset = state["log_std"].new_tensor([action_map.of_action(new_actions[n]) for n in target]).T
+        saved[f"{layer}.weight"][target] *= factor[:, None]
+        saved[f"{layer}.bias"][target] = saved[f"{layer}.bias"][target] * factor + offset
+        saved["log_std"][target] += factor.log()
     for name in ("critic_normalizer.count", "value_normalizer.count"):
         saved[name] = saved[name].clamp_max(INHERITED_SAMPLES)
     try:
@@ -96,7 +121,8 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
     if (normalizer := networks.actor_normalizer).enabled and (fresh := added["actor"]):
         variance, mean = torch.var_mean(sample()[:, fresh], dim=0, correction=0)
         normalizer.mean[fresh], normalizer.variance[fresh] = mean, variance.clamp_min(LEAST_VARIANCE)
-    return [*report, f"Actions: {_changes(old_actions, new_actions, abridged)}", *_other_meanings(donor, task)]
+    report.append(f"Actions: {_changes(old_actions, new_actions, abridged)}")
+    return [*report, *_other_meanings(donor, task, action_map)]
 
 
 def start_from(donor: Checkpoint, training: Training) -> list[str]:
@@ -110,14 +136,24 @@ def start_from(donor: Checkpoint, training: Training) -> list[str]:
     return transfer(donor, training.task, learner.networks, sample)
 
 
-def _other_meanings(donor: Checkpoint, task: VecTask) -> Iterator[str]:
-    """Settings under which the same action, or the same input, means something else."""
-    before, after = donor.header.settings, plain(task.settings)
-    for section_name, key in (name.split(".") for name in MEANINGS):
-        old, new = (settings.get(section_name, {}).get(key, "unset") for settings in (before, after))
-        if old != new and "unset" not in (old, new):
+def _other_meanings(donor: Checkpoint, task: VecTask, action_map: ActionMap) -> Iterator[str]:
+    """Settings under which the same action, or the same input, may mean something else."""
+    stored, now = donor.header.settings | {"task": as_donor(donor).cfg}, plain(task.settings)
+    others = []
+    for part, keys in (("sim", ("dt", "decimation")), ("env", ("clip_actions",)), ("task", now["task"])):
+        for key in (key for key in keys if key in stored.get(part, {})):
+            old, new = stored[part][key], now[part][key]
             values = "" if isinstance(old, dict) or isinstance(new, dict) else f" from {old} to {new}"
-            yield f"{section_name}.{key} changes{values}, so the policy will not move as it did."
+            if old == new:
+                continue
+            if key in action_map.compensated:
+                yield f"{part}.{key} changes{values}. The networks are adjusted, so that the policy moves as it did."
+            elif part != "task" or key in MEANINGS:
+                yield f"{part}.{key} changes{values}, so the policy may not move as it did."
+            else:
+                others.append(f"task.{key}")
+    if others:
+        yield f"Other settings that differ: {', '.join(others)}."
 
 
 def _scale(settings: Mapping[str, Any], term: str) -> float:

@@ -1,0 +1,316 @@
+"""What training changes in a task outside its `state_dict`, and how that reaches a resumed or an evaluated run."""
+
+import contextlib
+import json
+import math
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from vecrl.compute.reads import write_count
+from vecrl.env.attributes import Attributes, Place
+from vecrl.env.cfg_watch import CfgWatch
+from vecrl.env.encoding import Decoder, LostError, Node, encode, has_hidden_state, tensors_in
+from vecrl.env.randomizer import Randomizer
+from vecrl.env.terms import Terms
+from vecrl.physics.layout import PARAMETERS
+from vecrl.sim.core import Core
+
+INDEX = "index"  # the tensor that holds the JSON
+CFG = "self.cfg."
+
+
+class Carried:
+    """Only what differs from the end of `setup` is saved, so the rest follows the settings of whoever restores it."""
+
+    def __init__(
+        self, attributes: Attributes, cfg: CfgWatch, randomizer: Randomizer, core: Core, buffers: Terms
+    ) -> None:
+        self._attributes, self._cfg, self._randomizer, self._core = attributes, cfg, randomizer, core
+        self._buffers = buffers
+        # The physical parameters that the curriculum has set, with NaN for the entries that it has not.
+        self._parameters = attributes.roots["sim"] = SimpleNamespace()
+        self._at_start: dict[str, str] = {}
+        self._first_tensors: dict[int, torch.Tensor] = {}
+        self._take_as_start(attributes.places())
+        self._by_curriculum = set[str]()
+        # What the curriculum's last call replaced, with which the policy was still trained. None is the first value.
+        self._replaced: dict[str, list[Node] | None] = {}
+        self._replaced_tensors: Terms = {}
+        self._watching = contextlib.ExitStack()
+        self._is_in_curriculum = False
+        self._changed = set[str]()  # by the curriculum's present call
+
+    def apply_settings(self) -> None:
+        """Makes what was changed in `cfg` act."""
+        if changed := self._cfg.take_changes():
+            self._cfg.judge()
+            self._call_followers(changed)
+
+    def run_curriculum(self, hook: Callable[[], None]) -> None:
+        places = self._attributes.places()
+        tensors: Terms = {}
+        earlier = {
+            name: [encode(places[name].value, self._storing(tensors, "before/"))]
+            for name in sorted(self._by_curriculum & places.keys())
+        }
+        self._changed, reads, self._is_in_curriculum = set(), set[str](), True
+        try:
+            with self._watching, self._cfg.noting(reads):
+                self._watching.enter_context(self._noting_changes())
+                hook()
+        finally:
+            self._is_in_curriculum = False
+            self._by_curriculum |= self._changed
+            # A class and a module are shared, so an evaluation must not turn theirs back under this training.
+            own = (name for name in sorted(self._changed) if name.startswith(("self.", "sim.")))
+            self._replaced = {name: earlier.get(name) for name in own}
+            self._replaced_tensors = tensors
+        if changed := self._cfg.take_changes():
+            # The hook may have handed a setting on to the simulator itself.
+            self._cfg.judge(reads if any(name.startswith("sim.") for name in self._changed) else ())
+            self._call_followers(changed)
+
+    @contextlib.contextmanager
+    def resetting(self) -> Iterator[None]:
+        """What a reset changes is not the work of the curriculum that asked for it."""
+        self._watching.close()
+        self.apply_settings()
+        yield
+        if self._is_in_curriculum:
+            self._watching.enter_context(self._noting_changes())
+
+    def state_dict(self, reads_tensors: bool = True) -> Terms:
+        """It is empty if nothing has changed."""
+        places, tensors = self._attributes.places(), dict(self._replaced_tensors) if reads_tensors else {}
+        places = {name: each for name, each in places.items() if reads_tensors or not list(tensors_in(each.value))}
+        values = {
+            name: encode(place.value, self._storing(tensors, ""))
+            for name, place in sorted(places.items())
+            if name in self._by_curriculum
+            or has_hidden_state(place.value)
+            or (not self._is_buffer(place) and self._at_start.get(name) != self._checksum(place.value))
+        }
+        index = {
+            "num_envs": self._core.num_envs,
+            "values": values,
+            "replaced": {name: node for name, node in self._replaced.items() if name in values},
+            "by_curriculum": sorted(self._by_curriculum),
+        }
+        text = torch.frombuffer(bytearray(json.dumps(index).encode()), dtype=torch.uint8)
+        return tensors | {INDEX: text} if values else {}
+
+    def load_state_dict(
+        self, state: Mapping[str, torch.Tensor], kept: Collection[str], *, as_trained: bool, same_envs: bool
+    ) -> dict[str, str]:
+        """Returns what could not be restored: what each was, by its name. `kept` are settings that stay as they are.
+
+        `as_trained` leaves out the curriculum's last call. Unless these are the `same_envs` as were saved, what has a
+        row for each of them is restored only if the curriculum set it.
+        """
+        index = json.loads(state[INDEX].numpy().tobytes())
+        nodes = {name: node for name, node in _nodes(index, as_trained).items() if not _is_among(name, kept)}
+        self._by_curriculum = set(index["by_curriculum"])
+        lost = {}
+        with self._randomizer.at_nominal(refuses=False):
+            for of_cfg in (True, False):
+                places = self._attributes.places()
+                for name in (name for name in nodes if name.startswith(CFG) == of_cfg):
+                    spreads = same_envs or name in self._by_curriculum
+                    decoder = _TaskDecoder(state, self._core, self._memories(), index["num_envs"], spreads)
+                    try:
+                        self._restore(name, nodes[name], places, decoder)
+                    except LostError as error:
+                        lost[name] = str(error)
+                if of_cfg:
+                    self._follow(self._cfg.take_changes(judges=False))
+            self._set_parameters()
+        return {name: kind for name, kind in lost.items() if not _is_inside(name, lost)}
+
+    def load_plain_values(self, values: Mapping[str, Any], kept: Collection[str]) -> None:
+        """Those of an older header, by their names below `self`. A setting that needs a follower never acted then."""
+        places, kept = self._attributes.places(), [*kept, *self._cfg.only_followed()]
+        for name, value in values.items():
+            with contextlib.suppress(LostError):
+                if not _is_among(f"self.{name}", kept):
+                    self._place(f"self.{name}", places).assign(value)
+        self._cfg.take_changes(judges=False)
+
+    def _restore(self, name: str, node: Node, places: Mapping[str, Place], decoder: Decoder) -> None:
+        place = self._place(name, places)
+        with contextlib.suppress(_OfOtherEnvsError):
+            if (value := decoder(node, place.value)) is not place.value or name not in places:
+                if isinstance(place.owner, tuple):
+                    raise LostError("an item of a tuple")
+                place.assign(value)
+
+    def _place(self, name: str, places: Mapping[str, Place]) -> Place:
+        """It may be an attribute that does not exist yet."""
+        if name in places:
+            return places[name]
+        above, _, key = name.rpartition(".")
+        owner = places[above].value if above in places else self._attributes.roots.get(above)
+        if not (key.isidentifier() and self._attributes.may_add(owner, key)):
+            raise LostError("part of an object that setup does not create")
+        return Place(owner, key, None)
+
+    def _set_parameters(self) -> None:
+        for name, values in vars(self._parameters).items():
+            if name in PARAMETERS and (field := self._core.table.fields[name]).shape == values.shape:
+                field.copy_(torch.where(values.isnan(), field, values))
+                self._core.table.fields["needs_weights"].fill_(1)
+                self._core.table.launch()
+
+    @contextlib.contextmanager
+    def _noting_changes(self) -> Iterator[None]:
+        table = self._core.table
+        with self._randomizer.at_nominal(refuses=True):
+            parameters = {name: table.fields[name].clone() for name in PARAMETERS}
+            stamps, writes = self._attributes.stamps(), write_count(table.memory)
+            try:
+                yield
+            finally:
+                for name, before in parameters.items() if write_count(table.memory) != writes else ():
+                    if (moved := table.fields[name] != before).any():
+                        earlier = getattr(self._parameters, name, math.nan)
+                        setattr(self._parameters, name, torch.where(moved, table.fields[name], earlier))
+                self._changed |= self._attributes.changed_since(stamps)
+
+    def _call_followers(self, settings: Collection[str]) -> None:
+        with self._randomizer.at_nominal(refuses=True):
+            self._follow(settings)
+
+    def _follow(self, settings: Collection[str]) -> None:
+        """What followers do is not saved, since they do it again for whatever the settings are then."""
+        stamps = self._attributes.stamps()
+        self._cfg.call_followers(settings)
+        changed, places = self._attributes.changed_since(stamps), self._attributes.places()
+        self._take_as_start({name: places[name] for name in changed})
+        self._by_curriculum -= changed
+
+    def _take_as_start(self, places: Mapping[str, Place]) -> None:
+        self._at_start |= {name: self._checksum(place.value) for name, place in places.items()}
+        self._first_tensors |= {id(each): each for place in places.values() for each in tensors_in(place.value)}
+
+    def _is_buffer(self, place: Place) -> bool:
+        return any(place.value is buffer for buffer in self._buffers.values())
+
+    def _memories(self) -> Terms:
+        """What the task's `state_dict` restores. The task may hold views of it."""
+        sensors = {f"sensor {number}": sensor.force for number, sensor in enumerate(self._core.contact_sensors)}
+        return {"the simulator": self._core.table.memory} | sensors | self._buffers
+
+    def _as_view(self, tensor: torch.Tensor) -> Node:
+        for name, memory in self._memories().items() if tensor.numel() else ():
+            if memory.untyped_storage().data_ptr() == tensor.untyped_storage().data_ptr():
+                return {"view": [name, list(tensor.shape), tensor.stride(), tensor.storage_offset()]}
+        return None
+
+    def _checksum(self, value: Any) -> str:
+        def of_tensor(tensor: torch.Tensor) -> Node:
+            if view := self._as_view(tensor):
+                return view
+            dense = tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+            return [tensor.shape, zlib.crc32(dense.view(-1).view(torch.uint8).numpy())]
+
+        return json.dumps(encode(value, of_tensor))
+
+    def _storing(self, tensors: Terms, prefix: str) -> Callable[[torch.Tensor], Node]:
+        def store(tensor: torch.Tensor) -> Node:
+            is_buffer = any(tensor is buffer for buffer in self._buffers.values())
+            if not is_buffer and (view := self._as_view(tensor)):
+                return view
+            tensors[name := f"{prefix}{len(tensors)}"] = tensor.detach().clone()
+            is_first = is_buffer or id(tensor) in self._first_tensors
+            return {"tensor": name, "in_place": is_first, "on_host": tensor.device != self._core.device}
+
+        return store
+
+
+def trained_settings(state: Mapping[str, torch.Tensor]) -> dict[str, Any]:
+    """The fields of `cfg` that training had changed, for a caller who has no task to restore them into."""
+    nodes = _nodes(json.loads(state[INDEX].numpy().tobytes()), as_trained=True) if state else {}
+    settings = {}
+    for name in (name for name in nodes if name.startswith(CFG)):
+        with contextlib.suppress(LostError):
+            settings[name.removeprefix(CFG)] = Decoder(state)(nodes[name])
+    return settings
+
+
+def _nodes(index: Mapping[str, Any], as_trained: bool) -> dict[str, Node]:
+    values = {name: [node] for name, node in index["values"].items()} | (index["replaced"] if as_trained else {})
+    return {name: node[0] for name, node in values.items() if node}
+
+
+class _OfOtherEnvsError(Exception):
+    """The value belongs to environments that are gone."""
+
+
+class _TaskDecoder(Decoder):
+    """If it `spreads`, the rows of the saved environments are spread over the present ones. If not, they are unused."""
+
+    def __init__(
+        self, tensors: Mapping[str, torch.Tensor], core: Core, memories: Terms, saved_envs: int, spreads: bool
+    ) -> None:
+        super().__init__(tensors)
+        self._device, self._memories, self._spreads = core.device, memories, spreads
+        self._saved_envs, self._envs = saved_envs, core.num_envs
+
+    def tensor(self, node: Node, current: Any) -> Any:
+        if "view" in node:
+            name, *layout = node["view"]
+            if self._saved_envs == self._envs and name in self._memories:
+                return self._memories[name].as_strided(*layout)
+            return self._unused(current)
+        is_tensor = isinstance(current, torch.Tensor)
+        device = current.device if is_tensor else "cpu" if node["on_host"] else self._device
+        saved = self._for_these_envs(self.tensors[node["tensor"]], current.shape if is_tensor else None)
+        if saved is None:
+            return self._unused(current)
+        if not (is_tensor and node["in_place"] and (current.shape, current.dtype) == (saved.shape, saved.dtype)):
+            return saved.to(device, copy=True)
+        if 0 not in current.stride():  # an expanded tensor follows the one that it shows
+            current.data.copy_(saved)
+        return current
+
+    def array(self, saved: Any, current: Any) -> Any:
+        fitted = self._for_these_envs(saved, getattr(current, "shape", None))
+        return self._unused(current) if fitted is None else super().array(fitted, current)
+
+    def sequence(self, kind: str, nodes: list[Node], current: Any, maxlen: int | None) -> Any:
+        if kind == "list" and isinstance(current, list) and self._saved_envs != self._envs:
+            rows = self._for_these_envs(torch.arange(len(nodes)), (len(current),))
+            if rows is None:
+                return current
+            nodes = [nodes[row] for row in rows.tolist()]
+        return super().sequence(kind, nodes, current, maxlen)
+
+    def _for_these_envs(self, saved: Any, shape: tuple[int, ...] | None) -> Any:
+        """An axis is the environments' if it has grown as their number has; or else, if it is as long as that was."""
+        before, now = self._saved_envs, self._envs
+        if shape is not None and len(shape) == saved.ndim and before != now:
+            axes = [axis for axis, size in enumerate(saved.shape) if size and size * now == shape[axis] * before]
+        else:
+            axes = [axis for axis, size in enumerate(saved.shape) if size == before][:1]
+        if axes and not self._spreads:
+            return None
+        for axis in axes:
+            rows = [row * before // now for row in range(saved.shape[axis] * now // before)]
+            saved = saved[(slice(None),) * axis + (rows,)]
+        return saved
+
+    def _unused(self, current: Any) -> Any:
+        if current is None:
+            raise _OfOtherEnvsError
+        return current
+
+
+def _is_among(name: str, settings: Collection[str]) -> bool:
+    return any(f"{name}.".startswith(f"{CFG}{key}.") or f"{CFG}{key}".startswith(f"{name}.") for key in settings)
+
+
+def _is_inside(name: str, others: Collection[str]) -> bool:
+    return any(name.startswith((f"{other}.", f"{other}[")) for other in others)
