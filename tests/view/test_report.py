@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ def test_the_page_holds_its_picture_and_replaces_only_an_earlier_report(cli):
         assert "no learning curves" in cli("play", TRAINED_CARTPOLE, *SHORT, "--report", "out").out
     assert Path("out/report.png").read_bytes().startswith(b"\x89PNG")
     assert all(text in Path("out/report.html").read_text(encoding="utf-8") for text in ("image/png", "mean_return"))
+    assert re.search(r"mean_length<[^>]*>20<td>control steps", Path("out/report.html").read_text(encoding="utf-8"))
     Path("out/report.html").write_text("mine")
     assert "did not write" in cli("play", TRAINED_CARTPOLE, *SHORT, "--report", "out", status=2).err
     assert Path("out/report.html").read_text() == "mine"
@@ -35,7 +37,9 @@ def test_the_plots_show_what_the_robot_did(cli):
     axes = {each.get_label(): each for each in figure.axes}
     achieved, commanded = (line.get_ydata() for line in axes["0"].lines)
     assert (achieved.tolist(), commanded.tolist()) == (speeds, pytest.approx([0.7] * 60))
-    assert axes["return"].lines[0].get_ydata().tolist() == [line["mean_return"] for line in log]
+    np.testing.assert_equal(axes["return"].lines[0].get_ydata(), np.array([line["mean_return"] for line in log], float))
+    assert all(each.get_xlabel() and each.get_ylabel() for each in figure.axes)
+    assert (axes["length"].get_ylabel(), axes["torque"].get_ylabel()) == ("control steps", "torque (N m)")
     assert [label.get_text()[:8] for label in axes["footfall"].get_yticklabels()] == [
         "FL_foot,",
         "FR_foot,",
@@ -44,3 +48,21 @@ def test_the_plots_show_what_the_robot_did(cli):
     ]
     assert max(np.max(line.get_ydata(), initial=0) for line in axes["torque"].lines) == 20
     assert [bar.get_width() for bar in axes["shares"].patches] == [-25, 75]
+
+
+@pytest.mark.parametrize(
+    ("returns", "more"), [([5, None, None, 9, None], {"mean_reward": 1.0}), ([5, 5, 5, 9, 9], {})], ids=["new", "old"]
+)
+def test_falls_and_the_evaluation_are_marked_and_no_stale_return_is_drawn(returns, more):
+    task = vecrl.make("Cartpole", 1, "cpu")
+    report = Report(task, 0)
+    falls = [step * task.dt for step in range(1, 60) if task.step(torch.ones(1, 1))[2]]
+    log = [{"env_steps": 10 * n, "mean_return": value, "rewards": {}, **more} for n, value in enumerate(returns)]
+    figure = report.figure("", log, {"mean_return": 499.5, "mean_length": 500, "reward_shares": {"upright": 1}})
+    axes = {each.get_label(): each for each in figure.axes}
+    training, evaluation = axes["return"].lines
+    np.testing.assert_equal(training.get_ydata(), [5, np.nan, np.nan, 9, np.nan])
+    assert evaluation.get_xydata().tolist() == [[40, 499.5]]
+    (marks,) = axes["joints"].collections
+    assert falls
+    assert ([line[0, 0] for line in marks.get_segments()], marks.get_label()) == (falls, "termination (fell)")

@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 
 from vecrl.evaluation.comparison import Run, spread
 from vecrl.view.plots import COLOURS, over_steps, plain_text, smoothed, style
+from vecrl.view.units import unit_of
 
 COLUMNS = 3
 STEPS, SECONDS = "train/env_steps", "train/seconds"
@@ -35,7 +36,8 @@ def comparison_figure(groups: Mapping[str, Sequence[Run]], names: Sequence[str])
                     axes.fill_between(
                         places, values.min(0), values.max(0), color=looks[label]["color"], alpha=0.18, lw=0
                     )
-            over_steps(axes, title) if along == STEPS else style(axes, title, "seconds of training")
+            unit = unit_of(title) or title
+            over_steps(axes, title, unit) if along == STEPS else style(axes, title, "seconds of training", unit)
         labels = [f"{label} ({len(runs)} run{'s' * (len(runs) > 1)})" for label, runs in groups.items()]
         handles = [Line2D([], [], **look) for look in looks.values()]
         figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)

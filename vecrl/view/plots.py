@@ -27,13 +27,13 @@ def style(axes: Any, title: str, x_label: str, y_label: str = "") -> None:
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=columns, frameon=False, fontsize=9)
 
 
-def over_steps(axes: Any, title: str) -> None:
+def over_steps(axes: Any, title: str, y_label: str) -> None:
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    style(axes, title, "environment steps")
+    style(axes, title, "environment steps", y_label)
 
 
 def smoothed(values: Any, reach: int) -> Any:
-    """The mean of the finite values within `reach` places."""
+    """The mean of the finite values within `reach` places. Gaps stay gaps."""
     window, known = np.ones(2 * reach + 1), np.isfinite(values)
-    with np.errstate(invalid="ignore"):
-        return np.convolve(np.where(known, values, 0), window, "same") / np.convolve(known, window, "same")
+    sums, counts = (np.convolve(each, window, "same") for each in (np.where(known, values, 0), known))
+    return np.where(known, sums / counts.clip(1), np.nan)

@@ -13,12 +13,15 @@ from matplotlib.figure import Figure
 
 from vecrl.env.parts import TOUCH_FORCE, commands_of, gaits_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, abridged
+from vecrl.support.replacing import replacing
 from vecrl.view.plots import ACHIEVED, COLOURS, GAIN, LOSS, over_steps, plain_text, smoothed, style
+from vecrl.view.units import unit_of
 
 FILES = ("report.png", "report.html")
 MOST_STEPS, MOST_ENVS, MOST_POINTS, MOST_LINES = 3000, 16, 4000, 6
 FOOTFALL_SECONDS = 4.0
+HINGE_AND_SLIDE = {"position": ("rad", "m"), "speed": ("rad/s", "m/s"), "torque": ("N m", "N")}
 
 
 def check_destination(folder: Path) -> None:
@@ -48,16 +51,20 @@ class Report:
         self, folder: Path, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any], text: str
     ) -> Path:
         """`log` is the lines of the run's metrics.jsonl, and `text` the result as it is printed. Returns the page."""
-        (picture, page), figure = (folder / name for name in FILES), self.figure(title, log, result)
-        figure.savefig(picture, dpi=110)
-        page.write_text(
-            f'<!doctype html><meta charset="utf-8"><meta name="generator" content="vecrl">'
-            f'<title>{html.escape(title)}</title><body style="max-width: 1500px; margin: auto">'
-            f'<img style="width: 100%" alt="Plots" src="data:image/png;base64,'
-            f'{base64.b64encode(picture.read_bytes()).decode()}"><pre>{html.escape(text)}</pre></body>\n',
-            encoding="utf-8",
-        )
-        return page
+        try:
+            with replacing(folder, FILES) as draft:
+                self.figure(title, log, result).savefig(draft / FILES[0], dpi=110)
+                picture = base64.b64encode((draft / FILES[0]).read_bytes()).decode()
+                (draft / FILES[1]).write_text(
+                    f'<!doctype html><meta charset="utf-8"><meta name="generator" content="vecrl">'
+                    f'<title>{html.escape(title)}</title><body style="max-width: 1500px; margin: auto">'
+                    f'<img style="width: 100%" alt="Plots" src="data:image/png;base64,{picture}">'
+                    f"{_tables(result, text)}</body>\n",
+                    encoding="utf-8",
+                )
+        except OSError as error:
+            raise VecrlError(f"Cannot write the report to {folder}: {error.strerror or error}.") from None
+        return folder / FILES[1]
 
     def figure(self, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any]) -> Figure:
         steps = {name: torch.stack(rows).cpu().numpy() for name, rows in self._steps.items()}
@@ -69,23 +76,26 @@ class Report:
             figure.suptitle(title, fontsize=13)
             axes = figure.subplot_mosaic(layout)
             if log:
-                _learning(axes, log)
+                _learning(axes, log, result)
             for index, (name, unit, *_) in enumerate(self._commands.axes[:3] if self._commands else ()):
                 _velocity(axes[str(index)], seconds, steps["command"][:, index], steps["velocity"][:, index])
-                style(axes[str(index)], f"{name} command of environment {self._env}", "s", unit)
+                self._mark_endings(axes[str(index)], seconds, steps)
+                style(axes[str(index)], f"{name} command of environment {self._env}", "time (s)", unit)
             if "footfall" in axes:
-                self._footfall(axes["footfall"], steps)
+                self._footfall(axes["footfall"], seconds, steps)
             else:
-                self._joints(axes["joints"], seconds, steps["dof_pos"])
+                self._joints(axes["joints"], seconds, steps)
             self._torques(axes["torque"], steps["speed"], steps["torque"])
             _shares(axes["shares"], result["reward_shares"])
         return figure
 
-    def _note(self, _: Any) -> None:
+    def _note(self, info: Mapping[str, Any]) -> None:
         robot, env = self._robot, self._env
         if len(self._steps["ended"]) >= MOST_STEPS:
             return
         now = {"ended": self._task.reset_buf[env], "dof_pos": robot.dof_pos[env]}
+        now |= {"terminated": self._task.terminated[env]}
+        now |= {f"cause/{name}": mask[env] for name, mask in info["terminations"].items()}
         now |= {"speed": robot.dof_vel[self._envs], "torque": robot.dof_force[self._envs]}
         now["touching"] = (
             self._gaits[0].touching()[env] if self._gaits else robot.contact_force[env].norm(dim=1) > TOUCH_FORCE
@@ -96,7 +106,20 @@ class Report:
         for name, value in now.items():
             self._steps[name].append(value.clone())
 
-    def _footfall(self, axes: Any, steps: Mapping[str, Any]) -> None:
+    def _mark_endings(self, axes: Any, seconds: Any, steps: Mapping[str, Any]) -> None:
+        """A trace jumps where its episode ends."""
+        causes = [name.removeprefix("cause/") for name in steps if name.startswith("cause/") and steps[name].any()]
+        fall = ("fall" if self._gaits else "termination") + f" ({abridged(causes, 2)})" * bool(causes)
+        timed_out = steps["ended"] & ~steps["terminated"]
+        for label, where, look in ((fall, steps["terminated"], (LOSS, "-")), ("time-out", timed_out, ("grey", ":"))):
+            if where.any():
+                axes.vlines(seconds[where], 0, 1, *look, label=label, transform=axes.get_xaxis_transform(), linewidth=1)
+
+    def _unit(self, quantity: str) -> str:
+        slides = sorted({dof.kind == "slide" for dof in self._robot.rows.asset.dofs}) or [False]
+        return f"{quantity} ({' or '.join(HINGE_AND_SLIDE[quantity][slide] for slide in slides)})"
+
+    def _footfall(self, axes: Any, seconds: Any, steps: Mapping[str, Any]) -> None:
         dt, touching = self._task.dt, steps["touching"]
         if self._gaits:
             columns, links = list(range(touching.shape[1])), self._gaits[0].feet.tolist()
@@ -111,12 +134,15 @@ class Report:
         shares = touching.mean(0)
         labels = [f"{self._robot.body_names[n]}, {shares[c]:.0%}" for n, c in zip(links, columns, strict=True)]
         axes.set(yticks=range(len(labels)), yticklabels=labels, ylim=(len(labels) - 0.5, -0.5))
-        style(axes, "Footfall: in contact, and share of the time", "s")
+        shown = slice(first, first + length)
+        self._mark_endings(axes, seconds[shown], {name: rows[shown] for name, rows in steps.items()})
+        style(axes, "Footfall: in contact, and share of the time", "time (s)", "link")
 
-    def _joints(self, axes: Any, seconds: Any, positions: Any) -> None:
-        for name, trace, colour in zip(self._robot.dof_names[:MOST_LINES], positions.T, COLOURS, strict=False):
+    def _joints(self, axes: Any, seconds: Any, steps: Mapping[str, Any]) -> None:
+        for name, trace, colour in zip(self._robot.dof_names[:MOST_LINES], steps["dof_pos"].T, COLOURS, strict=False):
             axes.plot(seconds, trace, label=name, color=colour, linewidth=1.2)
-        style(axes, f"Joint positions of environment {self._env}", "s", "rad or m")
+        self._mark_endings(axes, seconds, steps)
+        style(axes, f"Joint positions of environment {self._env}", "time (s)", self._unit("position"))
 
     def _torques(self, axes: Any, speeds: Any, torques: Any) -> None:
         """Joints with the same limits share a colour and an outline."""
@@ -138,19 +164,44 @@ class Report:
                 for side in (outline, -outline):
                     axes.plot(*side, color=colour, linewidth=1.2)
         axes.set_xlim(-reach, reach)
-        style(axes, "Torque against speed, with the limits", "rad/s or m/s", "N m or N")
+        style(axes, "Torque against speed, with the limits", self._unit("speed"), self._unit("torque"))
 
 
-def _learning(axes: Mapping[str, Any], log: Sequence[Mapping[str, Any]]) -> None:
+def _tables(result: Mapping[str, Any], text: str) -> str:
+    """The first of the printed tables gains a column of units."""
+    figures = {name: result[name] for name in ("episodes", "mean_return", "mean_length")} | result["metrics"]
+    rows = "".join(
+        f'<tr><td>{html.escape(name)}<td align="right">{value:.6g}<td>{unit_of(name)}'
+        for name, value in figures.items()
+        if name.count("/") != 2
+    )
+    changes = dict.fromkeys(run["change"] for run in result.get("sweep", ()))
+    key = " ".join(f"The sweep's {change} is in {unit_of(change)}." for change in changes if unit_of(change))
+    rest = html.escape(text.partition("\n\n")[2])
+    head = '<tr align="left"><th>Evaluation<th>Value<th>Unit'
+    return f'<table style="font-family: monospace; border-spacing: 1em 0">{head}{rows}</table><pre>{rest}</pre>{key}'
+
+
+def _learning(axes: Mapping[str, Any], log: Sequence[Mapping[str, Any]], result: Mapping[str, Any]) -> None:
     steps = [line["env_steps"] for line in log]
-    for name, title in (("return", "Return in training"), ("length", "Episode length in training")):
-        axes[name].plot(steps, np.array([line.get(f"mean_{name}") for line in log], float), color=ACHIEVED)
-        over_steps(axes[name], title)
+    for name, title in (("return", "Return"), ("length", "Episode length")):
+        key = f"mean_{name}"
+        values, final = np.array([line.get(key) for line in log], float), result.get(key, np.nan)
+        if "mean_reward" not in log[0]:  # such a log repeats its last figure while no episode ends
+            values[1:][np.diff(values) == 0] = np.nan
+        label = "training" if np.isfinite(values).any() else "training: no whole episodes"
+        axes[name].plot(steps, values, ".-", markersize=5, color=ACHIEVED, label=label)
+        axes[name].plot(steps[-1], final, "*", markersize=13, color=GAIN, label=f"evaluation: {final:.4g}")
+        axes[name].update_datalim([(0, 0)])
+        over_steps(axes[name], title, unit_of(key))
     terms = {name: np.array([line["rewards"].get(name) for line in log], float) for name in log[-1]["rewards"]}
     largest = sorted(terms, key=lambda name: -np.abs(np.nan_to_num(terms[name])).mean())[:MOST_LINES]
     for name, colour in zip(largest, COLOURS, strict=False):
         axes["terms"].plot(steps, smoothed(terms[name], len(log) // 50), label=name, color=colour, linewidth=1.2)
-    over_steps(axes["terms"], "Largest reward terms in training, per step")
+    total = np.array([line.get("mean_reward") for line in log], float)
+    if np.isfinite(total).any():
+        axes["terms"].plot(steps, smoothed(total, len(log) // 50), label="total", color="black", linewidth=1.5)
+    over_steps(axes["terms"], "Reward in training, and its largest terms", "reward per step")
 
 
 def _velocity(axes: Any, seconds: Any, commanded: Any, achieved: Any) -> None:
@@ -164,7 +215,7 @@ def _shares(axes: Any, shares: Mapping[str, float]) -> None:
     bars = axes.barh(names, values, color=[GAIN if value > 0 else LOSS for value in values])
     axes.bar_label(bars, [f"{value:+.1f}" for value in values], padding=3, fontsize=8)
     axes.set_xlim(min(values.min(), 0) - 12, max(values.max(), 0) + 12)
-    style(axes, "Reward shares", "% of the sum of the terms' sizes")
+    style(axes, "Reward shares", "% of the sum of the terms' sizes", "term")
 
 
 def _shared_name(names: Sequence[str]) -> str:

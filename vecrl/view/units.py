@@ -1,0 +1,24 @@
+"""The units of what an evaluation reports."""
+
+# A task's metrics carry no units, so these go by the names that the built-in tasks and parts use.
+_NAMES_BY_UNIT = {
+    "reward per episode": "mean_return",
+    "control steps": "mean_length",
+    "count": "episodes",
+    "m/s": "lin_vel_error foot_slip speed push",
+    "rad/s": "ang_vel_error",
+    "m": "goal_distance jump_height drift",
+    "W": "power",
+    "kg": "payload",
+    "s": "delay",
+    "share of episodes": "fall_rate score_rate landing_rate success",
+    "share of steps": "min_air_share undesired_contact_rate",
+    "share of joints": "torque_saturation",
+    "terrain level": "level",
+}
+_UNITS = {name: unit for unit, names in _NAMES_BY_UNIT.items() for name in names.split()}
+
+
+def unit_of(name: str) -> str:
+    """Empty for a name of a user's own. "success/boxes" has the unit of "success"."""
+    return _UNITS.get(name.partition("/")[0], "")
