@@ -1,9 +1,13 @@
+import io
+import shlex
 import socket
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 import torch
+import trimesh
 
 import vecrl
 from tests.helpers import DRIFTER, TRAINED_CARTPOLE, WALKING_QUADRUPED, differing, last_tensors
@@ -15,7 +19,7 @@ from vecrl.view.viewer import Viewer
 
 def tracking(page, row):
     """What is asked, and what is achieved."""
-    return [float(cell) for cell in page.locator("#tracking tr", has_text=row).inner_text().split()[1:]]
+    return [float(cell) for cell in page.locator("#tracking tr", has_text=row).inner_text().split()[-2:]]
 
 
 def episode_step(page):
@@ -44,6 +48,7 @@ def test_in_a_browser_the_robot_follows_a_slider_and_obeys_each_button(tmp_path)
             until(lambda: episode_step(page) == 0)
             trunk = lambda pixels: (pixels[..., 0] > pixels[..., 2] + 60) & (pixels[..., 1] > pixels[..., 2] + 20)
             until(lambda: trunk(stage_of(page)).sum() > 500)
+            assert not trunk(stage_of(page))[:, -60:].any()  # the panel is clear of it
             for button in ("Push", "Step", "Step"):
                 page.get_by_role("button", name=button, exact=True).click()
             until(lambda: episode_step(page) == 2)
@@ -69,7 +74,9 @@ def test_in_a_browser_a_training_shows_its_progress_and_pauses(tmp_path):
 
 
 def test_watching_changes_nothing_that_is_learned(cli, monkeypatch):
-    monkeypatch.setattr(server._Server, "get_clients", lambda _: {0: None})
+    monkeypatch.setattr(
+        server._Server, "get_clients", lambda _: {0: SimpleNamespace(camera=SimpleNamespace(position=np.ones(3)))}
+    )
     train = ("train", "--task", "Quadruped", "--num_envs", 8, "--max_iterations", 5)
     cli(*train, "--logdir", "unseen")
     assert "Viewer: http://127.0.0.1:" in cli(*train, "--view", "--view_port", 0, "--follow", 7).out
@@ -127,7 +134,7 @@ def test_terrain_other_actors_forces_and_rays_are_drawn_where_they_are():
         assert np.diff(stage._forces.points[0], axis=0)[0] == pytest.approx(
             [0, 0, 9.81 * stage._metres_per_newton], abs=1e-3
         )
-        assert stage._sent[None].vertices[:, 2].max() == 0.5
+        assert trimesh.load_mesh(io.BytesIO(stage._sent[None].glb_data), "glb").vertices[:, 2].max() == 0.5
     finally:
         viewer.close()
 
@@ -143,10 +150,12 @@ def test_a_port_in_use_is_refused_before_a_run_is_made(cli, tmp_path):
 def test_directions_give_the_tunnel_over_ssh_and_warn_of_an_open_address(monkeypatch, caplog):
     class At:
         def __init__(self, host):
-            self.get_host, self.get_port = lambda: host, lambda: 8081
+            self.get_host, self.get_port, self.token = lambda: host, lambda: 8081, "abc"
 
     monkeypatch.setenv("SSH_CONNECTION", "192.0.2.1 5000 192.0.2.2 22")
-    assert "ssh -NL 8081:127.0.0.1:8081 " in server.directions(At("127.0.0.1"))
+    monkeypatch.setattr(server.getpass, "getuser", lambda: "a b$(x)")
+    tunnel = server.directions(At("127.0.0.1")).partition("computer: ")[2]
+    assert shlex.split(tunnel) == ["ssh", "-NL", "8081:127.0.0.1:8081", "a b$(x)@192.0.2.2"]
     assert not caplog.messages
-    assert server.directions(At("0.0.0.0")) == "Viewer: http://localhost:8081"
-    assert "no password" in caplog.text
+    assert server.directions(At("0.0.0.0")) == "Viewer: http://localhost:8081/abc"
+    assert "not encrypted" in caplog.text

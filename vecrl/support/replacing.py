@@ -4,7 +4,10 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+
+from vecrl.support.files import patiently
 
 
 @contextlib.contextmanager
@@ -29,7 +32,7 @@ def replacing(folder: Path, names: Sequence[str], keep_in: Path | None = None) -
                 moves.append((old, keep_in))
             with contextlib.ExitStack() as undo:
                 for source, destination in moves:
-                    source.rename(destination)
+                    patiently(partial(source.rename, destination))
                     undo.callback(destination.rename, source)
                 undo.pop_all()
     finally:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import trimesh
+from PIL import Image
 
 from vecrl.assets.description import Pose, Vector
 from vecrl.assets.visuals import Visual
@@ -13,6 +14,9 @@ from vecrl.support.rotations import Array
 
 SIDES = 24
 BOX, BALL, CYLINDER = "box", "ball", "cylinder"
+GROUND = np.array([0.17, 0.18, 0.19])  # linear light
+SUN = np.array([0.35, 0.55, 0.76])  # across the first view, which shows slopes best
+SQUARE = 0.25  # m
 
 
 class Copy(NamedTuple):
@@ -61,6 +65,25 @@ def terrain_patches(triangles: Array, side: float) -> dict[tuple[int, int] | Non
     patches = zip(squares[order][starts].tolist(), np.split(small[order], starts[1:]), strict=False)
     large: dict[tuple[int, int] | None, Array] = {None: triangles[is_large]} if is_large.any() else {}
     return large | {(x, y): patch for (x, y), patch in patches}
+
+
+def painted_ground(triangles: Array) -> trimesh.Trimesh:
+    """Squares show motion over it. Light and shade, warm and cool, show which way each face slopes."""
+    corners = triangles.reshape(-1, 3)
+    mesh = trimesh.Trimesh(corners, np.arange(len(corners)).reshape(-1, 3), process=False)
+    normals = np.repeat(mesh.face_normals * np.where(mesh.face_normals[:, 2:] < 0, -1, 1), 3, axis=0)
+    brightness = 2 ** (4 * (normals @ SUN - SUN[2]).clip(-0.4, 0.4))
+    colours = GROUND * brightness[:, None] * (1 + np.outer(normals[:, 0] - normals[:, 1], (0.3, 0.05, -0.3)))
+    squares = Image.fromarray(np.kron([[255, 220], [220, 255]], np.ones((64, 64))).astype(np.uint8)).convert("RGB")
+    material = trimesh.visual.material.PBRMaterial(
+        baseColorTexture=squares, metallicFactor=0.0, roughnessFactor=1.0, doubleSided=True
+    )
+    # The shift keeps the squares' edges off the walls of a height field, where they would flicker.
+    mesh.visual = trimesh.visual.TextureVisuals(uv=corners[:, :2] / (2 * SQUARE) + 0.013, material=material)
+    mesh.visual.vertex_attributes["color"] = np.pad(
+        255 * colours.clip(0, 1), ((0, 0), (0, 1)), constant_values=255
+    ).astype(np.uint8)
+    return mesh
 
 
 def _as_units(visual: Visual) -> Iterator[tuple[str, Pose, Vector]]:

@@ -47,8 +47,8 @@ class Scenery:
         self.planes = [plane.pose for plane in sim.core.blueprint.planes]
         if not sim.core.blueprint.grounds:  # motion shows only against something
             self.planes.append(Pose((0.0, 0.0, min(0.0, self._start[2] - 2 * self.radius))))
-        has_company = any(not sim.core.blueprint.actors[name].fixed_base for name in others)
-        self.eye = EYE * self.radius * (1.9 if has_company else 1.15) / np.tan(FIELD_OF_VIEW / 2)
+        self.has_company = any(not sim.core.blueprint.actors[name].fixed_base for name in others)
+        self.eye = EYE * self.radius * (1.9 if self.has_company else 1.15) / np.tan(FIELD_OF_VIEW / 2)
 
     def subject(self, pos: Array) -> Array:
         """The point to look at, from the (links, 3) positions of one environment."""

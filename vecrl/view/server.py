@@ -12,6 +12,8 @@ from typing import Any
 import viser
 
 from vecrl.errors import VecrlError
+from vecrl.support.shell import as_command
+from vecrl.view.gate import Gate
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +21,12 @@ LOOPBACK, DEFAULT_PORT = "127.0.0.1", 8080
 
 
 class _Server(viser.ViserServer):
+    def __init__(self, host: str, port: int) -> None:
+        gate = Gate(host, is_open=not _address_of(host).is_loopback)
+        self.token = gate.token
+        with gate.guarding():
+            super().__init__(host, port, verbose=False)
+
     def request_share_url(self, *_: Any, **__: Any) -> None:
         """A client can ask viser for a public tunnel, even with the button hidden."""
 
@@ -36,11 +44,11 @@ def check_address(host: str | None, port: int | None) -> None:
         ) from None
 
 
-def start_server(host: str | None, port: int | None) -> viser.ViserServer:
+def start_server(host: str | None, port: int | None) -> _Server:
     """With no `port`, the first free one from 8080 on."""
     check_address(host, port)
     with contextlib.redirect_stdout(io.StringIO()):  # it prints a banner
-        return _Server(host or LOOPBACK, DEFAULT_PORT if port is None else port, verbose=False)
+        return _Server(host or LOOPBACK, DEFAULT_PORT if port is None else port)
 
 
 def stop_server(server: viser.ViserServer) -> None:
@@ -48,15 +56,18 @@ def stop_server(server: viser.ViserServer) -> None:
         server.stop()
 
 
-def directions(server: viser.ViserServer) -> str:
+def directions(server: _Server) -> str:
     host, port = server.get_host(), server.get_port()
-    address = ipaddress.ip_address(socket.getaddrinfo(host, port)[0][4][0])
+    address = _address_of(host)
     name = "localhost" if address.is_unspecified else f"[{host}]" if ":" in host else host
-    lines = [f"Viewer: http://{name}:{port}"]
+    lines = [f"Viewer: http://{name}:{port}/{server.token}"]
     if not address.is_loopback:
-        logger.warning("Whoever can reach %s can watch and steer: the viewer asks for no password.", host)
+        logger.warning("The viewer is open to the network on %s, and its traffic is not encrypted.", host)
     elif connection := os.environ.get("SSH_CONNECTION", "").split()[2:3]:
-        lines.append(
-            f"Over SSH, first run on your computer: ssh -NL {port}:{name}:{port} {getpass.getuser()}@{connection[0]}"
-        )
+        tunnel = as_command("ssh", "-NL", f"{port}:{name}:{port}", f"{getpass.getuser()}@{connection[0]}")
+        lines.append(f"Over SSH, first run on your computer: {tunnel}")
     return "\n".join(lines)
+
+
+def _address_of(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+    return ipaddress.ip_address(socket.getaddrinfo(host, 0)[0][4][0])

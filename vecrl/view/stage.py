@@ -5,20 +5,23 @@ from typing import Any
 
 import numpy as np
 import viser
+from viser.transforms import SO3
 
 from vecrl.assets import terrain
 from vecrl.env.task import VecTask
 from vecrl.rays.targets import first_link
 from vecrl.support.rotations import Array, quat_multiply
-from vecrl.view.meshes import batches_of, terrain_patches
-from vecrl.view.scenery import FIELD_OF_VIEW, Follower, Scenery
+from vecrl.view.horizon import tilt_for
+from vecrl.view.meshes import batches_of, painted_ground, terrain_patches
+from vecrl.view.scenery import FIELD_OF_VIEW, FOLLOWING_SECONDS, Follower, Scenery
 from vecrl.view.tape import Frame
 
 SPACING = 4.0  # between environments, in the robot's radii
 SPOTS = [(0, 0), (0, 1), (-1, 0), (-1, 1), (1, 1), (-1, -1), (0, 2), (-2, 0), (-2, 2)]  # behind the followed one
 PATCH = 6.0  # m; of a large terrain, only the squares of this side around the robot are sent
 WHOLE_TERRAIN = 60_000  # triangles
-GROUND_COLOUR, FORCE_COLOUR, RAY_COLOUR = (168, 176, 186), (230, 40, 60), (20, 170, 120)
+PALENESS = 0.75  # how far the other environments fade towards white
+FORCE_COLOUR, RAY_COLOUR = (230, 40, 60), (20, 170, 120)
 MOST_RAYS = 256  # drawn as lines; every hit is drawn as a point
 
 
@@ -26,14 +29,15 @@ class Stage:
     """The camera follows by moving the world under it, which leaves the user free to orbit."""
 
     def __init__(self, server: viser.ViserServer, task: VecTask, envs: int) -> None:
-        scenery = self._scenery = Scenery(task)
-        self._scene, self._sensors = server.scene, task.sim.core.ray_sensors
+        scenery = self.scenery = Scenery(task)
+        self._server, self._scene, self._sensors = server, server.scene, task.sim.core.ray_sensors
         self._follower = Follower(leash=3 * scenery.radius)
         self._spots = np.pad(SPOTS[:envs], ((0, 0), (0, 1)))[:, None] * SPACING * scenery.radius
         weight = 9.81 * sum(body.inertial.mass for body in scenery.robot.rows.asset.bodies)
         self._metres_per_newton = 1.5 * scenery.radius / (weight or 1)
-        camera = server.initial_camera
-        camera.position, camera.look_at, camera.fov = tuple(1.7 * scenery.eye), (0, 0, 0), FIELD_OF_VIEW
+        camera, self._eye = server.initial_camera, 1.7 * scenery.eye
+        camera.position, camera.look_at, camera.fov = tuple(self._eye), (0, 0, 0), FIELD_OF_VIEW
+        self.distance, self._tilt, self._subject = float(np.linalg.norm(self._eye)), np.zeros(3), np.zeros(3)
         self._world = self._scene.add_frame("/world", show_axes=False)
         self._add_grounds(task)
         linked = [(first_link(task.sim, name) + v.link, v) for name, own in scenery.visuals.items() for v in own]
@@ -56,9 +60,9 @@ class Stage:
 
     def draw(self, frame: Frame, seconds: float, *, follows: bool, others: bool, forces: bool, rays: bool) -> None:
         """`seconds` of the task's time have passed since the last frame."""
-        subject = self._follower.follow(self._scenery.subject(frame.pos[0]), seconds)
+        subject = self._follower.follow(self.scenery.subject(frame.pos[0]), seconds)
         if follows:
-            self._world.position = -subject
+            self._subject = subject
         self._show_patches_near(subject)
         self._move_visuals(frame, len(frame.pos) if others else 1)
         if forces:
@@ -71,6 +75,16 @@ class Stage:
             lines = np.concatenate([sensor.segments(mount, readings) for sensor, mount, readings in states])
             self._rays.points = lines[:: len(lines) // MOST_RAYS + 1].astype(np.float32)
             self._hits.points = lines[:, 1].astype(np.float32)
+
+    def aim(self, horizon: Array, seconds: float, *, follows: bool) -> None:
+        """Puts the robot in the middle, and in sight of the newest browser. `seconds` are the clock's."""
+        if follows:
+            cameras = [client.camera for client in self._server.get_clients().values()]
+            lack = tilt_for(cameras[-1].position if cameras else self._eye, horizon) - self._tilt
+            if np.abs(lack).max() > 1e-3:
+                self._tilt = self._tilt + lack * (1 - np.exp(-seconds / FOLLOWING_SECONDS))
+        turn = SO3.exp(self._tilt)
+        self._world.wxyz, self._world.position = turn.wxyz, turn @ -self._subject
 
     def _force_lines(self, frame: Frame) -> Any:
         touching = frame.forces.any(1)
@@ -94,6 +108,8 @@ class Stage:
 
     def _add_copies(self, index: int, envs: int, wxyz: Array, pos: Array) -> Any:
         mesh, copies, is_smooth = self._batches[index]
+        colours = np.square([copy.colour for copy in copies] * envs)  # viser takes these as linear light
+        colours[len(copies) :] += PALENESS * (1 - colours[len(copies) :])
         return self._scene.add_batched_meshes_simple(
             f"/world/visuals/{index}",
             np.asarray(mesh.vertices),
@@ -101,28 +117,28 @@ class Stage:
             wxyz,
             pos,
             batched_scales=np.array([copy.scale for copy in copies] * envs),
-            batched_colors=(255 * np.array([copy.colour for copy in copies] * envs)).astype(np.uint8),
+            batched_colors=(255 * colours).astype(np.uint8),
             flat_shading=not is_smooth,
             side="double",
             lod="off" if len(mesh.faces) < 2000 else "auto",
         )
 
     def _add_grounds(self, task: VecTask) -> None:
-        for index, plane in enumerate(self._scenery.planes):
+        for index, plane in enumerate(self.scenery.planes):
             self._scene.add_grid(
                 f"/world/plane_{index}",
                 400,
                 400,
                 cell_size=0.25,
                 section_size=1,
-                fade_distance=80 * self._scenery.radius,
+                fade_distance=80 * self.scenery.radius,
                 shadow_opacity=0.25,
                 wxyz=np.roll(plane.quat, 1),
                 position=plane.pos,
             )
         self._patches: dict[Any, Array] = {}
         if ground := task.sim.core.blueprint.terrain:
-            triangles = terrain.solid_surface(ground, floor=None) if self._scenery.planes else ground.triangles
+            triangles = terrain.solid_surface(ground, floor=None) if self.scenery.planes else ground.triangles
             self._patches = terrain_patches(triangles, PATCH) if len(triangles) > WHOLE_TERRAIN else {None: triangles}
         self._sent: dict[Any, Any] = {}
 
@@ -132,11 +148,5 @@ class Stage:
         for square in self._sent.keys() - near:
             self._sent.pop(square).remove()
         for square in near - self._sent.keys():
-            corners = self._patches[square].reshape(-1, 3)
-            self._sent[square] = self._scene.add_mesh_simple(
-                f"/world/terrain/{square}",
-                corners,
-                np.arange(len(corners)).reshape(-1, 3),
-                color=GROUND_COLOUR,
-                flat_shading=True,
-            )
+            mesh = painted_ground(self._patches[square])
+            self._sent[square] = self._scene.add_mesh_trimesh(f"/world/terrain/{square}", mesh, cast_shadow=False)

@@ -42,6 +42,7 @@ class Tape:
         self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
         self._steps = sim.core.table.memory.new_zeros(steps, self._ends[-1])
         self._cursor = 0
+        self.rewards = self._steps.new_zeros(task.num_envs, len(task.reward_weights))  # of the last step
         self._env, self._places = task.progress_buf.new_zeros(1), task.progress_buf.new_zeros(self._ends[2])
         self.follow(env)
 
@@ -53,7 +54,8 @@ class Tape:
         self._env.fill_(env)
 
     def note(self, info: dict[str, Any]) -> None:
-        self._steps[self._cursor] = self._now(torch.stack(list(info["rewards"].values()), dim=1))
+        torch.stack(list(info["rewards"].values()), dim=1, out=self.rewards)
+        self._steps[self._cursor] = self._now()
         self._cursor = (self._cursor + 1) % len(self._steps)
 
     def take(self) -> list[Array]:
@@ -62,7 +64,7 @@ class Tape:
 
     def present(self) -> Array:
         """A row of the state as it is, between steps."""
-        return self._now(self._steps.new_zeros(self._task.num_envs, len(self._task.reward_weights))).cpu().numpy()
+        return self._now().cpu().numpy()
 
     def frame(self, row: Array) -> Frame:
         pieces = [piece.reshape(shape) for piece, shape in zip(np.split(row, self._ends), self._shapes, strict=False)]
@@ -72,7 +74,7 @@ class Tape:
         nothing = self._task.actions[:, :0]
         return (self._commands.value, self._commands.achieved()) if self._commands else (nothing, nothing)
 
-    def _now(self, rewards: torch.Tensor) -> torch.Tensor:
-        own = (self._task.progress_buf[:, None], rewards, *self._tracking(), *self._sensors)
+    def _now(self) -> torch.Tensor:
+        own = (self._task.progress_buf[:, None], self.rewards, *self._tracking(), *self._sensors)
         rows = [tensor.index_select(0, self._env)[0] for tensor in own]
         return torch.cat([self._task.sim.core.table.memory.take(self._places), *rows])

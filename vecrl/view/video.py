@@ -11,6 +11,7 @@ from typing import Any
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError, VecrlError
 from vecrl.support.extras import import_extra
+from vecrl.support.files import patiently
 from vecrl.view.camera import Camera
 
 logger = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ def filming(task: VecTask, env: int, path: Path, size: tuple[int, int]) -> Itera
         # The writer ignores how ffmpeg ended, but a film that was cut short has a broken index, and fails this pass.
         finished = _as_gif(film) if is_gif else _convert(film, "film.mp4", "-c", "copy", "-movflags", "+faststart")
         try:
-            finished.replace(path)
+            patiently(lambda: finished.replace(path))
         except PermissionError:  # on Windows, while a player has the earlier film open
             kept = finished.replace(path.with_stem(path.stem + folder.name.removeprefix(".video")))
             logger.warning("%s cannot be replaced, so the video is %s.", path, kept)
