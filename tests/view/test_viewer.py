@@ -1,7 +1,6 @@
 import io
 import shlex
 import socket
-from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -74,9 +73,7 @@ def test_in_a_browser_a_training_shows_its_progress_and_pauses(tmp_path):
 
 
 def test_watching_changes_nothing_that_is_learned(cli, monkeypatch):
-    monkeypatch.setattr(
-        server._Server, "get_clients", lambda _: {0: SimpleNamespace(camera=SimpleNamespace(position=np.ones(3)))}
-    )
+    monkeypatch.setattr(server._Server, "get_clients", lambda _: {0: None})
     train = ("train", "--task", "Quadruped", "--num_envs", 8, "--max_iterations", 5)
     cli(*train, "--logdir", "unseen")
     assert "Viewer: http://127.0.0.1:" in cli(*train, "--view", "--view_port", 0, "--follow", 7).out

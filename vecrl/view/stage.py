@@ -79,8 +79,8 @@ class Stage:
     def aim(self, horizon: Array, seconds: float, *, follows: bool) -> None:
         """Puts the robot in the middle, and in sight of the newest browser. `seconds` are the clock's."""
         if follows:
-            cameras = [client.camera for client in self._server.get_clients().values()]
-            lack = tilt_for(cameras[-1].position if cameras else self._eye, horizon) - self._tilt
+            clients = list(self._server.get_clients().values()) if horizon.any() else []
+            lack = tilt_for(clients[-1].camera.position if clients else self._eye, horizon) - self._tilt
             if np.abs(lack).max() > 1e-3:
                 self._tilt = self._tilt + lack * (1 - np.exp(-seconds / FOLLOWING_SECONDS))
         turn = SO3.exp(self._tilt)
