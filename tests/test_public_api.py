@@ -81,7 +81,7 @@ def test_the_arguments_of_train_and_the_members_of_a_run():
     assert_listed_and_documented(inspect.signature(vecrl.train).parameters, arguments)
     members = [name for name in dir(vecrl.Run(TRAINED_CARTPOLE)) if not name.startswith("_")]
     assert_listed_and_documented(
-        members, "checkpoint evaluate export history iteration make_task path policy task_class"
+        members, "checkpoint evaluate evaluation export history iteration make_task path policy task_class"
     )
 
 
