@@ -68,7 +68,7 @@ def test_exported_names():
     names = """Actor Asset RaySensor Run Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make
         sphere train"""
     assert_listed_and_documented(vecrl.__all__, names)
-    parts = """Gait HeightScan Motors RobotConfig Terrain VelocityCommand heading load_robot push rotate
+    parts = """Gait Ground HeightScan Motors RobotConfig Terrain VelocityCommand heading load_robot push rotate
         standing_height"""
     assert_listed_and_documented(vecrl.locomotion.__all__, parts)
     assert_listed_and_documented(vecrl.adaptors.__all__, "RslRlEnv Sb3Env register")

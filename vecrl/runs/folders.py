@@ -140,7 +140,7 @@ def latest_run(runs: Path) -> Path:
 def check_none_is_starting(runs: Path, run_name: str | None) -> None:
     """The run that a resume means may be training, with no checkpoint yet."""
     saved = saved_runs(runs)
-    takes_any = run_name not in map(name_of_run, saved)
+    takes_any = all(name_of_run(run) != run_name for run in saved)
     for run in runs.glob("*"):
         if run not in saved and (takes_any or name_of_run(run) == run_name):
             check_idle(run)

@@ -16,7 +16,6 @@ from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.learner import Learner, Tensors
 from vecrl.learn.ppo import PPO
 from vecrl.runs.loader import own_networks
-from vecrl.runs.python_state import python_values
 from vecrl.training.fault_watch import FaultWatch
 from vecrl.training.graphs import Replayed, recorder_for
 from vecrl.training.learner_env import LearnerEnv
@@ -47,8 +46,7 @@ class Training:
         settings = task.settings
         self.fault_watch = FaultWatch(settings.train)
         self.env = LearnerEnv(task, device, self.fault_watch, debug, teacher)
-        # Taken now, since a curriculum may change both.
-        self.first_settings, self.first_values = plain(settings), python_values(task)
+        self.first_settings = plain(settings)  # taken now, since a curriculum may change them
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, min(settings.env.episode_length, 2**31))
         assert self.env.statistics.life_table
