@@ -44,7 +44,7 @@ SETTINGS = {
 QUADRUPED = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit
     gait_period reward_scales ground action_scale corner_speed delay delay_spread push_speed push_interval start_noise
     command_forward command_sideways command_turning command_period command_standing command_spinning tracking_width
-    gait_slowdown step_height held_joints"""
+    gait_slowdown step_height held_joints robot_density robot_asset_root robot_collision"""
 TASK_SETTINGS = {
     "Cartpole": "max_force max_distance",
     "Ant": "healthy_height start_noise",

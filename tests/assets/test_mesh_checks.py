@@ -33,9 +33,9 @@ def write(path, content):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
-def mjcf_with(folder, name):
+def mjcf_with(folder, name, inertia="exact"):
     body = '<body><freejoint/><geom type="mesh" mesh="m"/></body>'
-    return write_mjcf(folder, body, f'<asset><mesh name="m" file="{name}" inertia="exact"/></asset>')
+    return write_mjcf(folder, body, f'<asset><mesh name="m" file="{name}" inertia="{inertia}"/></asset>')
 
 
 WHOLE = {

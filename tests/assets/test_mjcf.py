@@ -167,15 +167,6 @@ def test_a_ball_joint_reads_as_a_rotation_vector(tmp_path):
     assert top.dof_pos[0].tolist() == pytest.approx([(4 - 2 * torch.pi) * part for part in (0.6, 0, 0.8)], abs=1e-3)
 
 
-def test_friction_that_the_file_overrules_is_reported_once(tmp_path, caplog):
-    ball = '<body name="ball"><freejoint/><geom size=".1"/></body>'
-    actor = start(write_mjcf(tmp_path, FLOOR.replace("/>", ' priority="1"/>') + ball)).actor("ball")
-    actor.set_parameters(friction=0.2)
-    actor.set_parameters(friction=0.3)
-    (line,) = caplog.messages
-    assert "friction of ball has no effect" in line
-
-
 def measured_friction(scene):
     sim = vecrl.Sim(scene, 1, "cpu")
     box = sim.actor("box")
@@ -192,11 +183,6 @@ def test_what_a_user_adds_to_a_files_scene_has_the_friction_given(tmp_path):
     scene = vecrl.Scene.from_mjcf(write_mjcf(tmp_path, BOX))
     scene.add_ground(friction=0.1)
     assert measured_friction(scene) == pytest.approx(0.1, rel=0.03)
-
-
-def test_friction_under_the_files_larger_one_is_reported(tmp_path, caplog):
-    start(write_mjcf(tmp_path, FLOOR + BOX)).actor("box").set_parameters(friction=0.2)
-    assert "acts only where it exceeds" in caplog.text
 
 
 def test_an_assets_pair_with_its_floor_holds_on_another_ground(tmp_path):

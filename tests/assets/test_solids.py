@@ -1,5 +1,6 @@
 """Concave meshes, and round ones."""
 
+import functools
 import re
 import subprocess
 
@@ -49,9 +50,10 @@ def test_a_convex_mesh_is_one_shape_and_needs_no_word(tmp_path, caplog, cache):
     assert not cache.exists()
 
 
-@pytest.mark.parametrize("robot", [robot_with, mjcf_with])
+@pytest.mark.parametrize("robot", [robot_with, functools.partial(mjcf_with, inertia="convex")], ids=["urdf", "mjcf"])
 def test_convex_pieces_of_one_file_are_kept_as_they_are(tmp_path, cache, robot):
     bars = [trimesh.creation.box(bounds=[[x, -0.05, -0.02], [x + 0.03, 0.05, 0.02]]) for x in (-0.05, 0.02)]
+    bars += [trimesh.creation.box(bounds=[[-0.05, y, -0.02], [0.05, y + 0.03, 0.02]]) for y in (-0.05, 0.02)]
     trimesh.util.concatenate(bars).export(tmp_path / "bars.stl")
     path = robot(tmp_path, "bars.stl")
     assert height_of_a_peg_dropped_on(vecrl.load_asset(path)) == pytest.approx(0.05, abs=1e-3)

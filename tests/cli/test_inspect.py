@@ -1,8 +1,10 @@
 import pytest
+import trimesh
 
 from tests.helpers import QUADRUPED, collision, inertial, joint, link, write_urdf
 from tests.physics.gymnasium_files import gymnasium_model
 from vecrl.cli import main
+from vecrl.support.shell import as_command
 
 
 def inspect(capsys, *arguments, status=0):
@@ -52,3 +54,22 @@ def test_it_shows_an_mjcf_files_joints_and_stand_ins(capsys):
 )
 def test_a_mistake_has_status_2(capsys, arguments, message):
     assert message in inspect(capsys, *arguments, status=2)
+
+
+def test_it_lists_what_it_leaves_out_and_takes_the_options_of_load_asset(tmp_path, capsys):
+    (tmp_path / "library").mkdir()
+    bars = [trimesh.creation.box(bounds=[[x, 0, 0], [x + 0.1, 0.1, 0.1]]) for x in (0, 0.2)]
+    trimesh.util.concatenate(bars).export(tmp_path / "library/bars.stl")
+    path = write_urdf(tmp_path, link("a", collision('<mesh filename="bars.stl"/>')), "<gazebo><mu1>1</mu1></gazebo>")
+    text = inspect(capsys, path, "--asset_root", tmp_path / "library")
+    assert all(part in text for part in ("3.000 kg", "<gazebo><mu1> (line 3)", "33% of the hull"))
+    text = inspect(capsys, path, "--asset_root", tmp_path / "library", "--density", 500, "--collision", "parts")
+    assert "1.000 kg, 0 dofs, 1 links, 2 shapes" in text
+
+
+def test_the_pose_that_it_suggests_can_be_pasted(tmp_path, capsys):
+    name = "it's $(x)"
+    path = write_urdf(
+        tmp_path, link("a", inertial(), collision()), link(name, inertial()), joint("a", name, "continuous")
+    )
+    assert as_command(f"{name}_joint=0.5") in inspect(capsys, path)

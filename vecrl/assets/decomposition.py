@@ -18,7 +18,7 @@ from vecrl.support.rotations import Array
 logger = logging.getLogger(__name__)
 
 # A part may be this far from convex, as a share of half the mesh's length. An open mesh is first closed on a grid.
-SETTINGS = {"threshold": 0.02, "preprocess_resolution": 100, "mcts_iterations": 50, "seed": 0}
+SETTINGS = {"threshold": 0.02, "mcts_iterations": 50, "seed": 0}
 # In a process of its own, Ctrl-C can stop it, its OpenMP does not meet torch's, and its crash is only an error.
 _PROGRAM = """
 import json, pathlib, sys, coacd, numpy

@@ -67,21 +67,25 @@ def _empty_share(triangles: Array) -> float:
 
 def _pieces(triangles: Array) -> list[Array]:
     """Files often hold several solids that are convex already, and these need no approximation."""
-    import trimesh
-
-    mesh = _joined(triangles)
-    labels = trimesh.graph.connected_component_labels(mesh.edges, len(mesh.vertices))[mesh.faces[:, 0]]
-    pieces = [triangles[labels == label] for label in np.unique(labels)]
-    volumes = [np.linalg.det(piece - piece.mean((0, 1))).sum() for piece in pieces]
-    # A piece that faces inwards is a cavity in another, and one that is open is only a patch of a surface.
-    return pieces if mesh.is_watertight and (min(volumes) > 0 or max(volumes) < 0) else [triangles]
+    faces = np.asarray(_joined(triangles).faces)
+    # A solid ends where every edge so far has been met in both directions. These products then cancel exactly.
+    first, second = np.random.default_rng(0).integers(2**63, size=(2, faces.max() + 1), dtype=np.uint64)
+    ahead = np.roll(faces, 1, axis=1)
+    unmatched = np.cumsum((first[faces] * second[ahead] - first[ahead] * second[faces]).sum(1))
+    pieces = np.split(triangles, np.flatnonzero(unmatched[:-1] == 0) + 1)
+    volumes = np.array([np.linalg.det(piece - piece.mean((0, 1))).sum() for piece in pieces])
+    has_cavity = volumes.min() < -1e-9 * volumes.max() < 0  # a piece that faces inwards, among others
+    is_two_sided = any(len(piece) == 2 for piece in pieces)
+    return [triangles] if has_cavity or is_two_sided else pieces
 
 
 def _convex_parts(triangles: Array) -> list[Array]:
     if not _hollow_depth(triangles):
         return [triangles.reshape(-1, 3)]
     mesh = _joined(triangles)
-    return decomposed(np.array(mesh.vertices), np.array(mesh.faces if mesh.volume > 0 else mesh.faces[:, ::-1]))
+    mesh.fill_holes()  # CoACD would close the mesh on a grid, which is slow and thickens it
+    mesh.fix_normals(multibody=False)
+    return decomposed(np.array(mesh.vertices), np.array(mesh.faces))
 
 
 def _joined(triangles: Array) -> Any:

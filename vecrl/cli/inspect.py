@@ -16,14 +16,16 @@ from vecrl.assets.loading import is_mjcf, load_with, load_world, read_options
 from vecrl.cli.columns import aligned
 from vecrl.config.convert import convert
 from vecrl.errors import VecrlError, printable
+from vecrl.support.files import is_file
 from vecrl.support.shell import as_command
 
 
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.file.expanduser()
     pose = {pattern: convert(float, value, pattern) for pattern, value in arguments.overrides.items()}
-    flags = vars(arguments)
-    options = read_options("inspect", flags.get("density"), flags.get("asset_root"), flags.get("collision", "hull"))
+    options = read_options("inspect", arguments.density, arguments.asset_root, arguments.collision)
+    if options.asset_root and is_file(options.asset_root / path):
+        path = options.asset_root / path
     with _collected_notes() as notes:
         if is_mjcf(path):
             world = load_world(path, options)

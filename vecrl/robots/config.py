@@ -8,6 +8,7 @@ from typing import Any
 
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import load_with, locate, read_options
+from vecrl.assets.options import Collision
 from vecrl.config.built_in import CFG_FOLDER
 from vecrl.config.convert import convert, field_types
 from vecrl.config.settings import NonNegative, Positive
@@ -25,6 +26,9 @@ class RobotConfig:
 
     robot: str | None = None  # a URDF or an MJCF file, or a YAML of these settings that names one as `robot`
     preset: str | None = None  # such a YAML, or the name of one in cfg/robots
+    robot_density: Positive | None = None  # kg/m^3, of shapes whose mass the model leaves open
+    robot_asset_root: str | None = None  # the first folder in which the model's meshes are looked for
+    robot_collision: Collision | None = None  # "parts" divides concave meshes; null is "hull"
     feet: str | None = None  # a pattern of link names
     held_joints: str | None = None  # a pattern; their drives hold the default pose, and they get no action
     default_pose: dict[str, float] | None = None  # {pattern: angle}
@@ -41,7 +45,7 @@ class RobotConfig:
 
 def load_model(cfg: RobotConfig, built_in: str | os.PathLike[str]) -> Asset:
     """A legged robot walks, even if its URDF fixes it to a link named "world"."""
-    options = read_options("task", None, None, "hull")
+    options = read_options("task", cfg.robot_density, cfg.robot_asset_root, cfg.robot_collision or "hull")
     return load_with(cfg.robot or built_in, replace(options, is_free=True))
 
 
@@ -81,6 +85,8 @@ def _read(path: Path, needs_model: bool) -> dict[str, Any]:
         if key not in kinds:
             raise located(key, f"A robot's YAML has no setting '{key}'. {suggest(key, kinds)}")
         settings[str(key)] = value = convert(kinds[key], text, key)
+        if key == "robot_asset_root" and value and os.path.isdir(path.parent / value):  # noqa: PTH112 (it may be too long)
+            settings[key] = str(path.parent / value)
         if key == "robot" and value and needs_model:
             places = [path.parent / Path(value).expanduser(), Path(value)]
             settings[key] = next((str(place) for place in places if is_file(place)), None)
