@@ -89,5 +89,10 @@ def test_short_episodes_that_finish_first_do_not_pass_for_the_mean():
     np.testing.assert_allclose(figures[7:].mean(0), exact, rtol=0.04)
 
 
+def test_environments_that_keep_failing_do_not_speak_for_those_that_run_on():
+    found = summaries(lambda n: 2 + 38 * (torch.arange(n) % 2), 40, 7)
+    assert np.isnan([each.mean_length for each in found]).all()
+
+
 def test_episodes_may_outlast_the_time_out_of_a_task_that_winds_it_back():
     assert list(summaries(lambda n: torch.full((n,), 25), 10, 8, num_envs=4))[-1].mean_length == 25
