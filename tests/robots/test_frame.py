@@ -8,8 +8,11 @@ import pytest
 
 import vecrl
 from tests.helpers import QUADRUPED
+from tests.physics.gymnasium_files import gymnasium_model
 from vecrl.robots.config import RobotConfig
 from vecrl.robots.derive import fill_from_model
+from vecrl.robots.frame import wrong_frame
+from vecrl.robots.legs import find_legs
 
 TURNS = {  # of the robot in its new root, as Euler angles in degrees
     "y forwards or backwards and z up": (0, 0, 90),
@@ -44,3 +47,8 @@ def test_the_frame_is_named_and_the_advice_mends_it(tmp_path, robot, frame):
         settings_of(turned, is_biped)
     mended = under_a_new_root(turned, tmp_path / "mended.urdf", re.search('rpy="(.*?)"', str(error.value))[1])
     assert settings_of(mended, is_biped).height == pytest.approx(settings_of(source, is_biped).height, rel=0.03)
+
+
+def test_legs_that_sprawl_diagonally_say_nothing_of_the_frame():
+    ant = vecrl.load_asset(gymnasium_model("ant"))
+    assert wrong_frame(ant, find_legs(ant)) is None

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vecrl.assets.description import Asset, Pose
-from vecrl.robots.legs import PITCHING, Leg, trace
+from vecrl.robots.legs import Leg, trace
 from vecrl.support.rotations import Array
 
 _, Y, Z = np.eye(3)
+ALIGNED = 0.9  # the least cosine between each knee's axis and the axis that they are taken to share
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ def wrong_frame(asset: Asset, legs: list[Leg]) -> WrongFrame | None:
         if len(legs) < 3 or not spread[2] < 0.1 * spread[1]:
             return None
         normal, knees = _axis_of(directions[2]), np.abs([axes[-1] for _, axes, _ in traced]).min(0)
-        across = _axis_of(knees) if knees.max() > PITCHING and not _axis_of(knees) @ normal else Z if normal[1] else Y
+        across = _axis_of(knees) if knees.max() > ALIGNED and not _axis_of(knees) @ normal else Z if normal[1] else Y
         is_certain = not normal[2]
     up = normal * (-1 if (hips - tips).mean(0) @ normal < -0.3 * np.linalg.norm(hips - tips, axis=1).mean() else 1)
     forwards = np.abs(np.cross(across, up))
