@@ -17,6 +17,7 @@ BOX, BALL, CYLINDER = "box", "ball", "cylinder"
 GROUND = np.array([0.17, 0.18, 0.19])  # linear light
 SUN = np.array([0.35, 0.55, 0.76])  # across the first view, which shows slopes best
 SQUARE = 0.25  # m
+BAND = 0.9  # m; brightness repeats over this height, which tells a tread from the next
 
 
 class Copy(NamedTuple):
@@ -73,6 +74,8 @@ def painted_ground(triangles: Array) -> trimesh.Trimesh:
     mesh = trimesh.Trimesh(corners, np.arange(len(corners)).reshape(-1, 3), process=False)
     normals = np.repeat(mesh.face_normals * np.where(mesh.face_normals[:, 2:] < 0, -1, 1), 3, axis=0)
     brightness = 2 ** (4 * (normals @ SUN - SUN[2]).clip(-0.4, 0.4))
+    brightness[normals[:, 2] < 0.5] = 2.0  # the scene's own light leaves walls dark enough
+    brightness *= 1 + 0.25 * np.sin(2 * np.pi * corners[:, 2] / BAND)
     colours = GROUND * brightness[:, None] * (1 + np.outer(normals[:, 0] - normals[:, 1], (0.3, 0.05, -0.3)))
     squares = Image.fromarray(np.kron([[255, 220], [220, 255]], np.ones((64, 64))).astype(np.uint8)).convert("RGB")
     material = trimesh.visual.material.PBRMaterial(
