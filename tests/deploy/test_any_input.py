@@ -133,6 +133,30 @@ def test_so_is_one_that_python_could_branch_on(tmp_path, term):
     assert exported(make, tmp_path)["user_defined"] == ["the observation 'dof_vel'"]
 
 
+def late_sign(self):
+    if self.progress_buf[0] > 500:
+        self.count = -1
+
+
+def late_bias(self):
+    if len(ids := (self.progress_buf > 500).nonzero()):
+        self.kept[ids] = 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("hook", "term", "left"),
+    [
+        (late_sign, lambda self: self.robot.dof_vel + self.count, 1),
+        (late_bias, lambda self: self.robot.dof_vel + self.kept, 1),
+        (late_bias, lambda self: self.robot.dof_vel, 0),
+    ],
+)
+def test_a_branch_in_another_hook_counts_for_what_it_could_change(tmp_path, hook, term, left):
+    make = arm(tmp_path, post_physics_step=hook, compute_observations=lambda self: {"dof_vel": term(self)})
+    assert len(exported(make, tmp_path)["user_defined"]) == left
+
+
 def test_a_rotation_by_hand_is_found_and_a_frame_that_never_turns_misleads_nothing(tmp_path):
     class Ball(vecrl.VecTask):
         def create_scene(self, scene):

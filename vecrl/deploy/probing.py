@@ -1,27 +1,22 @@
 """Finds what a recorded run cannot show of a task: its branches, its clamps' bounds, and states far from its own."""
 
 import contextlib
-import functools
 import re
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
 import torch
 
+from vecrl.deploy.branches import ACTING, OBSERVING, hooks_run_by, python_branches
 from vecrl.deploy.origins import ACTIONS, ORIENTATION, READINGS, RESETS, TIME, Origin, joined
 from vecrl.deploy.recording import LONGEST_DELAY, as_array, samples_now, told_now
-from vecrl.deploy.tracer import Tracer, is_users
+from vecrl.deploy.tracer import Tracer
 from vecrl.env.parts import commands_of, gaits_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.env.watcher import changes, snapshot
 from vecrl.physics.layout import FIELDS, PARAMETERS
 
-ACTING, OBSERVING = "pre_physics_step", "compute_observations"
-HOOKS = (ACTING, "pre_physics_substep", "post_physics_step", "compute_terminations", "compute_rewards", "reset_envs")
 FORCED, UNLIMITED = 1e15, 1e9  # a clamp is given the first, and a result beyond the second has met no bound
 _ORIENTATIONS = ("root_quat", "body_quat", "imu_quat", "gravity_local")
 _READINGS = re.compile(r"(root|body|dof|imu)_(pos|(lin_|ang_)?vel(_local)?|gyro)")
@@ -41,14 +36,13 @@ class Probe:
 def probe(task: VecTask) -> Probe:
     """It uses the task up."""
     tracer, terms = _tracer_of(task), dict[str, Origin]()
-    branches = _python_branches(task)
     with _followed(task, tracer, terms):
         samples = _in_random_states(task)
-        branches |= tracer.branches
-        writes = dict(tracer.table_writes)
-        origins = {f"terms/{name}": origin.blocked(branches.get(OBSERVING, "")) for name, origin in terms.items()}
-        for name, field in (("targets", "dof_targets"), ("forces", "added_force")):
-            origins[name] = writes.pop(field, Origin()).blocked(branches.get(ACTING, ""))
+    branches, writes = python_branches(task, tracer), dict(tracer.table_writes)
+    origins = {f"terms/{name}": origin.blocked(branches.get(OBSERVING, "")) for name, origin in terms.items()}
+    for name, field in (("targets", "dof_targets"), ("forces", "added_force")):
+        origins[name] = writes.pop(field, Origin()).blocked(branches.get(ACTING, ""))
+    with _followed(task, tracer, terms):
         return Probe(origins, _bounds(task, tracer, origins), writes, samples)
 
 
@@ -98,47 +92,8 @@ def _followed(task: VecTask, tracer: Tracer, terms: dict[str, Origin]) -> Iterat
             terms[name] = joined([terms.get(name, Origin()), tracer.origin(value)])
         return result
 
-    with _wrapped(task, (*HOOKS, OBSERVING), run):
+    with hooks_run_by(task, run):
         yield
-
-
-@contextlib.contextmanager
-def _wrapped(task: VecTask, hooks: tuple[str, ...], run: Callable[..., Any]) -> Iterator[None]:
-    own = {hook: vars(task)[hook] for hook in hooks if hook in vars(task)}
-    for hook in filter(runtime_of(task).defines, hooks):
-        vars(task)[hook] = functools.partial(run, hook, getattr(task, hook))
-    yield
-    for hook in hooks:
-        vars(task).pop(hook, None)
-    vars(task).update(own)
-
-
-def _python_branches(task: VecTask) -> dict[str, str]:
-    """The hooks whose code names a Python value that a step changes, such as a counter."""
-    code: dict[str, set[CodeType]] = {ACTING: set(), OBSERVING: set()}
-
-    def run(hook: str, method: Callable[..., Any], *arguments: Any) -> Any:
-        def note(frame: FrameType, *_: Any) -> None:
-            code[hook].add(frame.f_code)
-
-        profiler = sys.getprofile()
-        sys.setprofile(note)
-        try:
-            return method(*arguments)
-        finally:
-            sys.setprofile(profiler)
-
-    before = snapshot(task)
-    with _wrapped(task, tuple(code), run):
-        task.step(torch.ones_like(task.actions))
-    after = snapshot(task)
-    return {
-        hook: f"{hook} uses {path}, a Python value that changes"
-        for path in changes(before, after)
-        if path in before and not isinstance(after.get(path), torch.Tensor | None)
-        for hook, called in code.items()
-        if any(re.findall(r"\.(\w+)", path)[-1] in each.co_names and is_users(each.co_filename) for each in called)
-    }
 
 
 def _in_random_states(task: VecTask) -> dict[str, Any]:
