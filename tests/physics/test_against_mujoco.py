@@ -138,7 +138,7 @@ def test_random_trees(tmp_path, seed, fixed_base):
     urdf, scale = random_tree(tmp_path, seed)
     random = np.random.default_rng(seed)
     gains = {"stiffness": 2 * scale, "damping": 0.1 * scale, "armature": 0.01 * scale * (seed % 2)}
-    twin = Twin(urdf, 0.004, fixed_base, height=0.45, friction=random.uniform(0.1, 1.5), **gains)
+    twin = Twin(urdf, 0.004, fixed_base, height=0.45, friction=random.uniform(0.1, 1.5), follows_mujoco=True, **gains)
     model = twin.mujoco_model()
     qpos, qvel = lambda: model.qpos0, lambda: random.normal(0, 1, model.nv)
     states = rollout(model, qpos, qvel, 250, lambda: random.normal(0, 1, model.nu), episodes=2)
@@ -157,7 +157,8 @@ def test_random_trees(tmp_path, seed, fixed_base):
     ],
 )
 def test_each_shape_tumbling_to_rest(tmp_path, shape):
-    twin = Twin(write_urdf(tmp_path, link("body", inertial(2, (0.02, 0.025, 0.03)), collision(shape))), friction=0.6)
+    urdf = write_urdf(tmp_path, link("body", inertial(2, (0.02, 0.025, 0.03)), collision(shape)))
+    twin = Twin(urdf, friction=0.6, follows_mujoco=True)
     random = np.random.default_rng(0)
     qpos, qvel = lambda: np.r_[0, 0, 0.3, 1, 0, 0, 0], lambda: random.normal(0, 1, 6) * [1, 1, 1, 6, 6, 6]
     states = rollout(twin.mujoco_model(), qpos, qvel, 160, episodes=10)
@@ -222,7 +223,8 @@ def test_link_poses_velocities_and_external_forces(tmp_path, seed):
         assert robot.body_lin_vel[0, index].numpy() == pytest.approx(velocity[3:], abs=1e-5)
         force, torque = scale * random.normal(0, 10, (2, 3))
         robot.set_body_forces(force, torque, bodies=name)
-        point = body.xpos + body.xmat.reshape(3, 3) @ robot.com[0, index].numpy()
+        is_merged = robot.mass[0, index] == 0
+        point = body.xipos if is_merged else body.xpos + body.xmat.reshape(3, 3) @ robot.com[0, index].numpy()
         mujoco.mj_applyFT(model, data, force, torque, point, body.id, data.qfrc_applied)
     sim.step()
     mujoco.mj_step(model, data)

@@ -366,7 +366,37 @@ def test_heights_of_a_field_with_steps():
     cells = random.uniform(-2, (10, 15), (50, 300, 2))
     nearest = np.clip(cells.round().astype(int), 0, (8, 13))
     found = sim.ground_height((cells - (4, 6.5)) * 0.2 + (3, -1))
-    assert found.numpy() == pytest.approx(0.5 + heights[nearest[..., 0], nearest[..., 1]], abs=1e-6)
+    is_over_it = ((cells > 0) & (cells < (8, 13))).all(-1)
+    expected = np.where(is_over_it, 0.5 + heights[nearest[..., 0], nearest[..., 1]], -9.5)
+    clear_of_the_rim = (np.minimum(abs(cells), abs(cells - (8, 13))) > 0.003).all(-1)
+    assert found.numpy()[clear_of_the_rim] == pytest.approx(expected[clear_of_the_rim], abs=1e-6)
+    corners = sim.ground_height([[2.2, -2.3], [3.8, 0.3]])
+    assert corners.tolist() == pytest.approx([0.5 + heights[0, 0], 0.5 + heights[-1, -1]])
+
+
+def test_a_gap_between_two_flat_sheets_is_a_drop():
+    square, faces = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]), np.array([[0, 1, 2], [0, 2, 3]])
+    sheets = np.r_[square, square + np.array([2, 0, 0])], np.r_[faces, faces + 4]
+    sim, _ = on(lambda scene: scene.add_ground_mesh(sheets), vecrl.sphere(1, 1))
+    points = np.array([[x, 0.5, 0.3] for x in (-0.1, 0.5, 1.5, 2.5, 3.1)])
+    assert sim.ground_height(points).tolist() == sim.ground_height(points[:, :2]).tolist() == [-10, 0, -10, 0, -10]
+
+
+def test_heights_over_the_fixed_shapes_of_an_mjcf_scene_are_mujocos(tmp_path):
+    bodies = """<geom type="plane" size="0 0 1"/><geom type="box" size=".5 .4 .1" pos="0 0 .1" euler="5 0 30"/>
+        <geom type="box" size=".3 .3 .1" pos=".3 0 .2"/><geom type="box" size="1 .5 .05" pos="0 0 2"/>
+        <geom type="cylinder" size=".2 .3" pos="-1 1 .3"/><geom size=".3" pos="1 1 0"/>
+        <body name="step" pos="1 -1 0"><geom type="capsule" size=".1 .3" euler="90 0 0"/></body>
+        <body pos="9 9 9"><freejoint/><geom size=".1"/></body>"""
+    path = write_mjcf(tmp_path, bodies)
+    model = mujoco.MjModel.from_xml_path(str(path))
+    data, sim = mujoco.MjData(model), vecrl.Sim(vecrl.Scene.from_mjcf(path), 1, "cpu")
+    mujoco.mj_forward(model, data)
+    for height in (1.0, 5.0):  # under the roof, and over it
+        points = np.c_[np.random.default_rng(0).uniform(-1.5, 1.5, (2000, 2)), np.full(2000, height)]
+        expected = [height - mujoco.mj_ray(model, data, point, [0, 0, -1], None, 1, -1, None) for point in points]
+        errors = abs(sim.ground_height(points[:, : 3 if height == 1 else 2]).numpy() - expected)
+        assert np.quantile(errors, 0.995) < 0.003
 
 
 def test_heights_of_an_mjcf_field_and_plane_are_mujocos(tmp_path):

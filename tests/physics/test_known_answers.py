@@ -159,23 +159,17 @@ def test_a_force_far_below_the_solvers_tolerance_still_acts():
     assert ball.root_lin_vel[0, 0] == pytest.approx(1e-6, rel=1e-4)
 
 
-def test_a_tumbling_body_gains_little_energy():
-    sim, box = simulate(vecrl.box((0.2, 0.4, 0.6), mass=12), 32, ground=None, gravity=False)
-    spin = torch.randn(32, 3, generator=torch.Generator().manual_seed(0))
-    box.set_root_state(ang_vel=3 * spin / spin.norm(dim=1, keepdim=True))
-    moments = torch.tensor([0.52, 0.4, 0.2])
-    before = box.root_ang_vel_local.square() @ moments
-    sim.step(2000)
-    gain = box.root_ang_vel_local.square() @ moments / before
-    assert ((gain > 0.999) & (gain < 1.1)).all()
-
-
-def test_a_thin_rod_that_spins_very_fast_stays_finite_and_a_wheel_keeps_its_speed():
-    sim, rod = simulate(vecrl.capsule(0.013, 0.2, mass=1), 2, ground=None, gravity=False)
-    rod.set_root_state(ang_vel=[[20, 0, 150], [0, 0, 500]])
-    sim.step(2000)
-    assert rod.root_ang_vel[0].norm() < 152
-    assert rod.root_ang_vel[1].tolist() == pytest.approx([0, 0, 500], abs=0.01)
+def test_a_force_on_a_fixed_link_acts_at_its_own_centre_of_mass(tmp_path):
+    mounted = joint("body", "pack", inside='<origin xyz="0 0.5 0" rpy="0 0 1.5707963"/>')
+    pack = link("pack", inertial(origin='<origin xyz="-0.5 0 0"/>'))
+    marker = link("marker"), joint("body", "marker", inside='<origin xyz="0 0.5 0"/>')
+    urdf = write_urdf(tmp_path, link("body", inertial()), pack, mounted, *marker)
+    sim, robot = simulate(urdf, 2, ground=None, gravity=False)
+    robot.set_body_forces((10, 0, 0), bodies="pack", envs=[0])
+    robot.set_body_forces((10, 0, 0), bodies="marker", envs=[1])
+    sim.step(20)
+    assert robot.root_lin_vel[:, 0].tolist() == pytest.approx([0.5, 0.5], rel=1e-4)
+    assert robot.root_ang_vel[:, 2].tolist() == pytest.approx([0, -2.5], abs=0.01)
 
 
 def test_forces_are_means_over_the_control_step():

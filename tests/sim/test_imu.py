@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import vecrl
-from tests.helpers import QUADRUPED, G, simulate, write_mjcf
+from tests.helpers import QUADRUPED, G, inertial, joint, link, simulate, write_mjcf, write_urdf
 from vecrl.mujoco_bridge.oracle import mjcf_model
 from vecrl.mujoco_bridge.state import set_state
 
@@ -34,13 +34,27 @@ def test_it_agrees_with_mujocos_sensors_at_a_turned_site_on_a_limb(tmp_path):
     sim.step()
     imu = sim.actor("base").imu("imu")
     mujoco.mj_step(model, data)
-    mujoco.mj_inverse(model, data)  # the sensors at the new state, with the accelerations of the step
     assert np.abs(data.sensordata[3:6]).max() > 1
-    assert np.hstack([reading[0] for reading in imu[:3]]) == pytest.approx(data.sensordata, abs=1e-2)
+    assert imu.accelerometer[0].numpy() == pytest.approx(data.sensordata[3:6], abs=1e-4)
+    mujoco.mj_forward(model, data)  # the other two are of the new state
+    assert np.hstack([imu.gyro[0], imu.lin_vel[0]]) == pytest.approx(np.delete(data.sensordata, [3, 4, 5]), abs=1e-4)
     x, y, z, w = imu.quat[0].tolist()
     rotation = np.zeros(9)
     mujoco.mju_quat2Mat(rotation, np.array([w, x, y, z]))
     assert rotation == pytest.approx(data.site("imu").xmat, abs=1e-5)
+
+
+@pytest.mark.parametrize("tail", [[], [link("tail", inertial(1e-7, [1e-9] * 3)), joint("body", "tail", "continuous")]])
+def test_it_reads_nothing_at_the_centre_of_mass_of_a_body_that_tumbles(tmp_path, tail):
+    off_centre = '<origin xyz="0.2 0 0"/>'
+    body = link("body", inertial(1, (0.1, 0.2, 0.25), off_centre))
+    urdf = write_urdf(tmp_path, body, link("imu"), joint("body", "imu", inside=off_centre), *tail)
+    sim, robot = simulate(urdf, 2, ground=None)
+    robot.set_root_state(ang_vel=[[0, 0, 10], [6, 6, 5]])
+    imu = robot.imu("imu")
+    for steps in (1, 4, 20):
+        sim.step(steps)
+        assert imu.accelerometer.abs().max() < 1e-3
 
 
 def test_a_wrong_frame_or_a_write_is_an_error():

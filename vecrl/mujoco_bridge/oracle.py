@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from vecrl.assets.loading import load_asset
-from vecrl.sim.scene import Scene
+from vecrl.sim.scene import ASKED_FOR_EULER, Scene
 from vecrl.sim.sim import Sim
 
 
@@ -26,9 +26,12 @@ class Twin:
     stiffness: float = 0.0
     damping: float = 0.0
     armature: float = 0.0
+    follows_mujoco: bool = False  # also where vecrl does better: a tumbling body, and a light link under a heavy one
 
     def vecrl_sim(self, num_envs: int) -> Sim:
         scene = Scene(dt=self.dt)
+        if self.follows_mujoco:
+            scene.blueprint.follows_mujoco, scene.blueprint.slowest_tumble = True, ASKED_FOR_EULER
         if self.ground:
             scene.add_ground(friction=self.friction)
         scene.add_actor("robot", load_asset(self.urdf), pos=(0, 0, self.height), fixed_base=self.fixed_base)

@@ -38,6 +38,9 @@ class Blueprint:
     # What came from the scene's MJCF file. That file's contact rules hold among these, and not for later additions.
     file_actors: set[str] = field(default_factory=set)
     file_grounds: set[str] = field(default_factory=set)
+    # With this, vecrl departs from MuJoCo only where that would blow up or let a body pass through a wall.
+    follows_mujoco: bool = False
+    slowest_tumble: float = 0.0  # rad in a step, above which a lone body keeps its momentum
 
     def copy(self) -> "Blueprint":
         """One that later additions to the scene leave alone."""

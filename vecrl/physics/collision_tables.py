@@ -1,5 +1,6 @@
 """The model's shapes, and the pairs of them that the kernel tests, in the order in which it solves them."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ POINTS = {SPHERE: 1, CAPSULE: 2, BOX: 4, CYLINDER: 4, HULL: 4}
 SLACK = 1e-4  # m; it keeps rounding from culling what touches
 # The default `max_contacts` has this many spare for terrain, and for contacts between bodies.
 SPARE_CONTACTS = 16
+DEEPEST = 0.5  # of the overlap at which two shapes would come out on the wrong side
 
 
 def _points_between(rounder: int, other: int) -> int:
@@ -33,6 +35,7 @@ class CollisionTables:
         self._blueprint = blueprint
         self._colliders: list[Collider] = []
         self._tree_of: dict[int, int] = {}  # for each shape that moves
+        self._bounds: dict[tuple[int, ...], Record] = {}  # around sets of shapes
         self.ground_friction = max((ground.surface.friction for ground in blueprint.grounds), default=0.0)
         for index, ground in enumerate(blueprint.grounds):
             share = ground.surface.friction / self.ground_friction if self.ground_friction else 1.0
@@ -43,6 +46,7 @@ class CollisionTables:
             else:
                 pos, axes = ground.pose.pos, ground.pose.rotation.T
                 self.shapes.append({"kind": PLANE, "body": -1, "link": -1, "pos": pos, "axes": axes})
+            self.shapes[-1]["file_friction"] = self.ground_friction
 
     def add_link(self, actor: Placement, link: Link, tree: int, body: int, index: int) -> None:
         """The last three are places in the model's tables."""
@@ -57,6 +61,7 @@ class CollisionTables:
             if collider.moves:
                 self._tree_of[collider.index] = tree
             self._add_shape(shape, link, moves=collider.moves, body=body, index=index)
+            self.shapes[-1] |= {"friction_share": share, "file_friction": actor.friction * link.friction}
 
     def find_pairs(self, groups: Sequence[Record]) -> None:
         """Gives each tree the pairs in which it alone moves. The last group gets those between two trees."""
@@ -68,9 +73,11 @@ class CollisionTables:
         for solid, ground in itertools.product(solids, grounds):
             if pair := finder.pair(solid, ground):
                 on_ground[self._tree_of[solid.index]].append(pair)
+        # The kernel wants the rounder shape first, and spreads its points along the axes of the smaller.
+        ranks = {solid.index: self._precedence(self.shapes[solid.index]) for solid in solids}
+        actor_of = {self.shapes[solid.index]["body"]: solid.key[0] for solid in solids}
         for both in itertools.combinations(solids, 2):
-            # The kernel wants the rounder shape first, and spreads its points along the axes of the smaller.
-            first, second = sorted(both, key=lambda collider: self._precedence(self.shapes[collider.index]))
+            first, second = both if ranks[both[0].index] <= ranks[both[1].index] else both[::-1]
             if pair := finder.pair(first, second):
                 trees = {self._tree_of[collider.index] for collider in both if collider.moves}
                 bodies = self.shapes[both[0].index]["body"], self.shapes[both[1].index]["body"]
@@ -81,7 +88,7 @@ class CollisionTables:
             self.pairs += on_ground[index]
             group.update(end_ground_pair=len(self.pairs))
             for (one, other), pairs in between[index].items():
-                self._add_body_pair(one, other, pairs)
+                self._add_body_pair((one, other), pairs, actor_of[one] != actor_of[other])
             group.update(end_body_pair=len(self.body_pairs))
 
     def count_contacts(self) -> tuple[int, int]:
@@ -101,23 +108,13 @@ class CollisionTables:
         usual += min(between, SPARE_CONTACTS + 2 * sum(POINTS[self.shapes[shape]["kind"]] for shape in solids))
         return possible, min(usual, possible)
 
-    def friction_caveats(self, tree: Record) -> dict[int, str]:
-        """For each link whose friction an MJCF file's rules may hide, counted from the tree's first: how."""
-        mixings: dict[int, set[int | None]] = defaultdict(set)  # None where the link's friction plays no part
-        for pair in self.pairs:
-            for side, own, other in (("first", 0, 1), ("second", 1, 0)):
-                shares = pair["friction_shares"]
-                mixing = pair["mixing"] if shares[other] else records.PRODUCT
-                mixings[self.shapes[pair[side]]["link"]].add(
-                    None if pair["frictionless"] or not shares[own] else mixing
-                )
-        caveats = {}
-        for index, link in enumerate(range(tree["first_link"], tree["end_link"])):
-            if mixings[link] == {None}:
-                caveats[index] = "has no effect, since the MJCF file's priorities, pairs or condim overrule it"
-            elif records.LARGER in mixings[link]:
-                caveats[index] = "acts only where it exceeds the other surface's, since the MJCF file takes the larger"
-        return caveats
+    @functools.cached_property
+    def frictionless_links(self) -> set[int]:
+        """Those that touch something, but only where an MJCF file's `condim` is 1."""
+        links: dict[bool, set[int]] = {True: set(), False: set()}
+        for pair in self.pairs if any(pair["frictionless"] for pair in self.pairs) else ():
+            links[pair["frictionless"]] |= {self.shapes[pair[side]]["link"] for side in ("first", "second")}
+        return links[True] - links[False]
 
     def _add_shape(self, shape: Shape, link: Link, moves: bool, body: int, index: int) -> None:
         pose = link.pose @ shape.pose
@@ -131,6 +128,7 @@ class CollisionTables:
                 "axes": pose.rotation.T,
                 "size": shape.size,
                 "reach": 1.001 * geometry.reach(shape) + SLACK,
+                "thickness": min(shape.size[: 2 if shape.kind in ("sphere", "capsule") else 3]),
                 "bound": records.shape_bound(shape, pose),
                 "first_vertex": len(self.vertices),
                 "end_vertex": len(self.vertices) + len(shape.vertices),
@@ -138,23 +136,30 @@ class CollisionTables:
         )
         self.vertices += shape.vertices
 
-    def _add_body_pair(self, first: int, second: int, pairs: list[Record]) -> None:
-        shapes = [
-            self.shapes[index] for index in sorted({pair[side] for pair in pairs for side in ("first", "second")})
-        ]
-        bounds = [records.joined_bound([s["bound"] for s in shapes if s["body"] == body]) for body in (first, second)]
+    def _add_body_pair(self, bodies: tuple[int, int], pairs: list[Record], is_between_actors: bool) -> None:
+        shapes = sorted({pair[side] for pair in pairs for side in ("first", "second")})
+        first, second = (self._bound_of(*(s for s in shapes if self.shapes[s]["body"] == body)) for body in bodies)
+        if is_between_actors or not self._blueprint.follows_mujoco:
+            for pair in pairs:
+                pair["deepest"] = DEEPEST * sum(self.shapes[pair[side]]["thickness"] for side in ("first", "second"))
         self.body_pairs.append(
             {
-                "first": first,
-                "second": second,
-                "first_bound": bounds[0],
-                "second_bound": bounds[1],
-                "margin": max(pair["margin"] for pair in pairs) + SLACK * (1 + bounds[0]["reach"] + bounds[1]["reach"]),
+                "first": bodies[0],
+                "second": bodies[1],
+                "first_bound": first,
+                "second_bound": second,
+                "margin": max(pair["margin"] for pair in pairs) + SLACK * (1 + first["reach"] + second["reach"]),
+                "sweeps": is_between_actors,
                 "first_pair": len(self.pairs),
                 "end_pair": len(self.pairs) + len(pairs),
             }
         )
         self.pairs += pairs
+
+    def _bound_of(self, *shapes: int) -> Record:
+        if shapes not in self._bounds:
+            self._bounds[shapes] = records.joined_bound([self.shapes[shape]["bound"] for shape in shapes])
+        return self._bounds[shapes]
 
     @staticmethod
     def _precedence(shape: Record) -> tuple[int, float]:

@@ -58,7 +58,7 @@ class Engine:
         data = compiler.kernel_module(self._width, "data")
         self._device, self._variant, self._num_envs = device, variant, num_envs
         self._model = upload.model_struct(model, compiler.kernel_module(self._width, "tables"), device)
-        self._floors = upload.floors(model, device)
+        self._floors, self._drop = upload.floors(model, device), model.drop
         self._launches: dict[tuple[int, int], list[Any]] = {}
         self._threads = threads
         self._caller_works = not variant.checked and variant.bodies * self._width <= SMALL_WORKSPACE
@@ -117,7 +117,7 @@ class Engine:
         for start, end in itertools.pairwise(count * share // shares for share in range(shares + 1)):
             rows = array(ptr=points + start * width * FLOAT_BYTES, shape=(end - start, width))
             found = array(ptr=heights + start * FLOAT_BYTES, shape=end - start)
-            inputs = [self._model.terrains, self._floors, rows, found]
+            inputs = [self._model.terrains, self._floors, self._drop, rows, found]
             launches.append(wp.launch(kernel, end - start, inputs, device=self._device, record_cmd=True))
         self._run(launches, cuda_stream)
 

@@ -1,9 +1,13 @@
 """The table that holds everything that differs between environments: a row per number, a column per environment."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-Owner = Literal["env", "tree", "body", "link", "frame", "dof"]  # frames are the links, and then the sites
+# Frames are the links, and then the sites. Joints are the dofs, less those of free roots.
+Owner = Literal["env", "tree", "body", "link", "frame", "dof", "joint"]
+
+QUEUE_LENGTH = 24  # delayed targets that one joint can have on their way
 
 
 class Field(NamedTuple):
@@ -21,16 +25,26 @@ STATE = {
     "root_quat": Field("tree", (4,)),
     "dof_pos": Field("dof"),
     "dof_vel": Field("dof"),  # a free joint's six are the linear, then the angular velocity, in the world's frame
+    # The same three, in the same order, at the start of the last step.
+    "last_root_quat": Field("tree", (4,)),
+    "last_dof_pos": Field("dof"),
+    "last_dof_vel": Field("dof"),
+    "was_placed": Field("tree"),  # 1 from a reset or a write of its state until the next step
     "warm_start": Field("dof"),
     "dof_targets": Field("dof"),
     "waiting_targets": Field("dof"),
-    "target_wait": Field("dof"),  # physics steps until those act; zero if none are waiting
+    "target_wait": Field("dof"),  # physics steps until those act: see `kernels/delays.py`
     "added_force": Field("dof"),
     "dof_force": Field("dof"),
     "contact_force": Field("link", (3,)),
     "external_force": Field("link", (3,)),
     "external_torque": Field("link", (3,)),
     "has_external_force": Field("env"),
+}
+# State that a reset need not touch, since the kernel empties it afterwards.
+QUEUES = {
+    "queued_targets": Field("joint", (QUEUE_LENGTH,)),
+    "queued_wait": Field("joint", (QUEUE_LENGTH,)),
 }
 PARAMETERS = {
     "gravity": Field("tree", (3,)),
@@ -50,7 +64,7 @@ PARAMETERS = {
     "dof_vel_limits": Field("dof"),
     "dof_effort_limits": Field("dof"),
 }
-# What the kernel works out from the two groups above.
+# What the kernel works out from the groups above.
 DERIVED = {
     "body_pos": Field("link", (3,)),
     "body_quat": Field("link", (4,)),
@@ -62,31 +76,38 @@ DERIVED = {
     "body_inverse_weight": Field("body"),
     "link_inverse_weight": Field("link"),
     "dof_inverse_weight": Field("dof"),
+    "limit_inverse_weight": Field("dof"),
+    "moving_mass": Field("tree"),
     "imu_quat": Field("frame", (4,)),
     "imu_gyro": Field("frame", (3,)),
     "imu_lin_vel": Field("frame", (3,)),
     "imu_accelerometer": Field("frame", (3,)),
+}
+# The kernel raises these above zero, and the host reports and clears them.
+ALERTS = {
     "dropped_contacts": Field("env"),
+    "dropped_targets": Field("env"),
+    "placed_depth": Field("tree"),  # how far it was inside something, if that was deep
 }
 # Set to 1 to ask the next launch for work on an environment. The kernel clears them.
 REQUESTS = {
     "needs_reset": Field("env"),
     "needs_weights": Field("env"),
-    "needs_poses": Field("env"),
+    "needs_poses": Field("tree"),
 }
 # Set to 1, for good, once somebody reads an IMU.
 SUBSCRIPTIONS = {
     "tree_has_imu": Field("tree"),
     "frame_has_imu": Field("frame"),
 }
-FIELDS = STATE | PARAMETERS | DERIVED | REQUESTS | SUBSCRIPTIONS
+FIELDS = STATE | PARAMETERS | DERIVED | ALERTS | REQUESTS | SUBSCRIPTIONS | QUEUES
 
 
 @dataclass(frozen=True)
 class Layout:
     counts: dict[Owner, int]
 
-    @property
+    @functools.cached_property
     def rows(self) -> dict[str, slice]:
         rows, start = {}, 0
         for name, field in FIELDS.items():

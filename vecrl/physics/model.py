@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from vecrl.assets.description import Actuator, Body, Inertial, Joint, Link, Pose, as_vector
+from vecrl.assets.terrain import DEPTH
 from vecrl.physics.blueprint import Blueprint, Placement
 from vecrl.physics.collision_tables import CollisionTables
 from vecrl.physics.layout import FIELDS, Layout
 from vecrl.physics.records import Record, softness_record
+from vecrl.physics.scenery import scenery_of
 from vecrl.physics.terrain_grid import terrain_record
-from vecrl.support.rotations import quat_multiply
+from vecrl.support.rotations import quat_from_matrix, quat_multiply
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ class Model:
         self.links: list[Record] = []
         self.frames: list[Record] = []
         self.collision = CollisionTables(blueprint)
-        self._blueprint = blueprint
+        self.blueprint = blueprint
         self._values: dict[str, list[Any]] = defaultdict(list)
         self._append(ground_friction=self.collision.ground_friction)
         for actor in self.actors:
@@ -42,13 +44,18 @@ class Model:
         self.floors = [plane.pose for plane in blueprint.planes if plane.pose.rotation[2, 2] > 0.01]
         floor = max((pose.pos[2] for pose in self.floors), default=None)
         self.terrain = terrain_record(blueprint.terrain, floor) if blueprint.terrain else None
+        scenery = scenery_of(blueprint)
+        self.scenery = terrain_record(scenery, floor) if scenery else None
+        lowest = [each.triangles[..., 2].min() for each in (blueprint.terrain, scenery) if each]
+        self.drop = float(min(lowest, default=0.0)) - DEPTH  # the height of the ground where there is none
 
         self.ball_limits = sum(body["cone_angle"] > 0 for body in self.bodies)
         possible, usual = (count + self.ball_limits for count in self.collision.count_contacts())
         self.possible_contacts, self.max_contacts = possible, min(blueprint.max_contacts or usual, possible)
 
         tables = {"tree": self.trees, "body": self.bodies, "link": self.links, "frame": self.frames, "dof": self.dofs}
-        counts: Any = {"env": 1} | {owner: len(table) for owner, table in tables.items()}
+        self.joint_dofs = [dof for tree in self.trees for dof in range(tree["first_joint"], tree["end_dof"])]
+        counts: Any = {"env": 1, "joint": len(self.joint_dofs)} | {owner: len(table) for owner, table in tables.items()}
         self.layout = Layout(counts)
         self.initial = np.zeros(self.layout.row_count(FIELDS), np.float32)
         rows = self.layout.rows
@@ -60,21 +67,19 @@ class Model:
             self._values[name].append(value)
 
     def _add_tree(self, actor: Placement) -> None:
-        asset, gravity = actor.asset, np.array(self._blueprint.gravity)
+        asset, gravity = actor.asset, np.array(self.blueprint.gravity)
         tables = {"body": self.bodies, "dof": self.dofs, "link": self.links, "frame": self.frames}
         tree: Record = {f"first_{name}": len(table) for name, table in tables.items()}
         inertials = [body.inertial for body in asset.bodies]
         if not actor.fixed_base and inertials[0].mass == 0:
             inertials[0] = _stand_in_root(actor)
-        falls = actor.gravity and actor.collide and not actor.fixed_base and self._blueprint.grounds
+        falls = actor.gravity and actor.collide and not actor.fixed_base and self.blueprint.grounds
         if falls and not any(link.shapes for link in asset.links):
             logger.warning("Actor '%s' has no collision shape, so it falls through the ground.", actor.name)
         for body, inertial in zip(asset.bodies, inertials, strict=True):
             self._add_body(actor, body, inertial, tree)
         for index, link in enumerate(asset.links):
-            self._add_link(
-                actor, link, inertials[link.body] if asset.bodies[link.body].link == index else Inertial(), tree
-            )
+            self._add_link(actor, link, inertials[link.body] if asset.bodies[link.body].link == index else None, tree)
         mounts = [(link, Pose()) for link in asset.links] + [
             (asset.links[site.link], site.pose) for site in asset.sites
         ]
@@ -82,6 +87,7 @@ class Model:
 
         strength = np.linalg.norm(gravity)
         self._append(root_pos=actor.pose.pos, root_quat=actor.pose.quat, gravity=gravity * actor.gravity)
+        self._append(last_root_quat=actor.pose.quat, was_placed=1.0)
         tree |= {f"end_{name}": len(table) for name, table in tables.items()}
         tree["first_joint"] = len(self.dofs) - len(asset.dofs)
         tree["down"] = gravity / strength if strength else (0.0, 0.0, -1.0)
@@ -98,6 +104,7 @@ class Model:
         self._append(gyration=gyration[(0, 1, 2, 1, 0, 0), (0, 1, 2, 2, 2, 1)])
         self.bodies.append(
             {
+                "tree": len(self.trees),
                 "parent": tree["first_body"] + body.parent if body.parent >= 0 else -1,
                 "link": tree["first_link"] + body.link if body.link >= 0 else -1,
                 "link_pos": actor.asset.links[body.link].pose.pos,
@@ -111,6 +118,9 @@ class Model:
                 "softness_scale": body.softness_scale,
             }
         )
+        is_lone = len(actor.asset.bodies) == 1 and not actor.fixed_base
+        if is_lone and not (actor.asset.free_joint or UNRESISTING).armature:
+            self.bodies[-1] |= _tumbling(inertial)
 
     def _add_free_joint(self, joint: Joint) -> None:
         """Six dofs along the world's axes."""
@@ -123,7 +133,7 @@ class Model:
     def _add_dof(self, joint: Joint, actuators: list[Actuator], resists: bool = True) -> None:
         servo = next((actuator for actuator in actuators if actuator.stiffness), None)
         motor = next((actuator for actuator in actuators if not actuator.stiffness), None)
-        friction = softness_record(joint.friction_softness, self._blueprint.least_time_constant)
+        friction = softness_record(joint.friction_softness, self.blueprint.least_time_constant)
         self.dofs.append(
             {
                 "is_rotational": joint.kind != "slide",
@@ -134,13 +144,14 @@ class Model:
                 "spring_position": joint.spring_position,
                 "target_range": servo.range if servo else (-np.inf, np.inf),
                 "margin": joint.margin,
-                "limit": softness_record(joint.limit_softness, self._blueprint.least_time_constant),
+                "limit": softness_record(joint.limit_softness, self.blueprint.least_time_constant),
                 "friction_weight": friction["low"] / (1 - friction["low"]),
                 "friction_damping": friction["damping"],
             }
         )
         self._append(
             dof_pos=joint.start,
+            last_dof_pos=joint.start,
             dof_targets=servo.offset if servo else 0.0,
             added_force=np.clip(motor.offset, *motor.range) if motor else 0.0,
             dof_pos_limits=joint.range,
@@ -155,16 +166,26 @@ class Model:
             joint_friction=joint.friction,
         )
 
-    def _add_link(self, actor: Placement, link: Link, inertial: Inertial, tree: Record) -> None:
-        body = tree["first_body"] + link.body
+    def _add_link(self, actor: Placement, link: Link, carried: Inertial | None, tree: Record) -> None:
+        """`carried` is its body's inertial, unless the link is merged into another."""
+        body, inertial, is_merged = tree["first_body"] + link.body, carried or Inertial(), carried is None
         self._append(mass=inertial.mass, com=inertial.com, friction=actor.friction * link.friction)
         self.collision.add_link(actor, link, len(self.trees), body, len(self.links))
         weighing = {"weighed_apart": bool(link.weighed_at), "weighed_at": link.pose.apply(link.weighed_at or (0, 0, 0))}
-        self.links.append(_mounted(body, link.pose) | weighing)
+        force_point = link.pose.rotation @ (link.own_com if is_merged and link.own_com else np.zeros(3))
+        self.links.append(_mounted(body, link.pose) | weighing | {"force_point": force_point})
 
 
 def _mounted(body: int, pose: Pose) -> Record:
     return {"body": body, "pos": pose.pos, "quat": pose.quat}
+
+
+def _tumbling(inertial: Inertial) -> Record:
+    moments, axes = np.linalg.eigh(inertial.inertia)
+    if moments[0] <= 0:
+        return {}  # `Core` refuses it
+    axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
+    return {"tumbles": True, "principal_axes": quat_from_matrix(axes), "moments": moments / moments[1]}
 
 
 def _stand_in_root(actor: Placement) -> Inertial:

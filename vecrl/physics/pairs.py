@@ -1,5 +1,6 @@
 """Which shapes can touch, and what surface they make together."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +26,12 @@ class Collider:
     actor: Placement | None = None
     body: int = -1  # in its actor
 
-    @property
+    @functools.cached_property
+    def kind(self) -> str:
+        """All that bears on mixing, in a form that is quick to hash."""
+        return repr((self.surface, self.friction_share, self.in_file))
+
+    @functools.cached_property
     def moves(self) -> bool:
         return self.actor is not None and (self.body > 0 or not self.actor.fixed_base)
 
@@ -35,6 +41,7 @@ class PairFinder:
         self._rules = blueprint.rules
         self._least_time_constant = blueprint.least_time_constant
         self._excluded = set(blueprint.excluded)
+        self._mixtures: dict[tuple[str, str], Record] = {}
         for actor in blueprint.actors.values():
             if actor.self_collision and not actor.asset.contact_rules:
                 keys = [(actor.name, link.name) for link in actor.asset.links]
@@ -66,6 +73,13 @@ class PairFinder:
         return self._mixed(first, second)
 
     def _mixed(self, first: Collider, second: Collider) -> Record:
+        """A scene of many shapes has few kinds of surface, so each mixture is worked out once."""
+        kinds = first.kind, second.kind
+        if kinds not in self._mixtures:
+            self._mixtures[kinds] = self._mix(first, second)
+        return self._mixtures[kinds] | {"first": first.index, "second": second.index}
+
+    def _mix(self, first: Collider, second: Collider) -> Record:
         a, b = first.surface, second.surface
         # What a user adds to a file's scene has the friction that they gave it.
         mixing = MIXING_CODES[self._rules.friction_mixing] if first.in_file and second.in_file else PRODUCT

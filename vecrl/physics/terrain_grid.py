@@ -37,7 +37,6 @@ def terrain_record(terrain: terrains.Terrain, floor: float | None) -> Record:
         "size": size,
         "footprint": footprint,
         "bottom": corners[..., 2].min(),
-        "lowest": terrain.triangles[..., 2].min(),
         "faces": np.concatenate([corners, normals[:, None]], 1),
         "face_starts": face_starts,
         "face_ids": face_ids,

@@ -1,6 +1,6 @@
 """Copies a model into the kernels' structs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,21 @@ from vecrl.physics.model import Model
 from vecrl.physics.records import Record
 
 ALIGNMENT = 64  # bytes, of the widest vector
+# One joint alone is stable up to 4. Coupled joints need a margin, and an MJCF scene keeps to MuJoCo while it can.
+STABLE_SHARE, MUJOCOS_STABLE_SHARE = 0.5, 1.5
 
 
 def model_struct(model: Model, tables: Any, device: str) -> Any:
     """`tables` is the kernels' module of that name."""
     collision, rules = model.collision, model.rules
-    damping = {
-        name: {when: model.dt * (getattr(rules, name) == when) for when in ("in_solve", "after_solve")}
-        for name in ("joint_damping", "drive_damping")
-    }
     record = {
         **{name: getattr(model, name) for name in ("trees", "forest", "bodies", "dofs", "links", "frames")},
+        "joint_dofs": model.joint_dofs,
         **{name: getattr(collision, name) for name in ("shapes", "vertices", "pairs", "body_pairs")},
-        **damping,
+        **{name: _damping_steps(getattr(rules, name), model.dt) for name in ("joint_damping", "drive_damping")},
+        "follows_mujoco": model.blueprint.follows_mujoco,
+        "stable_share": MUJOCOS_STABLE_SHARE if model.blueprint.follows_mujoco else STABLE_SHARE,
+        "slowest_tumble": (model.blueprint.slowest_tumble / model.dt) ** 2 or -1.0,
         "initial_state": model.initial[: model.layout.row_count(STATE)],
         "row": {name: rows.start for name, rows in model.layout.rows.items()},
         "dt": model.dt,
@@ -34,10 +36,15 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         "impedance_ratio": rules.impedance_ratio,
     }
     struct = as_struct(record, tables.ModelTables, device)
-    terrain = as_struct(model.terrain or {}, tables.TerrainTables, device)
-    terrains = struct.terrains = wp.array([terrain], dtype=tables.TerrainTables, device=device)
-    terrains.pointed_to = terrain  # the array holds only the addresses of its tables, and would let them be freed
+    both = [as_struct(each or {}, tables.TerrainTables, device) for each in (model.terrain, model.scenery)]
+    terrains = struct.terrains = wp.array(both, dtype=tables.TerrainTables, device=device)
+    terrains.pointed_to = both  # the array holds only the addresses of their tables, and would let them be freed
     return struct
+
+
+def _damping_steps(rule: str, dt: float) -> Record:
+    steps = {when: dt * (rule == when) for when in ("in_solve", "after_solve")}
+    return steps | {"unsteadiness": 2 * dt if rule == "explicit" else -dt}
 
 
 def floors(model: Model, device: str) -> Any:
@@ -83,14 +90,19 @@ def _array(values: Any, dtype: Any, device: str) -> Any:
     if isinstance(values, np.ndarray):  # a struct of floats alone
         structured.view(np.float32)[:] = values.ravel()
     else:
-        for index, record in enumerate(values):
-            _fill(structured[index], record)
+        _fill(structured, values)
     return wp.array(structured, dtype=dtype, device=device)
 
 
-def _fill(entry: Any, record: Record) -> None:
-    for name, value in record.items():
-        if isinstance(value, dict):
-            _fill(entry[name], value)
-        else:
-            entry[name] = value
+def _fill(entries: Any, records: Sequence[Record]) -> None:
+    """A field at a time, since a scene can have 100,000 pairs. Those share most of their inner records."""
+    for name in entries.dtype.names:
+        places = [index for index, record in enumerate(records) if name in record]
+        values = [records[index][name] for index in places]
+        if entries.dtype[name].names:
+            _, firsts, which = np.unique(np.array(list(map(id, values))), return_index=True, return_inverse=True)
+            distinct = np.zeros(len(firsts), entries.dtype[name])
+            _fill(distinct, [values[index] for index in firsts])
+            entries[name][places] = distinct[which]
+        elif places:
+            entries[name][places] = values

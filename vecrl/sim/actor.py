@@ -1,6 +1,5 @@
 """One actor across all environments: live views of its state, and the setters that change it."""
 
-import logging
 from typing import Any, NoReturn
 
 import torch
@@ -13,8 +12,6 @@ from vecrl.sim.selection import Envs, Names, constant, index_tensor, select_name
 from vecrl.sim.sensors import ContactSensor, Imu
 from vecrl.sim.writes import Transaction, Values, Write
 from vecrl.support import checks
-
-logger = logging.getLogger(__name__)
 
 
 class _Read:
@@ -93,7 +90,6 @@ class Actor:
         self._body_names = [link.name for link in rows.asset.links]
         self._sensors: dict[str, torch.Tensor] = {}
         self._imus: dict[int, Imu] = {}
-        self._friction_caveats = rows.core.model.collision.friction_caveats(rows.tree)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and not isinstance(vars(Actor).get(name), _Read):
@@ -154,7 +150,7 @@ class Actor:
         if index not in self._imus:
             self._fields["tree_has_imu"].fill_(1)
             self._fields["frame_has_imu"][:, index] = 1
-            self._core.commit(self._begin("imu", None), "needs_poses")
+            self._core.commit(self._begin("imu", None), "needs_weights")  # any request has them written
             complaint = f"{what}({frame!r}) was written in place: it is a live view. Write to a .clone() of it."
             views = (self._fields[f"imu_{name}"][:, index] for name in Imu._fields)
             self._imus[index] = Imu(*(self._core.guard.guarded(view, complaint) for view in views))
@@ -188,22 +184,22 @@ class Actor:
         writes += call.stage_vector("ang_vel", velocity[:, 3:], ang_vel)
         for write in writes if self.rows.is_fixed else ():
             call.forbid(write, write.value != 0, "must be zero: the base is fixed. Move it with pos and quat.")
-        self._core.commit(call, "needs_poses")
+        self._core.commit(call, "needs_poses", self.rows.index)
 
     def set_dof_state(
         self, pos: Values | None = None, vel: Values | None = None, *, envs: Envs = None, dofs: Names = None
     ) -> None:
         call = self._begin("set_dof_state", envs)
         self._stage(call, dofs, dof_pos=("pos", pos), dof_vel=("vel", vel))
-        self._core.commit(call, "needs_poses")
+        self._core.commit(call, "needs_poses", self.rows.index)
 
     def set_dof_targets(
         self, targets: Values, *, envs: Envs = None, dofs: Names = None, delay: Values | None = None
     ) -> None:
         """The positions that the drives pull towards, until they are set again.
 
-        They act after `delay` seconds, rounded to physics steps: one number, or one per environment. Each call
-        replaces any targets that are still waiting.
+        They act after `delay` seconds, rounded to physics steps: one number, or one per environment. Earlier
+        targets that are still on their way arrive in turn, unless these overtake them.
         """
         call = self._begin("set_dof_targets", envs)
         columns = select_names(f"{call.what}: dofs", dofs, self._dof_names, self._core.device)
@@ -228,7 +224,7 @@ class Actor:
     def set_body_forces(
         self, forces: Values | None = None, torques: Values | None = None, *, envs: Envs = None, bodies: Names = None
     ) -> None:
-        """In the world's frame, until set again. A force acts at `com`, which for a merged link is its origin."""
+        """In the world's frame, until set again. A force acts at `com`; on a merged link, at its own centre of mass."""
         call = self._begin("set_body_forces", envs)
         self._stage(call, bodies, external_force=("forces", forces), external_torque=("torques", torques))
         call.stage_vector("forces", self._fields["has_external_force"][:, None], 1.0)
@@ -327,11 +323,12 @@ class Actor:
 
     def _stage_friction(self, call: Transaction, bodies: Names, value: Values | None) -> list[Write]:
         writes = self._stage(call, bodies, friction=("friction", value))
-        links: dict[str, list[str]] = {}
-        for link in (link for write in writes for link in write.columns if link in self._friction_caveats):
-            links.setdefault(self._friction_caveats.pop(link), []).append(self._body_names[link])  # said once
-        for caveat, names in links.items():
-            logger.warning("%s: the friction of %s %s.", call.what, abridged(names), caveat)
+        first, slippery = self.rows.tree["first_link"], self._core.model.collision.frictionless_links
+        for write in writes:
+            solid = [link for link in write.columns if self._asset.links[link].shapes]
+            if solid and all(first + link in slippery for link in solid):
+                names = abridged([self._body_names[link] for link in solid])
+                raise VecrlError(f"{write.what} cannot act on {names}: the MJCF file says condim 1. Make that 3.")
         return writes
 
     def _stage_inertial(self, call: Transaction, bodies: Names, field: str, value: Values | None) -> list[Write]:

@@ -10,6 +10,7 @@ from vecrl.physics.blueprint import Blueprint
 from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import bytes_each, local_bytes
 from vecrl.physics.model import Model
+from vecrl.sim.alerts import Alerts
 from vecrl.sim.capacity import check_local_memory, check_memory
 from vecrl.sim.devices import DeviceChecks
 from vecrl.sim.selection import Envs, select_envs
@@ -47,21 +48,23 @@ class Core:
         check_memory(device, num_envs, self.bytes_each)
         self.table = Table(self.model, num_envs, device, threads, variant)
         self.backend: Backend = self.table.launch  # MuJoCo may take its place
+        self.alerts = Alerts(self.model, self.table.memory, num_envs)
         self._check_weights()
 
     def check_without_waiting(self) -> None:
         self.guard.check()
         self.device_checks.raise_failures(wait=False)
+        self.alerts.report()
 
     def begin(self, what: str, envs: Envs) -> Transaction:
         self.check_without_waiting()
         return Transaction(what, select_envs(f"{what}: envs", envs, self.num_envs, self.device), self.device_checks)
 
-    def commit(self, call: Transaction, request: str | None = None) -> None:
+    def commit(self, call: Transaction, request: str | None = None, tree: int = 0) -> None:
         """Writes, then has the kernel bring the selected environments' derived rows up to date."""
         call.commit()
         if request:
-            call.envs.raise_flag(self.table.fields[request][:, 0])
+            call.envs.raise_flag(self.table.fields[request][:, tree])
             self.table.launch()
             self.invalidate()
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 CUDA_12_DRIVER, CUDA_13_DRIVER = 525, 580  # the oldest for each
 MAXWELL, TURING, BLACKWELL = (5, 2), (7, 5), (10, 0)
-TORCH = "pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{}"
+TORCH = "python -m pip install --upgrade pip\n  pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{}"
 CUDA_12_COMMANDS = f"{TORCH.format('cu126')}\n  pip install warp-lang==1.17.0"
 CUDA_13_COMMANDS = f'{TORCH.format("cu130")}\n  pip install --upgrade "warp-lang<1.21"'
 CLOSING = (

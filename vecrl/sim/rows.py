@@ -13,7 +13,7 @@ class ActorRows:
     """`fields[name]` is writable and unchecked. Users get `views`, which are guarded against writes."""
 
     def __init__(self, core: Core, name: str) -> None:
-        index = list(core.blueprint.actors).index(name)
+        self.index = index = list(core.blueprint.actors).index(name)
         self.core, self.name, self.asset = core, name, core.blueprint.actors[name].asset
         self.tree = tree = core.model.trees[index]
         self.is_fixed: bool = tree["first_dof"] == tree["first_joint"]
@@ -26,7 +26,9 @@ class ActorRows:
             "frame": slice(tree["first_frame"], tree["end_frame"]),
             "dof": slice(tree["first_joint"], tree["end_dof"]),
         }
-        self.fields = {key: core.table.fields[key][:, own[field.owner]] for key, field in FIELDS.items()}
+        self.fields = {
+            key: core.table.fields[key][:, own[field.owner]] for key, field in FIELDS.items() if field.owner in own
+        }
         for key in ("lin_vel", "ang_vel", *(("pos", "quat") if self.root_is_jointed else ())):
             self.fields[f"root_{key}"] = self.fields[f"body_{key}"][:, 0]
         self.free_velocity = core.table.fields["dof_vel"][:, tree["first_dof"] : tree["first_joint"]]

@@ -21,6 +21,9 @@ from vecrl.support.rotations import Array
 
 Patterns = str | Sequence[str]
 
+# In an MJCF scene, a lone body takes Euler's step until it turns by this much in one, in radians.
+EULER_BY_DEFAULT, ASKED_FOR_EULER = 0.09, 0.5
+
 
 class Scene:
     """A time step, gravity, grounds, and named actors.
@@ -46,7 +49,8 @@ class Scene:
         world = load_world(path)
         scene = cls(world.dt if dt is None else dt, world.gravity, max_contacts)
         blueprint = scene.blueprint
-        blueprint.rules = world.rules
+        blueprint.rules, blueprint.follows_mujoco = world.rules, True
+        blueprint.slowest_tumble = ASKED_FOR_EULER if world.names_integrator else EULER_BY_DEFAULT
         for ground in world.grounds:
             if ground.heights:
                 heights = np.array(ground.heights)

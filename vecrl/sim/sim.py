@@ -1,12 +1,11 @@
 """The simulator: many copies of a scene, stepped together on one device."""
 
-import logging
 from collections.abc import Callable, Mapping
 
 import torch
 
 from vecrl.compute.pool import usable_cores
-from vecrl.errors import RunError, VecrlError, suggest
+from vecrl.errors import VecrlError, suggest
 from vecrl.sim.actor import Actor
 from vecrl.sim.core import Core
 from vecrl.sim.devices import default_device, resolve_device
@@ -15,8 +14,6 @@ from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs
 from vecrl.sim.writes import Values, as_floats
 from vecrl.support import checks
-
-logger = logging.getLogger(__name__)
 
 MAX_THREADS = 1024
 MAX_STEPS = 10**9  # the kernel counts them in 32 bits
@@ -51,7 +48,6 @@ class Sim:
         with torch.inference_mode(False):
             self.core = Core(scene.blueprint.copy(), num_envs, device, threads, checks.flag("debug", debug))
             self._actors = {name: Actor(ActorRows(self.core, name)) for name in scene.blueprint.actors}
-        self._unseen_scenery = "world" in scene.blueprint.file_actors
 
     @property
     def num_envs(self) -> int:
@@ -85,27 +81,16 @@ class Sim:
             self.core.check_without_waiting()
             self.core.backend(1 if before_each else steps, earlier_steps)
             self.core.update_sensors()
-        if (model := self.core.model).max_contacts < model.possible_contacts:
-            dropped = self.core.table.fields["dropped_contacts"]
-            overflowed = dropped > 0
-            dropped.zero_()
-            message = (
-                f"An environment had more than max_contacts={model.max_contacts} contacts; some were dropped. "
-                f"Raise max_contacts (sim.max_contacts in a task); at most {model.possible_contacts} can occur."
-            )
-            self.core.device_checks.forbid(overflowed, message, RunError)
+        self.core.alerts.collect()
 
     def ground_height(self, points: Values) -> torch.Tensor:
         """Takes (..., 2) points and gives the top of the ground there; or (..., 3), and the surface under each.
 
-        For a buried point that is the surface above it. Past a terrain's edge it is the plane's, or else the edge's.
+        For a buried point that is the surface above it. Where there is no ground, it is 10 m below the lowest.
         """
         what = "sim.ground_height: points"
-        if not (self.core.model.floors or self.core.model.terrain):
+        if not (self.core.model.floors or self.core.model.terrain or self.core.model.scenery):
             raise VecrlError("sim.ground_height: the scene has no ground. Add one, such as with scene.add_ground().")
-        if self._unseen_scenery:
-            logger.warning("sim.ground_height sees planes and terrain, and not the shapes of the actor 'world'.")
-            self._unseen_scenery = False
         tensor = as_floats(what, points, self.core.device)
         if tensor.shape[-1:] not in ((2,), (3,)):
             raise VecrlError(f"{what} has shape {tuple(tensor.shape)}. Its last size must be 2 or 3.")
@@ -120,6 +105,7 @@ class Sim:
         """Waits for a GPU, and raises any error that it has found. Otherwise those surface a few calls late."""
         self.core.guard.check()
         self.core.device_checks.raise_failures(wait=True)
+        self.core.alerts.report(wait=True)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
         """Returns a copy of the state and parameters of every environment."""

@@ -8,7 +8,7 @@ from vecrl.compute.reads import write_count
 from vecrl.errors import VecrlError
 from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine, row_stride
-from vecrl.physics.layout import FIELDS, PARAMETERS, STATE
+from vecrl.physics.layout import FIELDS, PARAMETERS, QUEUES, STATE
 from vecrl.physics.model import Model
 from vecrl.sim.launch import current_stream
 
@@ -46,16 +46,25 @@ class Table:
         return torch.arange(len(self.memory)).as_strided(view.shape[1:], strides, int(view.storage_offset()) // length)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        return {name: self.fields[name].clone(memory_format=torch.contiguous_format) for name in STATE | PARAMETERS}
+        """The queues are cut to their used part, which is seldom any."""
+        used = int(self.fields["queued_wait"].flatten(0, 1).any(0).sum())
+        parts = {name: self.fields[name] for name in STATE | PARAMETERS}
+        parts |= {name: self.fields[name][..., :used] for name in QUEUES if used}
+        return {name: part.clone(memory_format=torch.contiguous_format) for name, part in parts.items()}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         if not isinstance(state, Mapping) or not state:
             raise VecrlError("The saved state is empty, or is not a dict. Pass what state_dict() returned.")
+        places = {name: self.fields[name] for name in STATE | PARAMETERS}
         for name, saved in state.items():
-            if name not in STATE | PARAMETERS or not torch.is_tensor(saved) or saved.shape != self.fields[name].shape:
+            if name in QUEUES and torch.is_tensor(saved) and saved.ndim:
+                places[name] = self.fields[name][..., : saved.shape[-1]]
+            if name not in places or not torch.is_tensor(saved) or saved.shape != places[name].shape:
                 raise VecrlError(f"The saved '{name}' does not fit. Load it into the same scene and number of envs.")
+        for name in QUEUES:
+            self.fields[name].zero_()
         for name, saved in state.items():
-            self.fields[name].copy_(saved)
+            places[name].copy_(saved)
         self.fields["needs_weights"].fill_(1)
         self.launch()
 

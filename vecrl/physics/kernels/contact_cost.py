@@ -6,7 +6,7 @@ from vecrl.physics.records import CONES, COUPLING, PYRAMIDS
 
 from .algebra import Symmetric, Vec3, add, mul, sub
 from .cone import cone_derivatives, cone_gradient, cone_hessian
-from .data import Workspace
+from .data import Contact, Workspace
 from .lanes import Real, compiled_with
 from .pyramid import pyramid_derivatives, pyramid_gradient, pyramid_hessian
 from .spatial import force_from, motion_at
@@ -50,6 +50,18 @@ def contact_derivatives(model: Model, work: Workspace, slot: int, step: Real) ->
 @wp.func
 def point_on_other(work: Workspace, body: int, other: int, point: Vec3) -> Vec3:
     return point + (work.origin[body] - work.origin[other])
+
+
+@wp.func
+def contact_velocity(work: Workspace, contact: Contact) -> Vec3:
+    """That of its point on its first body, less the same on the other. It needs the frames."""
+    body = contact.body
+    other = contact.other
+    velocity = motion_at(work.frame[body].velocity, contact.point).linear
+    if can_move(other):
+        on_other = point_on_other(work, body, other, contact.point)
+        velocity = velocity - motion_at(work.frame[other].velocity, on_other).linear
+    return velocity
 
 
 @wp.func

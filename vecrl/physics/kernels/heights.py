@@ -8,12 +8,17 @@ from .collide.terrain_queries import cell_under, crossing, depth_inside, face_of
 from .tables import Terrain, TerrainTables
 
 NONE = -1e30
-INSIDE_THE_RIM = 1e-3  # cells
+ON_THE_RIM = 1e-3  # cells
 
 
 @wp.func
-def terrain_height(terrain: Terrain, point: wp.vec3, from_above: bool) -> float:
-    """Of the surface that `point`, in cells, stands over or is buried under."""
+def terrain_height(terrain: Terrain, given: wp.vec3, from_above: bool) -> float:
+    """Of the surface that a point, in cells, stands over or is buried under. The very rim is part of it."""
+    x = wp.clamp(given[0], 1.0 + ON_THE_RIM, terrain.footprint[0] - ON_THE_RIM)
+    y = wp.clamp(given[1], 1.0 + ON_THE_RIM, terrain.footprint[1] - ON_THE_RIM)
+    point = wp.vec3(x, y, given[2])
+    if wp.length(point - given) > 3.0 * ON_THE_RIM:
+        return NONE
     if not from_above:
         depth = depth_inside(terrain, point)
         if depth > 0.0:
@@ -29,20 +34,17 @@ def terrain_height(terrain: Terrain, point: wp.vec3, from_above: bool) -> float:
 
 
 @wp.func
-def ground_height(terrain: Terrain, floors: wp.array[wp.vec3], point: wp.vec3, from_above: bool) -> float:
-    """A floor is its slope along x and y, and its height at the origin."""
+def ground_height(
+    terrains: wp.array[TerrainTables], floors: wp.array[wp.vec3], drop: float, point: wp.vec3, from_above: bool
+) -> float:
+    """A floor is its slope along x and y, and its height at the origin. `drop` is the height of no ground."""
     height = float(NONE)
     for floor in range(floors.shape[0]):
         height = wp.max(height, wp.dot(floors[floor], wp.vec3(point[0], point[1], 1.0)))
-    if terrain.faces.shape[0] > 0:
-        at = in_cells(terrain, point)
-        if floors.shape[0] == 0:  # a scan that reaches over the edge sees the edge go on
-            at[0] = wp.clamp(at[0], 1.0 + INSIDE_THE_RIM, terrain.footprint[0] - INSIDE_THE_RIM)
-            at[1] = wp.clamp(at[1], 1.0 + INSIDE_THE_RIM, terrain.footprint[1] - INSIDE_THE_RIM)
-        height = wp.max(height, terrain_height(terrain, at, from_above))
-        if height == NONE:
-            height = terrain.lowest
-    return height
+    for index in range(terrains.shape[0]):
+        if terrains[index].faces.shape[0] > 0:
+            height = wp.max(height, terrain_height(terrains[index], in_cells(terrains[index], point), from_above))
+    return wp.where(height == NONE, drop, height)
 
 
 def make_kernel(module: Any) -> Any:
@@ -50,6 +52,7 @@ def make_kernel(module: Any) -> Any:
     def find_heights(
         terrains: wp.array[TerrainTables],
         floors: wp.array[wp.vec3],
+        drop: float,
         points: wp.array2d[float],
         heights: wp.array[float],
     ) -> None:
@@ -58,7 +61,7 @@ def make_kernel(module: Any) -> Any:
         point = wp.vec3(points[index, 0], points[index, 1], 0.0)
         if not from_above:
             point[2] = points[index, 2]
-        height = ground_height(terrains[0], floors, point, from_above)
+        height = ground_height(terrains, floors, drop, point, from_above)
         heights[index] = height + 0.0 * (point[0] + point[1] + point[2])  # NaN in, NaN out
 
     return find_heights

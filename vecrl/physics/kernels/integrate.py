@@ -8,17 +8,22 @@ from .aba import aba_backward, aba_forward
 from .algebra import add, mul, sub, zero3
 from .contact_cost import contact_gradient
 from .data import Table, Workspace, read3, read_quat, write
-from .joint_cost import drive_force, drive_headroom
+from .joint_cost import drive_derivatives, drive_force, drive_headroom
 from .joints import has_free_root
 from .kinematics import has_ball_joint
-from .lanes import any_positive, at_least, compiled_with, if_positive, real
+from .lanes import Real, compiled_with, if_less, if_positive, real
 from .quaternions import compose, from_rotation_vector, to_rotation_vector, turned
 from .tables import Model, Tree
+from .tumbling import can_tumble, tumble
 
 
 @wp.func
-def integrate(model: Model, table: Table, work: Workspace) -> None:
+def integrate(model: Model, table: Table, work: Workspace, is_last: bool) -> None:
     row = model.row
+    for index in range(model.trees.shape[0]):
+        table[row.was_placed + index] = real(0.0)
+        if is_last or can_tumble(model, model.trees[index]):
+            remember_state(model, model.trees[index], index, table, real(1.0))
     for dof in range(model.forest.end_dof):
         write(table, row.warm_start + dof, work.acceleration[dof])
     if compiled_with(LATE_DAMPING) and model.joint_damping.after_solve > 0.0:
@@ -27,33 +32,39 @@ def integrate(model: Model, table: Table, work: Workspace) -> None:
         write(table, row.dof_vel + dof, table[row.dof_vel + dof] + work.acceleration[dof] * model.dt)
     for index in range(model.trees.shape[0]):
         integrate_positions(model, model.trees[index], index, table)
-    deliver_targets(model, table)
 
 
 @wp.func
-def deliver_targets(model: Model, table: Table) -> None:
-    """Counts down the steps that delayed targets have still to wait, and hands them to the drives at zero."""
-    row = model.row
-    for dof in range(model.forest.end_dof):
-        wait = table[row.target_wait + dof]
-        if any_positive(wait):
-            left = at_least(wait - 1.0, 0.0)
-            acting = table[row.dof_targets + dof]
-            arriving = if_positive(wait, table[row.waiting_targets + dof], acting)
-            table[row.dof_targets + dof] = if_positive(left, acting, arriving)
-            table[row.target_wait + dof] = left
+def remember_state(model: Model, tree: Tree, index: int, table: Table, lanes: Real) -> None:
+    """Copies it to the rows that hold the state at the start of the last step."""
+    back = model.row.last_root_quat - model.row.root_quat
+    for row in range(model.row.root_quat + 4 * index, model.row.root_quat + 4 * index + 4):
+        table[row + back] = if_positive(lanes, table[row], table[row + back])
+    for row in range(model.row.dof_pos + tree.first_joint, model.row.dof_pos + tree.end_dof):
+        table[row + back] = if_positive(lanes, table[row], table[row + back])
+    for row in range(model.row.dof_vel + tree.first_dof, model.row.dof_vel + tree.end_dof):
+        table[row + back] = if_positive(lanes, table[row], table[row + back])
 
 
 @wp.func
 def implicit_damping(model: Model, table: Table, work: Workspace) -> None:
-    """As in MuJoCo's Euler step: replaces the acceleration a by the a' for which (M + dt D) a' = M a."""
+    """As in MuJoCo's Euler step: replaces the acceleration a by the a' for which (M + dt D) a' = M a.
+
+    Damping that a stiff joint had inside the solve is part of M, and not of D.
+    """
+    zero = real(0.0)
     for dof in range(model.forest.end_dof):
+        inertia = table[model.row.armature + dof]
         added = table[model.row.joint_damping + dof] * model.joint_damping.after_solve
         if model.dofs[dof].resists != 0:
+            terms = work.terms[dof]
             drive = table[model.row.drive_damping + dof] * model.drive_damping.after_solve
-            headroom = drive_headroom(work.terms[dof], work.terms[dof].drive_force)
-            added = added + if_positive(headroom, drive * table[model.row.drive_strength + dof], real(0.0))
-        work.curvature[dof] = table[model.row.armature + dof] + added
+            drive = if_positive(terms.drive_slope, zero, drive * table[model.row.drive_strength + dof])
+            added = if_less(inertia, terms.inertia, zero, added)
+            added = added + if_positive(drive_headroom(terms, terms.drive_force), drive, zero)
+            _, slope = drive_derivatives(terms, work.acceleration[dof])
+            inertia = terms.inertia + slope
+        work.curvature[dof] = inertia + added
         work.gradient[dof] = added * work.acceleration[dof]
     aba_backward(model, model.forest, work)
     aba_forward(model, model.forest, work)
@@ -72,7 +83,9 @@ def integrate_positions(model: Model, tree: Tree, index: int, table: Table) -> N
             write(table, position, to_rotation_vector(compose(from_rotation_vector(read3(table, position)), turn)))
         else:
             write(table, position, table[position] + table[speed] * model.dt)
-    if has_free_root(tree):
+    if can_tumble(model, tree):
+        tumble(model, tree, index, table)
+    elif has_free_root(tree):
         pos = row.root_pos + 3 * index
         quat = row.root_quat + 4 * index
         velocity = row.dof_vel + tree.first_dof

@@ -6,6 +6,8 @@ environment's own masses and armature.
 
 import warp as wp
 
+from vecrl.physics.records import BEARABLE
+
 from .aba import aba_backward
 from .algebra import (
     Mat3,
@@ -21,12 +23,14 @@ from .algebra import (
     zero6,
 )
 from .data import Table, Workspace
-from .joints import add_dof_motion
+from .joints import add_dof_motion, has_free_root
 from .kinematics import reference_kinematics
-from .lanes import Real, if_less, real
+from .lanes import Real, at_least, if_less, real, smaller
 from .rnea import body_inertia, centre_of_mass
 from .spatial import inertia_from
 from .tables import Model, Tree
+
+LIGHTEST_LIMB = 48.0  # a tree's mass times a link's inverse weight. Real robots' feet reach 40, and stay as in MuJoCo
 
 
 @wp.func
@@ -39,6 +43,10 @@ def compute_inverse_weights(model: Model, tree: Tree, table: Table, work: Worksp
         work.curvature[dof] = table[model.row.armature + dof]
         work.gradient[dof] = zero
     aba_backward(model, tree, work)
+    mass = real(0.0)
+    for index in range(tree.first_body + wp.where(has_free_root(tree), 0, 1), tree.end_body):
+        mass = mass + work.inertia[index].mass
+    table[model.row.moving_mass + model.bodies[tree.first_body].tree] = mass
 
     # From the root down, replace each body's articulated inertia by its mobility, J M^-1 J^T.
     for index in range(tree.first_body, tree.end_body):
@@ -59,9 +67,17 @@ def compute_inverse_weights(model: Model, tree: Tree, table: Table, work: Worksp
             mean = (table[row] + table[row + 1] + table[row + 2]) / 3.0
             for same in range(row, row + 3):
                 table[same] = mean
+        eased = real(1.0)
         if body.link >= 0:
-            com = centre_of_mass(model, table, work, index)
-            table[model.row.body_inverse_weight + index] = inverse_weight_at(mobility, com) * body.softness_scale
+            weight = inverse_weight_at(mobility, centre_of_mass(model, table, work, index)) * body.softness_scale
+            table[model.row.body_inverse_weight + index] = weight
+            eased = smaller(softest(model, index, mass) / at_least(weight, 1e-30), eased)
+        for dof in range(body.first_dof, body.end_dof):
+            own = table[model.row.dof_inverse_weight + dof]
+            limit = own * eased
+            if model.dofs[dof].is_rotational == 0:
+                limit = smaller(own, softest(model, index, mass))
+            table[model.row.limit_inverse_weight + dof] = limit
 
     for index in range(tree.first_link, tree.end_link):
         link = model.links[index]
@@ -71,7 +87,20 @@ def compute_inverse_weights(model: Model, tree: Tree, table: Table, work: Worksp
             weight = inverse_weight_at(
                 work.articulated_inertia[carrier], work.frame[carrier].rotation * link.weighed_at
             )
-        table[model.row.link_inverse_weight + index] = weight
+        table[model.row.link_inverse_weight + index] = smaller(weight, softest(model, carrier, mass))
+
+
+@wp.func
+def softest(model: Model, index: int, tree_mass: Real) -> Real:
+    """A light link may have to bear its whole tree. One on a slide does so through a stop, with no lever between."""
+    if model.follows_mujoco != 0:
+        return real(1e30)
+    body = model.bodies[index]
+    slides = bool(False)
+    if body.end_dof == body.first_dof + 1:
+        dof = body.first_dof
+        slides = model.dofs[dof].is_rotational == 0
+    return wp.where(slides, BEARABLE, LIGHTEST_LIMB) / at_least(tree_mass, 1e-30)
 
 
 @wp.func

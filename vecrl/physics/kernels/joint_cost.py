@@ -21,7 +21,6 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
     joint = model.dofs[dof]
     position = table[row.dof_pos + dof]
     speed = table[row.dof_vel + dof]
-    inverse_weight = table[row.dof_inverse_weight + dof]
     terms = JointTerms()
 
     # Inside the solve, damping acts on the speed at the end of the step, speed + dt a.
@@ -42,7 +41,7 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
     terms.friction_limit = table[row.joint_friction + dof]
     terms.any_friction = any_positive(terms.friction_limit)
     if terms.any_friction:
-        terms.friction_slope = joint.friction_weight / inverse_weight
+        terms.friction_slope = joint.friction_weight / table[row.dof_inverse_weight + dof]
         terms.friction_force = terms.friction_slope * speed * joint.friction_damping
 
     above_lower = position - table[row.dof_pos_limits + 2 * dof]
@@ -50,7 +49,7 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
     gap = smaller(above_lower, below_upper) - joint.margin
     terms.any_limit = any_positive(-gap)
     if terms.any_limit:
-        weight, push = soft_constraint(joint.limit, gap, inverse_weight)
+        weight, push = soft_constraint(joint.limit, gap, table[row.limit_inverse_weight + dof])
         terms.limit_side = if_less(above_lower, below_upper, real(1.0), real(-1.0))
         terms.limit_reference = terms.limit_side * push - speed * joint.limit.damping
         terms.limit_weight = weight
@@ -59,11 +58,14 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
 
 @wp.func
 def driving_limit(model: Model, table: Table, dof: int, effort: Real, speed: Real) -> Real:
-    """The most torque in the direction of motion: all of it up to the corner speed, and none from the speed limit."""
+    """The most torque in the direction of motion: all of it up to the corner speed, and none from the speed limit.
+
+    With no corner below that limit, `speed_limits` alone keeps to it.
+    """
     top = table[model.row.dof_vel_limits + dof]
-    corner = smaller(table[model.row.drive_corner_speed + dof], top)
+    corner = table[model.row.drive_corner_speed + dof]
     share = if_less(corner, speed, 1.0 - (speed - corner) / (top - corner), real(1.0))
-    return if_less(speed, top, if_positive(share, effort * share, real(0.0)), real(0.0))
+    return if_less(corner, top, if_positive(share, effort * share, real(0.0)), effort)
 
 
 @wp.func

@@ -14,17 +14,18 @@ from .tables import Model, Tree
 
 
 @wp.func
-def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspace) -> None:
+def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspace, back: int) -> None:
+    """`back` is zero, or the distance to the rows that hold the state at the start of the last step."""
     velocity = zero6()
     if has_free_root(tree):
-        row = model.row.dof_vel + tree.first_dof
+        row = model.row.dof_vel + back + tree.first_dof
         velocity = Spatial(read3(table, row + 3), read3(table, row))
-    quat = read_quat(table, model.row.root_quat + 4 * index)
+    quat = read_quat(table, model.row.root_quat + back + 4 * index)
     origin = read3(table, model.row.root_pos + 3 * index)
     place_root(model, tree, work, origin, Frame(quat, to_matrix(quat), velocity))
     for body in range(tree.first_body + 1, tree.end_body):
-        position = model.row.dof_pos + model.bodies[body].first_dof
-        speed = model.row.dof_vel + model.bodies[body].first_dof
+        position = model.row.dof_pos + back + model.bodies[body].first_dof
+        speed = model.row.dof_vel + back + model.bodies[body].first_dof
         if has_ball_joint(model, body):
             place_on_ball(model, work, body, read3(table, position), read3(table, speed))
         else:

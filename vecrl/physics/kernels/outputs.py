@@ -1,13 +1,12 @@
-"""Writes the poses, velocities and IMU readings that users read, from the frames that `kinematics` found."""
+"""Writes the poses and velocities that users read, from the frames that `kinematics` found."""
 
 import warp as wp
 
-from .algebra import Spatial, add, cross3, mul, transposed, zero3
-from .data import Table, Workspace, read3, write
-from .joints import add_dof_motion
+from .algebra import add, mul, transposed
+from .data import Table, Workspace, write
+from .imus import write_imu_motions
 from .lanes import any_positive
-from .quaternions import compose, splat_quat, to_matrix
-from .rnea import bias_acceleration
+from .quaternions import compose, splat_quat
 from .spatial import motion_at
 from .tables import Model, Tree
 
@@ -30,30 +29,4 @@ def write_link_states(model: Model, tree: Tree, tree_index: int, table: Table, w
             write(table, row.root_ang_vel_local + 3 * tree_index, to_local * velocity.angular)
             write(table, row.gravity_local + 3 * tree_index, to_local * tree.down)
     if any_positive(table[row.tree_has_imu + tree_index]):
-        write_imus(model, tree, tree_index, table, work)
-
-
-@wp.func
-def write_imus(model: Model, tree: Tree, tree_index: int, table: Table, work: Workspace) -> None:
-    """The warm start holds the last step's accelerations, so a reading needs no state of its own."""
-    row = model.row
-    for body in range(tree.first_body, tree.end_body):
-        acceleration = Spatial(zero3(), read3(table, row.gravity + 3 * tree_index) * -1.0)
-        if body > tree.first_body:
-            acceleration = bias_acceleration(model, table, work, body)
-        for dof in range(model.bodies[body].first_dof, model.bodies[body].end_dof):
-            acceleration = add_dof_motion(model, work, dof, acceleration, table[row.warm_start + dof])
-        work.motion[body] = acceleration
-    for index in range(tree.first_frame, tree.end_frame):
-        if any_positive(table[row.frame_has_imu + index]):
-            mount = model.frames[index]
-            frame = work.frame[mount.body]
-            offset = frame.rotation * mount.pos
-            spin = frame.velocity.angular
-            felt = motion_at(work.motion[mount.body], offset).linear + cross3(spin, cross3(spin, offset))
-            quat = compose(frame.quat, splat_quat(mount.quat))
-            to_local = transposed(to_matrix(quat))
-            write(table, row.imu_quat + 4 * index, quat)
-            write(table, row.imu_gyro + 3 * index, to_local * spin)
-            write(table, row.imu_lin_vel + 3 * index, to_local * motion_at(frame.velocity, offset).linear)
-            write(table, row.imu_accelerometer + 3 * index, to_local * felt)
+        write_imu_motions(model, tree, table, work)

@@ -6,7 +6,6 @@ It gives each body's spatial inertia and bias force. The solvers' own backward p
 import warp as wp
 
 from .algebra import (
-    Mat3,
     Spatial,
     Symmetric,
     Vec3,
@@ -17,19 +16,16 @@ from .algebra import (
     mul,
     scaled_identity,
     splat,
-    sub,
     symmetric_outer,
     transposed,
     upper_triangle,
     zero3,
 )
 from .data import Table, Workspace, read3
-from .joints import has_free_root
-from .lanes import any_less, any_positive, if_less, real, smaller
+from .lanes import any_positive, real
 from .spatial import RigidInertia, apply_inertia, force_from, motion_at
 from .tables import Model, Tree
-
-FASTEST_TURN = 0.5  # rad in a step
+from .tumbling import can_tumble, tumbling_lanes
 
 
 @wp.func
@@ -38,7 +34,7 @@ def rnea_forward(model: Model, tree: Tree, index: int, table: Table, work: Works
     for body in range(tree.first_body, tree.end_body):
         acceleration = Spatial(zero3(), gravity * -1.0)  # gravity enters as an upward acceleration of the root
         if body > tree.first_body:
-            acceleration = bias_acceleration(model, table, work, body)
+            acceleration = bias_acceleration(model, table, work, body, model.row.dof_vel)
         work.motion[body] = acceleration
         compensation = model.bodies[body].gravity_compensation
         if compensation != 0.0:
@@ -46,34 +42,12 @@ def rnea_forward(model: Model, tree: Tree, index: int, table: Table, work: Works
         rigid = body_inertia(model, table, work, body)
         spin = work.frame[body].velocity.angular
         gyroscopic = Spatial(cross3(spin, rigid.rotational * spin), cross3(spin, cross3(spin, rigid.moment)))
+        if body == tree.first_body and can_tumble(model, tree):
+            gyroscopic = gyroscopic * (1.0 - tumbling_lanes(model, spin))
         work.inertia[body] = rigid
         work.force[body] = apply_inertia(rigid, acceleration) + gyroscopic
-    if has_free_root(tree) and tree.end_body == tree.first_body + 1:
-        damp_fast_spin(model, work, tree.first_body)
     if any_positive(table[model.row.has_external_force]):
         subtract_external_forces(model, tree, table, work)
-
-
-@wp.func
-def damp_fast_spin(model: Model, work: Workspace, body: int) -> None:
-    """An explicit step adds energy to a tumbling body. For a loose one that spins very fast, a drag takes it back."""
-    spin = work.frame[body].velocity.angular
-    fastest = real(FASTEST_TURN * FASTEST_TURN / (model.dt * model.dt))
-    if not any_less(fastest, inner(spin, spin)):
-        return
-    rigid = work.inertia[body]
-    com = rigid.moment * (1.0 / rigid.mass)
-    about_com = columns(
-        rigid.rotational + scaled_identity(-inner(rigid.moment, com)) + symmetric_outer(rigid.moment, com)
-    )
-    angular_momentum = about_com * spin
-    torque = cross3(spin, angular_momentum)
-    adjugate = Mat3(
-        cross3(about_com.y, about_com.z), cross3(about_com.z, about_com.x), cross3(about_com.x, about_com.y)
-    )
-    gain = inner(torque, adjugate * torque) / (inner(about_com.x, adjugate.x) * inner(spin, angular_momentum))
-    drag = if_less(fastest, inner(spin, spin), smaller(gain * model.dt, real(0.5 / model.dt)), real(0.0))
-    work.force[body] = work.force[body] + Spatial(angular_momentum * drag, zero3())
 
 
 @wp.func
@@ -99,16 +73,19 @@ def centre_of_mass(model: Model, table: Table, work: Workspace, index: int) -> V
 
 
 @wp.func
-def bias_acceleration(model: Model, table: Table, work: Workspace, body: int) -> Spatial:
-    """With its own dofs not accelerating: the parent's `motion`, plus centripetal and Coriolis terms."""
+def bias_acceleration(model: Model, table: Table, work: Workspace, body: int, speeds: int) -> Spatial:
+    """With its own dofs not accelerating: the parent's `motion`, plus centripetal and Coriolis terms.
+
+    `speeds` is the first row of the dofs' speeds.
+    """
     parent = model.bodies[body].parent
     dof = model.bodies[body].first_dof
     spin = work.frame[parent].velocity.angular
     carried = motion_at(work.motion[parent], work.offset[body])
     linear = carried.linear + cross3(spin, cross3(spin, work.offset[body]))
-    own = work.axis[dof] * table[model.row.dof_vel + dof]
+    own = work.axis[dof] * table[speeds + dof]
     for later in range(dof + 1, model.bodies[body].end_dof):
-        own = own + work.axis[later] * table[model.row.dof_vel + later]
+        own = own + work.axis[later] * table[speeds + later]
     swept = cross3(spin, own)
     if model.dofs[dof].is_rotational != 0:
         return Spatial(carried.angular + swept, linear)
@@ -121,8 +98,8 @@ def subtract_external_forces(model: Model, tree: Tree, table: Table, work: Works
         link = model.links[index]
         body = link.body
         rotation = work.frame[body].rotation
-        # Only a body's own link has a centre of mass, and that link has the body's axes.
-        point = rotation * link.pos + rotation * read3(table, model.row.com + 3 * index)
+        # Only a body's own link has a `com` in the table, and that link has the body's axes.
+        point = rotation * (link.pos + link.force_point) + rotation * read3(table, model.row.com + 3 * index)
         torque = read3(table, model.row.external_torque + 3 * index)
         wrench = force_from(Spatial(torque, read3(table, model.row.external_force + 3 * index)), point)
         work.force[body] = work.force[body] + wrench * real(-1.0)

@@ -15,9 +15,11 @@ from .joints import project_on_dof
 from .lanes import Real, any_positive, compiled_with, if_less, inlined_func, real
 from .line_search import line_search
 from .spatial import apply_inertia, force_from, inertia_from
+from .speed_limits import govern_drives
 from .tables import Model, Tree
 
 MAX_ITERATIONS = 50
+MAX_ATTEMPTS = 5  # holding one joint to its speed limit may take another past its own
 # On squared accelerations weighted by mass, relative to those of gravity and of the forces at work.
 TOLERANCE = 1e-8
 GRAVITY_SQUARED = 9.81**2
@@ -43,16 +45,24 @@ def solve(model: Model, table: Table, work: Workspace) -> None:
     for index in range(model.trees.shape[0] + 1):
         tree = model.forest
         contacts = everything
+        own = joined
         lanes = joined
         if index < model.trees.shape[0]:
             tree = model.trees[index]
             contacts = span_of(work, index)
+            own = 1.0 - joined
             lanes = work.unsolved[index]
-        if tree.end_dof > tree.first_dof and any_positive(lanes):
-            if needs_forces:
-                update_body_forces(model, work)
-                needs_forces = False
-            solve_newton(model, tree, table, work, contacts, lanes)
+        for attempt in range(MAX_ATTEMPTS):
+            if tree.end_dof > tree.first_dof and any_positive(lanes):
+                if needs_forces:
+                    update_body_forces(model, work)
+                    needs_forces = False
+                solve_newton(model, tree, table, work, contacts, lanes)
+            if attempt == MAX_ATTEMPTS - 1 or not any_positive(own):
+                break
+            lanes = govern_drives(model, tree, table, work, own)
+            if not any_positive(lanes):
+                break
 
 
 @wp.func

@@ -7,19 +7,23 @@ import warp as wp
 from vecrl.physics.records import BALL_JOINTS, CONTACTS, PLANE
 
 from . import WIDTH
+from .burdens import bear_burdens
 from .collide.bodies import collide_bodies
-from .collide.contacts import Tally, add_contacts, limit_ball_joints
+from .collide.contacts import Tally, add_touch, limit_ball_joints
 from .collide.plane import collide_plane
 from .collide.terrain import collide_terrain
 from .data import Lists, Span, Table, Workspace
-from .integrate import average_forces, integrate
+from .delays import deliver_targets, queue_targets
+from .imus import write_accelerometers
+from .integrate import average_forces, integrate, remember_state
 from .inverse_weights import compute_inverse_weights
 from .joint_cost import make_joint_terms
 from .kinematics import kinematics
-from .lanes import Real, any_positive, at_least, claim, compiled_with, declare, if_positive, inlined_func, real
+from .lanes import Real, any_positive, at_least, claim, compiled_with, declare, if_positive, inlined_func, larger, real
 from .outputs import write_link_states
 from .rnea import rnea_forward
 from .solve import solve
+from .stiff_joints import stabilise_joints
 from .tables import Model, ModelTables, Tree
 from .workspace import lay_out, share_of
 
@@ -38,7 +42,9 @@ class Steps:
 
 @wp.func
 def has_work(model: Model, table: Table, steps: Steps) -> bool:
-    requests = table[model.row.needs_reset] + table[model.row.needs_weights] + table[model.row.needs_poses]
+    requests = table[model.row.needs_reset] + table[model.row.needs_weights]
+    for index in range(model.trees.shape[0]):
+        requests = requests + table[model.row.needs_poses + index]
     return steps.count > 0 or any_positive(requests)
 
 
@@ -51,9 +57,14 @@ def serve_requests(model: Model, table: Table, work: Workspace) -> None:
     if any_positive(table[model.row.needs_weights]):
         for index in range(model.trees.shape[0]):
             compute_inverse_weights(model, model.trees[index], table, work)
+    for index in range(model.trees.shape[0]):
+        placed = table[model.row.needs_poses + index]
+        if any_positive(placed):
+            remember_state(model, model.trees[index], index, table, placed)
+            table[model.row.was_placed + index] = larger(table[model.row.was_placed + index], placed)
+            table[model.row.needs_poses + index] = real(0.0)
     table[model.row.needs_reset] = real(0.0)
     table[model.row.needs_weights] = real(0.0)
-    table[model.row.needs_poses] = real(0.0)
 
 
 def make_kernel(module: Any, variant: Any) -> Any:
@@ -73,13 +84,14 @@ def make_kernel(module: Any, variant: Any) -> Any:
                 count = collide_plane(model, work, pair)
             elif wp.static(has_terrain):
                 count = collide_terrain(model, work, pair)
-            tally = add_contacts(model, table, work, pair, count, tally)
+            for touch in range(count):
+                tally = add_touch(model, table, work, pair, work.touches[touch], tally)
         if wp.static(has_body_pairs):
             tally = collide_bodies(model, tree, table, work, tally)
         return tally
 
     @inlined_func
-    def physics_step(model: Model, table: Table, work: Workspace, earlier_steps: int) -> None:
+    def physics_step(model: Model, table: Table, work: Workspace, earlier_steps: int, is_last: bool) -> None:
         trees = model.trees.shape[0]
         for index in range(trees):
             rnea_forward(model, model.trees[index], index, table, work)
@@ -96,20 +108,32 @@ def make_kernel(module: Any, variant: Any) -> Any:
                 tally = collide(model, tree, table, work, tally)
             work.spans[index] = Span(first, tally.slots)
         make_joint_terms(model, model.forest, table, work)
+        stabilise_joints(model, table, work)
+        if wp.static(has_body_pairs):
+            bear_burdens(model, table, work, work.spans[trees])
         solve(model, table, work)
         average_forces(model, table, work, tally.slots, earlier_steps)
-        integrate(model, table, work)
+        integrate(model, table, work, is_last)
+        deliver_targets(model, table)
+        if is_last:
+            queue_targets(model, table)
         dropped = at_least(tally.touching - float(model.max_contacts), 0.0)
         table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
 
     @inlined_func
     def run_block(model: Model, table: Table, work: Workspace, steps: Steps) -> None:
         serve_requests(model, table, work)
-        for step in range(steps.count + 1):
+        # After the steps comes a look back at the last one, for accelerometers, and then one at the present.
+        for step in range(steps.count + 2):
+            looks_back = step == steps.count
             for index in range(model.trees.shape[0]):
-                kinematics(model, model.trees[index], index, table, work)
+                if not looks_back or any_positive(table[model.row.tree_has_imu + index]):
+                    back = wp.where(looks_back, model.row.last_root_quat - model.row.root_quat, 0)
+                    kinematics(model, model.trees[index], index, table, work, back)
+                    if looks_back:
+                        write_accelerometers(model, model.trees[index], index, table, work)
             if step < steps.count:
-                physics_step(model, table, work, steps.earlier + step)
+                physics_step(model, table, work, steps.earlier + step, step == steps.count - 1)
         for index in range(model.trees.shape[0]):
             write_link_states(model, model.trees[index], index, table, work)
 

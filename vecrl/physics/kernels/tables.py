@@ -46,6 +46,7 @@ class Softness:
 
 @wp.struct
 class Body:
+    tree: int
     parent: int
     link: int  # which holds its mass; -1 if it has none
     link_pos: wp.vec3
@@ -57,6 +58,9 @@ class Body:
     cone_angle: float  # the limit of a ball joint, or zero
     gravity_compensation: float
     softness_scale: float
+    tumbles: int  # whether it is a free body on its own
+    principal_axes: wp.vec4
+    moments: wp.vec3  # in rising order, over the middle one
 
 
 @wp.struct
@@ -83,6 +87,7 @@ class Link:
     quat: wp.vec4
     weighed_apart: int  # whether its inverse weight is taken at `weighed_at`, and not at the body's centre of mass
     weighed_at: wp.vec3
+    force_point: wp.vec3  # from `pos`, along the body's axes; zero for the link that has the body's centre of mass
 
 
 @wp.struct
@@ -105,9 +110,12 @@ class Shape:
     axes: wp.mat33  # as rows
     size: wp.vec3
     reach: float  # the radius of a sphere around it
+    thickness: float  # half of its least
     bound: Bound
     first_vertex: int
     end_vertex: int
+    friction_share: float  # of its link's friction
+    file_friction: float  # its link's, as an MJCF file gave it
 
 
 @wp.struct
@@ -120,6 +128,7 @@ class Pair:
     mixing: int
     friction_shares: wp.vec2  # of each link's friction
     least_friction: float
+    deepest: float  # the overlap that no impact may exceed, or zero for any
 
 
 @wp.struct
@@ -129,6 +138,7 @@ class BodyPair:
     first_bound: Bound
     second_bound: Bound
     margin: float
+    sweeps: int  # whether fast shapes are also tested where they would meet
     first_pair: int
     end_pair: int
 
@@ -157,7 +167,6 @@ class TerrainTables:
     size: wp.vec2i
     footprint: wp.vec2  # where the surface ends; it starts at (1, 1)
     bottom: float
-    lowest: float  # of the surface, in metres
     faces: wp.array[Face]
     face_starts: wp.array[int]
     face_ids: wp.array[int]
@@ -171,10 +180,9 @@ class TerrainTables:
 
 @wp.struct
 class DampingSteps:
-    """Each is dt or zero."""
-
-    in_solve: float
+    in_solve: float  # these two are dt or zero
     after_solve: float
+    unsteadiness: float  # 2 dt if it is neither, and otherwise -dt: see `stiff_joints`
 
 
 @wp.struct
@@ -183,13 +191,14 @@ class ModelTables:
     forest: Tree
     bodies: wp.array[Body]
     dofs: wp.array[Dof]
+    joint_dofs: wp.array[int]  # the dofs that are not a free root's
     links: wp.array[Link]
     frames: wp.array[Link]
     shapes: wp.array[Shape]
     vertices: wp.array[wp.vec3]
     pairs: wp.array[Pair]
     body_pairs: wp.array[BodyPair]
-    terrains: wp.array[TerrainTables]  # always one; a call can point here, and not to a kernel's argument
+    terrains: wp.array[TerrainTables]  # the terrain and the scenery; a call can point here, not to an argument
     initial_state: wp.array[float]
     row: Rows
     dt: float
@@ -199,6 +208,9 @@ class ModelTables:
     impedance_ratio: float
     joint_damping: DampingSteps
     drive_damping: DampingSteps
+    follows_mujoco: int  # or else heavy loads and deep overlaps are treated better
+    stable_share: float  # of a joint's inertia: see `stiff_joints`
+    slowest_tumble: float  # a squared spin, up to which a lone body takes Euler's step
 
 
 # A copy of these at each call would triple the time that CUDA takes to compile.

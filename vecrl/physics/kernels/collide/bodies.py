@@ -7,14 +7,14 @@ from vecrl.physics.records import CAPSULE, FIRST_SAMPLE, FLAT_TOUCHES, HULL, SPH
 from .. import WIDTH
 from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, sub, unit_or, vector_in_lane, zero3
 from ..data import Table, Workspace
-from ..lanes import any_less, in_lane, inlined_func, larger, real, sign_of
-from ..tables import Bound, Model, Pair, Shape, Tree
-from .contacts import Tally, add_contacts
-from .gjk import Solid
+from ..lanes import Real, any_less, in_lane, inlined_func, is_less, larger, real, sign_of
+from ..tables import Bound, Model, Pair, Tree
+from .contacts import Tally, add_touch
+from .impacts import backstop, fastest_approach, guarded_touch, shift_to_impact
 from .manifold import corner_at, find_manifold
 from .rounded import Segment, collide_capsules, collide_sphere, nearest_on_segments
 from .samples import put_touch, reduce_samples
-from .shapes import axes_of, extent
+from .shapes import axes_of, extent, solid_of
 
 DIRECTIONS = 16
 
@@ -24,13 +24,37 @@ def collide_bodies(model: Model, tree: Tree, table: Table, work: Workspace, befo
     tally = Tally(before.slots, before.touching)
     for index in range(tree.first_body_pair, tree.end_body_pair):
         both = model.body_pairs[index]
-        if are_near(work, both.first, both.first_bound, both.second, both.second_bound, both.margin):
+        travel = real(0.0)
+        if both.sweeps != 0:
+            travel = fastest_approach(work, both) * model.dt
+        margin = travel + both.margin
+        if are_near(work, both.first, both.first_bound, both.second, both.second_bound, margin):
             for pair_index in range(both.first_pair, both.end_pair):
                 pair = model.pairs[pair_index]
                 first = model.shapes[pair.first]
                 second = model.shapes[pair.second]
-                if are_near(work, first.body, first.bound, second.body, second.bound, both.margin):
-                    tally = add_contacts(model, table, work, pair, collide_shapes(model, work, pair), tally)
+                if are_near(work, first.body, first.bound, second.body, second.bound, margin):
+                    tally = add_pair(model, table, work, pair, travel, tally)
+    return tally
+
+
+@inlined_func
+def add_pair(model: Model, table: Table, work: Workspace, pair: Pair, travel: Real, before: Tally) -> Tally:
+    """No two points of its shapes come nearer by more than `travel` in this step; or that is zero."""
+    tally = Tally(before.slots, before.touching)
+    shift = zero3()
+    if any_less(real(pair.deepest), travel):
+        shift = shift_to_impact(model, work, pair, travel)
+    for index in range(collide_shapes(model, work, pair, shift)):
+        touch = work.touches[index]
+        if any_less(touch.gap, real(pair.margin)):
+            room = real(0.0)
+            if pair.deepest > 0.0:
+                touch, room = guarded_touch(model, work, pair, touch, shift)
+            slot = tally.slots
+            tally = add_touch(model, table, work, pair, touch, tally)
+            if pair.deepest > 0.0 and tally.slots > slot:
+                backstop(model, work, slot, room, is_less(real(0.0), inner(shift, shift)))
     return tally
 
 
@@ -42,32 +66,34 @@ def segment_of(work: Workspace, body: int, bound: Bound, origin: int) -> Segment
 
 
 @wp.func
-def are_near(work: Workspace, first: int, first_bound: Bound, second: int, second_bound: Bound, margin: float) -> bool:
+def are_near(work: Workspace, first: int, first_bound: Bound, second: int, second_bound: Bound, margin: Real) -> bool:
     a = segment_of(work, first, first_bound, first)
     b = segment_of(work, second, second_bound, first)
     reach = first_bound.reach + second_bound.reach + margin
-    if not any_less(inner(a.centre - b.centre, a.centre - b.centre), real(reach * reach)):
+    if not any_less(inner(a.centre - b.centre, a.centre - b.centre), reach * reach):
         return False
     on_a, on_b = nearest_on_segments(a, b, 1.0)
     radii = first_bound.radius + second_bound.radius + margin
     # Segments that count as parallel may still converge a little.
-    radii += 1e-3 * reach
-    return any_less(inner(on_a - on_b, on_a - on_b), real(radii * radii))
+    radii = radii + 1e-3 * reach
+    return any_less(inner(on_a - on_b, on_a - on_b), radii * radii)
 
 
 @inlined_func
-def collide_shapes(model: Model, work: Workspace, pair: Pair) -> int:
+def collide_shapes(model: Model, work: Workspace, pair: Pair, shift: Vec3) -> int:
+    """With the first shape moved by `shift`."""
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
     body = first.body
     other = second.body
     a = segment_of(work, body, first.bound, body)
     b = segment_of(work, other, second.bound, body)
+    b.centre = b.centre - shift
     if second.kind <= CAPSULE:
         return collide_capsules(work, a, b, first.size[0], second.size[0])
 
     centre = work.frame[body].rotation * first.pos
-    other_centre = work.origin[other] - work.origin[body] + work.frame[other].rotation * second.pos
+    other_centre = work.origin[other] - work.origin[body] + work.frame[other].rotation * second.pos - shift
     other_axes = axes_of(second, work.frame[other].rotation)
     if first.kind == SPHERE and second.kind != HULL:
         return collide_sphere(work, centre, first.size[0], second, other_centre, other_axes)
@@ -119,11 +145,3 @@ def column(axes: Mat3, index: int) -> Vec3:
     if index == 1:
         return axes.y
     return axes.z
-
-
-@wp.func
-def solid_of(shape: Shape, pos: wp.vec3, axes: Mat3, lane: int) -> Solid:
-    x = vector_in_lane(axes.x, lane)
-    y = vector_in_lane(axes.y, lane)
-    z = vector_in_lane(axes.z, lane)
-    return Solid(shape.kind, pos, x, y, z, shape.size, shape.reach, shape.first_vertex, shape.end_vertex)

@@ -5,15 +5,16 @@ import warp as wp
 from vecrl.physics.records import CAPSULE, GEOMETRIC, PLANE, PRODUCT, SMALLER
 
 from .. import WIDTH
-from ..algebra import across, add, cross3, length3, mul, pick, splat, sub, unit_or, zero3
-from ..contact_cost import can_move, has_pyramids, point_on_other
-from ..data import Contact, Table, Workspace, read3
+from ..algebra import across, add, cross3, inner, length3, mul, pick, splat, sub, unit_or, zero3
+from ..contact_cost import contact_velocity, has_pyramids, point_on_other
+from ..data import Contact, Table, Touch, Workspace, read3
 from ..lanes import (
     Real,
     any_less,
     any_positive,
     at_least,
     if_less,
+    if_positive,
     is_less,
     lane_sqrt,
     larger,
@@ -22,11 +23,13 @@ from ..lanes import (
     smaller,
 )
 from ..softness import soft_constraint
-from ..spatial import motion_at
 from ..tables import Model, Pair, Shape, Softness, Tree
 
 # A pyramid stiffens without bound as its friction vanishes.
 LEAST_PYRAMID_FRICTION = 0.01
+EXIT_SPEED = 2.0  # m/s; no overlap pushes a body out faster. Any less would change how a robot's feet rebound
+DEEP = 0.05  # m
+UNCHANGED = 1e30
 
 
 @wp.struct
@@ -36,32 +39,44 @@ class Tally:
 
 
 @wp.func
-def add_contacts(model: Model, table: Table, work: Workspace, pair: Pair, count: int, before: Tally) -> Tally:
-    tally = Tally(before.slots, before.touching)
+def add_touch(model: Model, table: Table, work: Workspace, pair: Pair, touch: Touch, before: Tally) -> Tally:
+    gap = touch.gap - pair.margin
+    if not any_positive(-gap):
+        return Tally(before.slots, before.touching)
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
-    for index in range(count):
-        touch = work.touches[index]
-        gap = touch.gap - pair.margin
-        if any_positive(-gap):
-            contact = Contact()
-            contact.point = pick(gap, real(0.0), touch.point - touch.normal * (0.5 * touch.gap), zero3())
-            contact.normal = pick(gap, real(0.0), touch.normal, splat(wp.vec3(0.0, 0.0, 1.0)))
-            if pair.frictionless == 0:
-                contact.friction = mixed_friction(model, table, pair, first, second)
-            inverse_weight = table[model.row.link_inverse_weight + first.link]
-            if second.moves != 0:
-                inverse_weight = inverse_weight + table[model.row.link_inverse_weight + second.link]
-            contact = assign_bodies(work, first, second, contact)
-            slot = tally.slots
-            tally = add_contact(model, work, contact, pair.softness, pair.frictionless, gap, inverse_weight, tally)
-            if has_pyramids(model) and first.kind == CAPSULE and second.kind == PLANE and tally.slots > slot:
-                # As in MuJoCo, a capsule on a plane has its pyramid along its own length.
-                body = first.body
-                axis = work.frame[body].rotation * first.axes[2]
-                flattened = cross3(cross3(contact.normal, axis), contact.normal)
-                work.tangents[slot] = unit_or(flattened, work.tangents[slot])
+    contact = Contact()
+    contact.point = pick(gap, real(0.0), touch.point - touch.normal * (0.5 * touch.gap), zero3())
+    contact.normal = pick(gap, real(0.0), touch.normal, splat(wp.vec3(0.0, 0.0, 1.0)))
+    if pair.frictionless == 0:
+        contact.friction = mixed_friction(model, table, pair, first, second)
+    inverse_weight = table[model.row.link_inverse_weight + first.link]
+    if second.moves != 0:
+        inverse_weight = inverse_weight + table[model.row.link_inverse_weight + second.link]
+    contact = assign_bodies(work, first, second, contact)
+    if any_less(touch.gap, real(-DEEP)):
+        note_depth(model, table, work, contact, -touch.gap)
+    slot = before.slots
+    tally = add_contact(model, work, contact, pair.softness, pair.frictionless, gap, inverse_weight, before)
+    if has_pyramids(model) and first.kind == CAPSULE and second.kind == PLANE and tally.slots > slot:
+        # As in MuJoCo, a capsule on a plane has its pyramid along its own length.
+        body = first.body
+        axis = work.frame[body].rotation * first.axes[2]
+        flattened = cross3(cross3(contact.normal, axis), contact.normal)
+        work.tangents[slot] = unit_or(flattened, work.tangents[slot])
     return tally
+
+
+@wp.func
+def note_depth(model: Model, table: Table, work: Workspace, contact: Contact, depth: Real) -> None:
+    """Alerts the host to a tree that was put deep into something, and did not hit it."""
+    rests = is_less(magnitude(inner(contact_velocity(work, contact), contact.normal)), real(EXIT_SPEED))
+    for side in range(2):
+        body = wp.where(side == 0, contact.body, contact.other)
+        if body >= 0:
+            row = model.row.placed_depth + model.bodies[body].tree
+            is_news = table[model.row.was_placed + model.bodies[body].tree] * rests * is_less(real(DEEP), depth)
+            table[row] = if_positive(is_news, larger(table[row], depth), table[row])
 
 
 @wp.func
@@ -85,16 +100,25 @@ def assign_bodies(work: Workspace, first: Shape, second: Shape, contact: Contact
 
 @wp.func
 def mixed_friction(model: Model, table: Table, pair: Pair, first: Shape, second: Shape) -> Real:
-    a = table[model.row.friction + first.link] * pair.friction_shares[0]
-    b = table[wp.where(second.link < 0, model.row.ground_friction, model.row.friction + second.link)]
-    b = b * pair.friction_shares[1]
+    own = table[model.row.friction + first.link]
+    other = table[wp.where(second.link < 0, model.row.ground_friction, model.row.friction + second.link)]
+    a = own * pair.friction_shares[0]
+    b = other * pair.friction_shares[1]
     if pair.mixing == PRODUCT:
         return a * b
+    mixed = at_least(larger(a, b), pair.least_friction)
     if pair.mixing == GEOMETRIC:
-        return lane_sqrt(a * b)
-    if pair.mixing == SMALLER:
-        return smaller(a, b)
-    return at_least(larger(a, b), pair.least_friction)
+        mixed = lane_sqrt(a * b)
+    elif pair.mixing == SMALLER:
+        mixed = smaller(a, b)
+    # An MJCF file's rules could hide a friction that the user has set, so that wins. Of two such, the smaller does.
+    chosen = smaller(changed_friction(own, first), changed_friction(other, second))
+    return if_less(chosen, real(UNCHANGED), chosen, mixed)
+
+
+@wp.func
+def changed_friction(friction: Real, shape: Shape) -> Real:
+    return if_positive(magnitude(friction - shape.file_friction), friction * shape.friction_share, real(UNCHANGED))
 
 
 @wp.func
@@ -116,14 +140,12 @@ def add_contact(
         return Tally(tally.slots, touching)
 
     contact = placed
-    body = contact.body
-    other = contact.other
-    velocity = motion_at(work.frame[body].velocity, contact.point).linear
-    if can_move(other):
-        velocity = (
-            velocity - motion_at(work.frame[other].velocity, point_on_other(work, body, other, contact.point)).linear
-        )
+    velocity = contact_velocity(work, contact)
     weight, reference = soft_constraint(softness, kept_gap, inverse_weight)
+    steady = softness.damping * EXIT_SPEED  # the reference that keeps up that speed
+    if model.follows_mujoco == 0 and contact.link >= 0 and any_less(real(steady), reference):
+        lacking = at_least(EXIT_SPEED - inner(velocity, contact.normal), 0.0)
+        reference = smaller(reference, steady + lacking * wp.max(1.0 / model.dt - softness.damping, 0.0))
     contact.error = velocity * softness.damping - contact.normal * reference
     if not has_pyramids(model):
         contact.sliding_weight = weight / (1.0 + contact.friction * contact.friction * (1.0 / model.impedance_ratio))
@@ -171,6 +193,6 @@ def limit_ball_joints(model: Model, tree: Tree, table: Table, work: Workspace, b
             contact.point = across(axis, x, splat(wp.vec3(0.0, 1.0, 0.0)))
             contact.normal = cross3(contact.point, axis)
             gap = (body.cone_angle - joint.margin) - length3(turn)
-            inverse_weight = table[model.row.dof_inverse_weight + body.first_dof]
+            inverse_weight = table[model.row.limit_inverse_weight + body.first_dof]
             tally = add_contact(model, work, contact, joint.limit, 1, gap, inverse_weight, tally)
     return tally

@@ -4,10 +4,11 @@ import warp as wp
 
 from vecrl.physics.records import BOX, CAPSULE, CYLINDER, SPHERE
 
-from ..algebra import Mat3, Vec3, add, cross3, inner, length3, mul, splat, sub, unit_or
+from ..algebra import Mat3, Vec3, add, cross3, inner, length3, mul, splat, sub, unit_or, vector_in_lane
 from ..data import Workspace
 from ..lanes import Real, magnitude, sign_of
 from ..tables import Shape
+from .gjk import Solid
 
 SIN_120 = 0.75**0.5
 
@@ -73,3 +74,11 @@ def find_lowest_points(shape: Shape, axes: Mat3, up: Vec3, work: Workspace, slot
 @wp.func
 def downward(v: Vec3, up: Vec3) -> Vec3:
     return v * sign_of(-inner(v, up))
+
+
+@wp.func
+def solid_of(shape: Shape, pos: wp.vec3, axes: Mat3, lane: int) -> Solid:
+    x = vector_in_lane(axes.x, lane)
+    y = vector_in_lane(axes.y, lane)
+    z = vector_in_lane(axes.z, lane)
+    return Solid(shape.kind, pos, x, y, z, shape.size, shape.reach, shape.first_vertex, shape.end_vertex)

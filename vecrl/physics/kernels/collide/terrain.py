@@ -21,11 +21,10 @@ from ..algebra import Mat3, Vec3, add, mul, sub, vector_in_lane
 from ..data import Workspace
 from ..lanes import Real, any_less, if_less, in_lane, inlined_func, real, with_lane
 from ..tables import Model, Pair, Shape, Terrain
-from .bodies import solid_of
 from .ridges import sample_ridges
 from .rims import sample_rims
 from .samples import FAR, LaneSamples, put_touch, reduce_samples
-from .shapes import axes_of, extents_of
+from .shapes import axes_of, extents_of, solid_of
 from .terrain_bounds import ceiling_near, may_touch
 from .terrain_queries import depth_inside, in_cells, is_hit, no_hit
 from .terrain_surface import surface_at
