@@ -4,10 +4,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from vecrl.api import final_evaluation
 from vecrl.cli import main
 from vecrl.sim.devices import default_device
 
 torch.set_num_threads(1)  # the tensors here are small, and idle threads would spin on the physics' cores
+final_evaluation.MOST_STEPS = 2  # every training ends with an evaluation, and few tests are about it
 
 
 def pytest_runtest_setup(item):

@@ -143,7 +143,9 @@ def _attach(spec: Any, task: VecTask, member: Member, ground_friction: float) ->
 def _read(task: VecTask, placement: Placement, path: Path | None) -> Any:
     asset = placement.asset
     reason = "its file has moved or changed since training"
-    if path:
+    if not asset.as_written:
+        reason = "MuJoCo would read its file otherwise"
+    elif path:
         try:
             spec = spec_from_file(path)
             logger.info("MuJoCo reads %s itself.", path)

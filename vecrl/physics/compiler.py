@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import warp as wp
 
-from vecrl.assets.hulls import MAX_HULL_VERTICES
+from vecrl.assets.hulls import MAX_HULL_VERTICES, USUAL_HULL_VERTICES
 from vecrl.compute.warp_runtime import start_warp
 from vecrl.physics import records
 from vecrl.physics.model import Model
@@ -84,7 +84,10 @@ class ListLengths(NamedTuple):
         """A block's list holds the contacts of all its lanes."""
         contacts = max(min(width * model.max_contacts, model.possible_contacts), 1)
         searches = model.terrain or model.collision.body_pairs
-        vertices = MAX_HULL_VERTICES if model.collision.vertices else 0
+        largest = max(
+            (shape.get("end_vertex", 0) - shape.get("first_vertex", 0) for shape in model.collision.shapes), default=0
+        )
+        vertices = next(size for size in (0, USUAL_HULL_VERTICES, MAX_HULL_VERTICES) if largest <= size)
         return cls(
             contacts=contacts,
             tangents=contacts if model.rules.cone == "pyramidal" else 1,

@@ -8,7 +8,7 @@ import numpy as np
 import warp as wp
 
 from vecrl.compute.pool import shared_pool
-from vecrl.compute.warp_runtime import telling_of_compiles, warp_stream
+from vecrl.compute.warp_runtime import record_launch, warp_stream
 from vecrl.physics import compiler, upload
 from vecrl.physics.model import Model
 
@@ -19,6 +19,7 @@ REQUESTS_PER_THREAD = 4096  # environments, of which few usually ask for anythin
 MIN_SHARE_POINTS = 4096
 # Bodies times lanes up to which the kernel's locals, under 300 kB, fit any stack that may call it.
 SMALL_WORKSPACE = 320
+LOCAL_BYTES = 1024  # at most, of a CPU thread's stack for each body and lane; a checked kernel takes four times that
 STACK_BYTES = 1024  # beside the work arrays, for calls and spilled registers
 SHARED_LISTS = ("contacts", "tangents")  # on a GPU, one launch serves all blocks at once, so each has a share of these
 
@@ -62,6 +63,7 @@ class Engine:
         self._launches: dict[tuple[int, int], list[Any]] = {}
         self._threads = threads
         self._caller_works = not variant.checked and variant.bodies * self._width <= SMALL_WORKSPACE
+        self._local_bytes = LOCAL_BYTES * variant.bodies * self._width * (4 if variant.checked else 1)
 
         block_bytes = self._width * FLOAT_BYTES
         assert address % block_bytes == 0, "the kernel's vector loads need an aligned table"
@@ -98,15 +100,8 @@ class Engine:
         steps.count, steps.earlier = count, earlier
         claims = not self._variant.local_lists
         cursor = wp.array(ptr=self._cursor.ctypes.data, dtype=int, shape=1, device="cpu") if claims else None
-        with telling_of_compiles("this scene's physics", self._device):
-            return wp.launch(
-                self._kernel,
-                dim=1 if claims else self._blocks.shape[0],
-                inputs=[self._model, self._blocks, lists, cursor, steps],
-                device=self._device,
-                block_dim=1 if self._on_cpu else compiler.CUDA_BLOCK_DIM,
-                record_cmd=True,
-            )
+        dim, inputs = 1 if claims else self._blocks.shape[0], [self._model, self._blocks, lists, cursor, steps]
+        return record_launch("this scene's physics", self._kernel, dim, inputs, self._device, compiler.CUDA_BLOCK_DIM)
 
     def find_heights(self, points: int, count: int, width: int, heights: int, cuda_stream: int = 0) -> None:
         """Takes the addresses of `count` rows of `width` floats, and of as many floats to fill."""
@@ -118,11 +113,13 @@ class Engine:
             rows = array(ptr=points + start * width * FLOAT_BYTES, shape=(end - start, width))
             found = array(ptr=heights + start * FLOAT_BYTES, shape=end - start)
             inputs = [self._model.terrains, self._floors, self._drop, rows, found]
-            launches.append(wp.launch(kernel, end - start, inputs, device=self._device, record_cmd=True))
+            launches.append(record_launch("the ground's heights", kernel, end - start, inputs, self._device))
         self._run(launches, cuda_stream)
 
     def _run(self, launches: list[Any], cuda_stream: int) -> None:
         if self._on_cpu:
-            shared_pool(self._threads).run([launch.launch for launch in launches], self._caller_works)
+            shared_pool(self._threads, self._local_bytes).run(
+                [launch.launch for launch in launches], self._caller_works
+            )
         else:
             launches[0].launch(warp_stream(self._device, cuda_stream))

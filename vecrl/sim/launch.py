@@ -1,13 +1,12 @@
 """Launches a small Warp kernel, with one thread for each environment, on torch's tensors and on torch's stream."""
 
-import functools
 from typing import Any
 
 import torch
 import warp as wp
 
 from vecrl.compute.pool import shared_pool
-from vecrl.compute.warp_runtime import start_warp, telling_of_compiles, warp_stream
+from vecrl.compute.warp_runtime import record_launch, start_warp, warp_stream
 
 ENVS_PER_THREAD = 2048  # on a CPU; with fewer, waking a thread costs more than it saves
 CUDA_BLOCK_DIM = 64
@@ -28,12 +27,12 @@ class Launch:
         self._threads = torch.get_num_threads()
         shares = max(min(self._threads, num_envs // ENVS_PER_THREAD), 1) if on_cpu else 1
         inputs = [as_array(value) if isinstance(value, torch.Tensor) else value for value in arguments]
-        record = functools.partial(
-            wp.launch, kernel, device=str(self._device), block_dim=1 if on_cpu else CUDA_BLOCK_DIM, record_cmd=True
-        )
         bounds = [num_envs * share // shares for share in range(shares + 1)]
-        with telling_of_compiles(f"the kernel {kernel.key}", str(self._device)):
-            self._shares = [record(bounds[i + 1] - bounds[i], [bounds[i], *inputs]) for i in range(shares)]
+        what, device = f"the kernel {kernel.key}", str(self._device)
+        self._shares = [
+            record_launch(what, kernel, bounds[i + 1] - bounds[i], [bounds[i], *inputs], device, CUDA_BLOCK_DIM)
+            for i in range(shares)
+        ]
 
     def __call__(self) -> None:
         if self._device.type == "cuda":

@@ -135,7 +135,8 @@ class Scene:
     ) -> None:
         """Puts `asset` in every environment. A reset returns it to `pos` and `quat`, which is (x, y, z, w).
 
-        What is left out follows an MJCF file. Any other asset is at the origin, free, and has no self-collision.
+        What is left out follows an MJCF file. Any other asset is at the origin and has no self-collision. It is free,
+        unless its root link is named `world`.
         """
         what = f"add_actor({name!r})"
         if not isinstance(name, str) or not name or name in self.blueprint.actors:
