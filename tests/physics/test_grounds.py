@@ -374,6 +374,22 @@ def test_heights_of_a_field_with_steps():
     assert corners.tolist() == pytest.approx([0.5 + heights[0, 0], 0.5 + heights[-1, -1]])
 
 
+@pytest.mark.parametrize("shape", [vecrl.cylinder, vecrl.capsule])
+def test_a_wheel_rolls_over_flush_boxes_as_over_one(shape, caplog):
+    tiles = [(i, j, 0.2 + 0.1 * ((i + j) % 3)) for i in range(-1, 15) for j in range(-1, 12)]
+    boxes = [trimesh.creation.box((0.3, 0.3, h)).apply_translation((0.3 * i, 0.3 * j, -h / 2)) for i, j, h in tiles]
+    mesh, yaws = trimesh.util.concatenate(boxes), np.linspace(0, 0.8, 8)
+    sim, wheel = on(lambda scene: scene.add_ground_mesh((mesh.vertices, mesh.faces)), shape(0.1, 0.1, 2), len(yaws))
+    cosine, sine, zero = np.cos(yaws), np.sin(yaws), 0 * yaws
+    wheel.set_root_state((0, 0, 0.1), np.c_[np.cos(yaws / 2), np.sin(yaws / 2), np.sin(yaws / 2), np.cos(yaws / 2)])
+    sim.step(100)
+    wheel.set_root_state(lin_vel=4 * np.c_[cosine, sine, zero], ang_vel=40 * np.c_[-sine, cosine, zero])
+    for _ in range(200):
+        sim.step()
+        assert wheel.contact_force[:, 0, 2].numpy() == pytest.approx(2 * G, rel=0.01)
+    assert not caplog.messages
+
+
 def test_a_gap_between_two_flat_sheets_is_a_drop():
     square, faces = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]), np.array([[0, 1, 2], [0, 2, 3]])
     sheets = np.r_[square, square + np.array([2, 0, 0])], np.r_[faces, faces + 4]

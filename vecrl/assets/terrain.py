@@ -80,7 +80,7 @@ def solid_surface(terrain: Terrain, floor: float | None) -> Array:
 
 
 def ridges(triangles: Array, normals: NDArray[Any]) -> Array:
-    """Returns (count, 3, 3): the start, end and outward direction of each convex edge."""
+    """Returns (count, 4, 3): each convex edge's start, end and outward direction, and the normal of one of its faces."""
     edges = _edges(triangles)
     first, second = edges.first[edges.opposed], edges.second[edges.opposed]
     creased = np.abs(normals[first // 3] - normals[second // 3]).sum(1) > LEAST_RIDGE_ANGLE
@@ -88,7 +88,7 @@ def ridges(triangles: Array, normals: NDArray[Any]) -> Array:
     start, end = _ends(triangles, first)
     left, right = normals[first // 3], normals[second // 3]
     convex = (np.cross(left, right) * _unit(end - start)).sum(1) > LEAST_RIDGE_ANGLE
-    return _joined(np.stack([start, end, _unit(left + right)], 1)[convex])
+    return _joined(np.stack([start, end, _unit(left + right), left], 1)[convex])
 
 
 def _joined(pieces: Array) -> Array:
@@ -96,7 +96,7 @@ def _joined(pieces: Array) -> Array:
     if not len(pieces):
         return pieces
     backwards = (pieces[:, 1] - pieces[:, 0]) @ (1.0, 0.61, 0.37) < 0  # any direction that few edges are square to
-    pieces = np.where(backwards[:, None, None], pieces[:, [1, 0, 2]], pieces)
+    pieces = np.where(backwards[:, None, None], pieces[:, [1, 0, 2, 3]], pieces)
     along = _unit(pieces[:, 1] - pieces[:, 0])
     places = (pieces[:, 0] * along).sum(1)
     lines = np.hstack([along, pieces[:, 2], pieces[:, 0] - along * places[:, None]]).round(4)
@@ -159,7 +159,7 @@ def _turned_outwards(name: str, triangles: Array) -> Array:
     volumes = _areas(triangles)[:, 2] * (triangles[..., 2].mean(1) - triangles[..., 2].min() + DEPTH)
     backwards = np.bincount(pieces, np.r_[volumes, -volumes])[pieces[:count]] < -1e-9
     # A piece that ends at a crowded edge may be the underside of a solid, and then it rightly faces down.
-    partial = np.isin(pieces[:count], pieces[crowded // 3])
+    partial = np.isin(pieces[:count], pieces[np.r_[edges.first[~plain], edges.second[~plain]] // 3])
     if edges.opposed[plain].all() and volumes.sum() > 0:
         backwards &= ~partial
     if backwards.any():

@@ -73,11 +73,11 @@ def spec_from_asset(asset: Asset) -> Any:
             made.mass, made.ipos, made.explicitinertial = body.inertial.mass, body.inertial.com, True
             made.fullinertia = xx, yy, zz, xy, xz, yz
         if joint := body.joint:
-            kind = mujoco.mjtJoint.mjJNT_SLIDE if joint.kind == "slide" else mujoco.mjtJoint.mjJNT_HINGE
+            kind = getattr(mujoco.mjtJoint, f"mjJNT_{joint.kind.upper()}")
             added = made.add_joint(name=joint.name, type=kind, axis=joint.axis, pos=back.pos)
             added.stiffness[0], added.springref = joint.stiffness, joint.spring_position
             if joint.lower is not None or joint.upper is not None:
-                added.range = np.clip(joint.range, -1e6, 1e6)
+                added.range = np.clip(joint.range, 0 if joint.kind == "ball" else -1e6, 1e6)
     for index, link in enumerate(asset.links):
         made, back = carriers[link.body]
         if asset.bodies[link.body].link != index:

@@ -3,9 +3,12 @@
 import warp as wp
 
 from .data import JointTerms, Table, Workspace
-from .lanes import Real, any_positive, clip, if_less, if_positive, larger, magnitude, real, smaller
+from .lanes import Real, any_less, any_positive, at_least, clip, if_less, if_positive, larger, magnitude, real, smaller
 from .softness import soft_constraint
 from .tables import Model, Tree
+
+# No drive may add more than this many speed limits in a step, or float32 would lose the limit itself in the rounding.
+HEADLONG = 1e5
 
 
 @wp.func
@@ -34,6 +37,10 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
     terms.drive_force = (spring - table[row.drive_damping + dof] * speed + table[row.added_force + dof]) * strength
     terms.drive_slope = table[row.drive_damping + dof] * model.drive_damping.in_solve * strength
     braking = table[row.dof_effort_limits + dof] * smaller(strength, real(1.0))
+    inverse_weight = table[row.dof_inverse_weight + dof]
+    most = at_least(table[row.dof_vel_limits + dof], 0.01) * (HEADLONG / model.dt)
+    if any_less(most, braking * inverse_weight):
+        braking = if_less(most, braking * inverse_weight, most / inverse_weight, braking)
     driving = driving_limit(model, table, dof, braking, magnitude(speed))
     terms.least_drive = -if_less(speed, real(0.0), driving, braking)
     terms.most_drive = if_less(speed, real(0.0), braking, driving)
@@ -41,7 +48,7 @@ def joint_terms(model: Model, table: Table, dof: int) -> JointTerms:
     terms.friction_limit = table[row.joint_friction + dof]
     terms.any_friction = any_positive(terms.friction_limit)
     if terms.any_friction:
-        terms.friction_slope = joint.friction_weight / table[row.dof_inverse_weight + dof]
+        terms.friction_slope = joint.friction_weight / inverse_weight
         terms.friction_force = terms.friction_slope * speed * joint.friction_damping
 
     above_lower = position - table[row.dof_pos_limits + 2 * dof]

@@ -156,6 +156,7 @@ class Ridge:
     start: wp.vec3
     end: wp.vec3
     outward: wp.vec3
+    face_normal: wp.vec3  # of one of its two faces
 
 
 @wp.struct

@@ -9,11 +9,13 @@ from ..tables import Ridge, Terrain
 from .gjk import Separation, Solid, find_separation, minkowski_support, rounding
 from .manifold import corner_at, find_manifold
 from .samples import LaneSamples, add_sample
-from .terrain_queries import cells_around, depth_inside, no_hit
+from .terrain_queries import FLUSH, cells_around, depth_inside, no_hit
 from .terrain_surface import nearest_surface, way_out
 from .triangle import nearest_on_edge
 
 PROBE = 0.01  # m
+SEAM = 0.002  # m; the widest gap between two solids that still count as flush
+BLUNT = 0.995  # a cosine of half a ridge's angle, above which its own other face would be taken for such a solid
 OUTWARD_PREFERENCE = 3.0  # the way out over a ridge is taken unless another is this many times shorter
 INWARDS = -0.3  # a cosine with that way, below which a shape would leave through the ground
 OUTWARDS = 0.995  # a cosine
@@ -74,6 +76,8 @@ def sample_ridge(
         share, astray_squared = nearest_on_edge(ridge.start - on_fin, ridge.end - on_fin)
         on_ridge = ridge.start + (ridge.end - ridge.start) * share
         is_on_ridge = wp.sqrt(astray_squared) < 0.02 * solid.reach * terrain.scale
+        if is_seam(terrain, ridge, share):
+            continue
         if is_on_ridge and faces_outwards(terrain, on_ridge, found.normal):
             samples = add_sample(work, solid, samples, point, found.normal, gap)
         else:
@@ -85,6 +89,24 @@ def sample_ridge(
                 out = way_out(terrain, at, depth)
                 samples = add_sample(work, solid, samples, middle, out.normal, out.distance / terrain.scale)
     return samples
+
+
+@wp.func
+def is_seam(terrain: Terrain, ridge: Ridge, share: float) -> bool:
+    """Whether another solid carries one of the ridge's faces straight on, as where two boxes lie flush."""
+    cosine = wp.dot(ridge.face_normal, ridge.outward)
+    if cosine > BLUNT:
+        return False
+    # The end of an upright seam is level with the ground, so look a little way in from it.
+    end = wp.min(SEAM * terrain.scale / wp.length(ridge.end - ridge.start), 0.5)
+    point = ridge.start + (ridge.end - ridge.start) * wp.clamp(share, end, 1.0 - end)
+    normal = ridge.face_normal
+    for _ in range(2):
+        onwards = wp.normalize(ridge.outward - normal * cosine)
+        if depth_inside(terrain, point + (onwards * SEAM - normal * FLUSH) * terrain.scale) > 0.0:
+            return True
+        normal = ridge.outward * (2.0 * cosine) - normal
+    return False
 
 
 @wp.func
