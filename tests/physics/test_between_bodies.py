@@ -43,6 +43,20 @@ def largest_speed(sim, steps=200):
     return largest
 
 
+def reach_along(model, data, geom, direction):
+    """The support function of a MuJoCo geom."""
+    kind, size = mujoco.mjtGeom(model.geom_type[geom]).name.removeprefix("mjGEOM_"), model.geom_size[geom]
+    local = direction @ data.geom_xmat[geom].reshape(3, 3)
+    extents = {
+        "SPHERE": size[0],
+        "CAPSULE": size[0] + size[1] * abs(local[2]),
+        "CYLINDER": size[0] * np.hypot(*local[:2]) + size[1] * abs(local[2]),
+        "BOX": size @ abs(local),
+        "MESH": (model.mesh_vert @ local).max(),
+    }
+    return data.geom_xpos[geom] @ direction + extents[kind]
+
+
 @pytest.mark.parametrize("kinds", PAIRS, ids="-".join)
 def test_each_pair_pushes_where_and_how_mujoco_measures_it(tmp_path, kinds):
     """With no friction and no speed, the force lies along the normal. Shapes are moved to a known gap."""
@@ -80,6 +94,13 @@ def test_each_pair_pushes_where_and_how_mujoco_measures_it(tmp_path, kinds):
     # These poses meet corner to corner, where a search can end at a face that is nearly as shallow as the best one.
     is_exact = bool({"sphere", "capsule"} & set(kinds)) or kinds == ("box", "box")
     assert (cosines > 0.999).mean() > (0.98 if is_exact else 0.6)
+    # Any face at those corners is a true normal. Along one, the shapes overlap by no more than they were pushed in.
+    overlaps = []
+    for pose, push in zip(poses[gaps < 0], (force / np.maximum(size, 1e-30)[:, None])[gaps < 0], strict=True):
+        data.qpos = pose
+        mujoco.mj_kinematics(model, data)
+        overlaps.append(reach_along(model, data, 0, push) + reach_along(model, data, 1, -push))
+    assert np.max(overlaps + gaps[gaps < 0]) < 0.004  # within 2 degrees of a face, a normal snaps to that
 
 
 @pytest.mark.parametrize("lower", ["box", "cylinder", "hull"])
@@ -257,6 +278,19 @@ def test_an_actor_that_touches_nothing_changes_no_bit_of_another():
     alone.step(100)
     assert same_bits(robot.dof_pos[0], expected.dof_pos[0])
     assert not same_bits(robot.dof_pos[1], expected.dof_pos[1])
+
+
+def test_every_pair_of_many_boxes_gets_its_own_record():
+    scene = vecrl.Scene(gravity=(0, 0, 0))
+    for index in range(12):
+        scene.add_actor(f"box{index}", vecrl.box((0.1, 0.1, 0.1 + 0.01 * index), 1), pos=(index, 0, 0))
+    pairs = list(itertools.combinations(range(12), 2))
+    sim, *boxes = start(scene, len(pairs))
+    for env, (one, other) in enumerate(pairs):
+        boxes[one].set_root_state(pos=(other + 0.099, 0, 0), envs=[env])
+    sim.step()
+    pushed = torch.stack([box.contact_force[:, 0, 0] != 0 for box in boxes], 1)
+    assert [tuple(row.nonzero()[:, 0].tolist()) for row in pushed] == pairs
 
 
 def test_a_scene_has_only_the_pairs_that_can_touch():

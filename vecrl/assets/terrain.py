@@ -80,7 +80,7 @@ def solid_surface(terrain: Terrain, floor: float | None) -> Array:
 
 
 def ridges(triangles: Array, normals: NDArray[Any]) -> Array:
-    """Returns (count, 4, 3): each convex edge's start, end and outward direction, and the normal of one of its faces."""
+    """Returns (count, 4, 3): each convex edge's start, end and outward direction, and one face's normal."""
     edges = _edges(triangles)
     first, second = edges.first[edges.opposed], edges.second[edges.opposed]
     creased = np.abs(normals[first // 3] - normals[second // 3]).sum(1) > LEAST_RIDGE_ANGLE
