@@ -1,5 +1,7 @@
 """One actor's share of the simulator's table."""
 
+import bisect
+
 import torch
 
 from vecrl.assets.description import Pose
@@ -18,6 +20,7 @@ class ActorRows:
         self.tree = tree = core.model.trees[index]
         self.is_fixed: bool = tree["first_dof"] == tree["first_joint"]
         self.root_is_jointed = self.asset.bodies[0].link < 0
+        first_joint = bisect.bisect_left(core.model.joint_dofs, tree["first_joint"])
         own = {
             "env": 0,
             "tree": index,
@@ -25,10 +28,9 @@ class ActorRows:
             "link": slice(tree["first_link"], tree["end_link"]),
             "frame": slice(tree["first_frame"], tree["end_frame"]),
             "dof": slice(tree["first_joint"], tree["end_dof"]),
+            "joint": slice(first_joint, first_joint + tree["end_dof"] - tree["first_joint"]),
         }
-        self.fields = {
-            key: core.table.fields[key][:, own[field.owner]] for key, field in FIELDS.items() if field.owner in own
-        }
+        self.fields = {key: core.table.fields[key][:, own[field.owner]] for key, field in FIELDS.items()}
         for key in ("lin_vel", "ang_vel", *(("pos", "quat") if self.root_is_jointed else ())):
             self.fields[f"root_{key}"] = self.fields[f"body_{key}"][:, 0]
         self.free_velocity = core.table.fields["dof_vel"][:, tree["first_dof"] : tree["first_joint"]]

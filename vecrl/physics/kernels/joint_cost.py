@@ -8,7 +8,7 @@ from .softness import soft_constraint
 from .tables import Model, Tree
 
 # No drive may add more than this many speed limits in a step, or float32 would lose the limit itself in the rounding.
-HEADLONG = 1e5
+HEADLONG = 4e4
 
 
 @wp.func
