@@ -52,6 +52,11 @@ class Blueprint:
         return 2 * self.dt if self.rules.stable_softness else 0.0
 
     @property
+    def stable_share(self) -> float:
+        """Of its inertia, up to which a joint's spring is explicit. One joint is stable up to 4; a chain, less."""
+        return 1.5 if self.follows_mujoco else 0.5
+
+    @property
     def grounds(self) -> list[Ground]:
         """The planes, and then the terrain."""
         return [*self.planes, *([self.terrain.ground] if self.terrain else [])]

@@ -12,8 +12,6 @@ from vecrl.physics.model import Model
 from vecrl.physics.records import Record
 
 ALIGNMENT = 64  # bytes, of the widest vector
-# One joint alone is stable up to 4. Coupled joints need a margin, and an MJCF scene keeps to MuJoCo while it can.
-STABLE_SHARE, MUJOCOS_STABLE_SHARE = 0.5, 1.5
 
 
 def model_struct(model: Model, tables: Any, device: str) -> Any:
@@ -25,7 +23,7 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         **{name: getattr(collision, name) for name in ("shapes", "vertices", "pairs", "body_pairs")},
         **{name: _damping_steps(getattr(rules, name), model.dt) for name in ("joint_damping", "drive_damping")},
         "follows_mujoco": model.blueprint.follows_mujoco,
-        "stable_share": MUJOCOS_STABLE_SHARE if model.blueprint.follows_mujoco else STABLE_SHARE,
+        "stable_share": model.blueprint.stable_share,
         "slowest_tumble": (model.blueprint.slowest_tumble / model.dt) ** 2 or -1.0,
         "initial_state": model.initial[: model.layout.row_count(STATE)],
         "row": {name: rows.start for name, rows in model.layout.rows.items()},
