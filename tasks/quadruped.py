@@ -70,7 +70,7 @@ class Quadruped(vecrl.VecTask):
         self.gait = self.create_gait()
         self.stance_height = self.gait.heights()[0] - self.drop  # of each foot, when it stands
         self.footing = Ground(self, robot, reach=self.height)
-        self.start_ground = 0.0 if self.footing.is_level else self.footing.under(robot.root_pos[:, None])[0].item()
+        self.start_ground = 0.0 if self.footing.is_level else self.sim.ground_height(robot.root_pos[0]).item()
         self.command = VelocityCommand(self, robot, **self._ranges(), **self._draws())
         # So that a curriculum can change these.
         self.follow_cfg(lambda: self.motors.set_action_scale(cfg.action_scale))

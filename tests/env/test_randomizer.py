@@ -92,3 +92,17 @@ def test_a_wrong_entry_is_refused(entry, message):
 def test_one_override_turns_it_all_off(nothing):
     assert vecrl.make("Quadruped", 2, "cpu").robot.mass.std(0).any()
     assert not vecrl.make("Quadruped", 2, "cpu", overrides={"randomize": nothing}).robot.mass.std(0).any()
+
+
+def test_a_drive_is_exported_with_gains_that_it_was_trained_with(tmp_path):
+    ranges = {"stiffness": {"set": [40, 60]}, "damping": {"scale": [0.5, 3]}, "motor_strength": {"add": [1, 2]}}
+
+    class Driven(vecrl.load_task("Cartpole")):
+        def setup(self):
+            super().setup()
+            self.cartpole.set_drive(stiffness=20, damping=2)
+
+    run = vecrl.train(Driven, num_envs=4, max_iterations=1, logdir=tmp_path, overrides={"randomize": ranges})
+    joints = run.export(tmp_path / "out")["joints"]
+    assert [joints[name] for name in ("stiffness", "damping", "strength")] == [[50, 50], [2, 2], [2.5, 2.5]]
+    assert run.make_task(8, overrides={"play.randomize": True}).cartpole.drive_stiffness.std() > 1

@@ -35,12 +35,18 @@ class Hoarder(vecrl.load_task({str(DRIFTER)!r})):
         self.sums = torch.zeros(self.num_envs, 3)
         self.first_column, self.last, self.filters = self.sums[:, 0], self.ball.root_pos, [Filter()]
         self.generator, self.drawer = np.random.default_rng(0), torch.Generator().manual_seed(0)
+        self.is_new = True
         self.net, self.stage, self.live = torch.nn.Linear(3, 1), Stage.EASY, None
         self.optimizer = torch.optim.Adam(self.net.parameters(), 0.1)
 
     def post_physics_step(self):
         global TICKS
         TICKS += 1
+        if hasattr(self, "is_new"):
+            del self.is_new
+            self.late, self.counts = torch.zeros(self.num_envs), collections.defaultdict(int)
+        self.counts[TICKS] += 1
+        self.late += len(self.counts)
         self.sums += self.actions
         self.moved = (self.ball.root_pos - self.last).sum(1)
         self.last = self.ball.root_pos.clone()
@@ -66,7 +72,7 @@ class Hoarder(vecrl.load_task({str(DRIFTER)!r})):
         kept = sum(self.history) + sum(self.recent) + len(self.seen) + sum(self.pair) + sum(self.table.values())
         kept += float(self.number) + self.array.sum() + self.shared["level"] + TICKS + self.stage.value
         kept += self.filters[0].count + self.filters[0].mean.sum() + torch.rand((), generator=self.drawer)
-        kept = kept + self.first_column + self.moved + self.live + self.net(self.sums)[:, 0]
+        kept = kept + self.first_column + self.late + self.moved + self.live + self.net(self.sums)[:, 0]
         return super().compute_rewards() | {{"height": kept}}
 """
 
@@ -92,6 +98,8 @@ def test_every_kind_of_data_resumes_exactly_and_is_played_with_other_environment
         16,
     )
     assert (task.sums.any(), task.filters[0].mean.all()) == (False, True)
+    task.step(torch.ones(6, 3))
+    assert torch.equal(task.live, task.ball.root_lin_vel[:, 1])
     assert run.evaluate()["episodes"] == 6
 
 
@@ -164,6 +172,18 @@ def test_an_export_and_a_student_get_the_value_that_the_policy_was_last_trained_
     student = vecrl.train(teacher=run, max_iterations=2, num_envs=8)
     assert [line["metrics"]["force"] for line in student.history] == [20, 20]
     assert student.evaluate(3, {"play.episode_length": 2})["metrics"]["force"] == 20
+
+
+def test_a_ramp_that_steps_keep_for_every_environment_is_played():
+    task = write_task(
+        "def setup(self):\n"
+        "    super().setup()\n"
+        "    [self.add_state(name, reset=None) for name in ('ramp', 'own', 'fixed')]\n"
+        "    self.plain, self.fixed = torch.zeros(self.num_envs), self.cfg.force\n"
+        "def post_physics_step(self): self.ramp += 1; self.plain += 2; self.own += self.actions[:, 0]"
+    )
+    played = vecrl.train(task, max_iterations=1, **SMALL).make_task(3, overrides={"task.force": 5})
+    assert torch.stack([played.ramp, played.plain, played.own, played.fixed], 1).tolist() == [[4, 8, 0, 5]] * 3
 
 
 @pytest.mark.slow

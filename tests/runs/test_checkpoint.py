@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import safetensors
 import torch
+from safetensors.torch import load_file
 
 import vecrl
-from tests.helpers import DRIFTER, QUADRUPED, write_mjcf, write_task
+from tests.helpers import DRIFTER, QUADRUPED, differing, write_mjcf, write_task
 from vecrl.assets.loading import load_world
 from vecrl.learn.ppo import PPO
 from vecrl.runs.checkpoint import read_checkpoint
@@ -85,6 +86,7 @@ def test_a_height_field_is_stored_as_a_tensor_and_comes_back_the_same():
     task = write_task("def create_scene(self, scene): return vecrl.Scene.from_mjcf('scene.xml', dt=scene.dt)")
     run = vecrl.train(task, max_iterations=1, **SMALL)
     assert len(metadata_of(run)["vecrl"]) < 10_000
+    assert [tensor.numel() for tensor in load_file(run.checkpoint).values()].count(60 * 50) == 1
     assert list(read_checkpoint(run.checkpoint).header.models.values()) == [load_world("scene.xml")]
 
 
@@ -93,6 +95,13 @@ def test_what_was_read_outlives_its_file():
     before = run.evaluate()
     run.checkpoint.write_bytes(b"")
     assert run.evaluate() == before
+
+
+def test_a_teachers_checkpoint_may_be_overwritten_while_its_student_trains():
+    teacher = vecrl.train(DRIFTER, max_iterations=1, **SMALL).checkpoint
+    alone = vecrl.train(DRIFTER, teacher=teacher, max_iterations=2, logdir="alone")
+    disturbed = vecrl.train(DRIFTER, teacher=teacher, max_iterations=2, callback=lambda _: teacher.write_bytes(b""))
+    assert differing(*(read_checkpoint(run.checkpoint).tensors for run in (alone, disturbed))) == []
 
 
 def test_a_lone_checkpoint_asks_for_a_file_that_it_does_not_hold(tmp_path):

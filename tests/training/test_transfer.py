@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import vecrl
-from tests.helpers import QUADRUPED, ROOT
+from tests.helpers import QUADRUPED, ROOT, inertial, joint, link, write_task
 from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
 from vecrl.learn.networks import ActorCritic
@@ -13,7 +13,7 @@ from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.folders import find_checkpoint
 from vecrl.runs.loader import SavedRun
-from vecrl.training.transfer import shaping_settings, transfer
+from vecrl.training.transfer import as_donor, shaping_settings, transfer
 
 TINY = ("--num_envs", 16, "--max_iterations", 2)
 
@@ -31,7 +31,13 @@ def donor(cli):
 def started(donor, name, overrides):
     task_class = vecrl.load_task(name)
     settings = task_settings(task_class, shaping_settings(donor) | overrides)
-    task = build(task_class, for_evaluation(settings, {"play.num_envs": 4, "task.start_noise": 0}), "cpu", None)
+    task = build(
+        task_class,
+        for_evaluation(settings, {"play.num_envs": 4, "task.start_noise": 0}),
+        "cpu",
+        None,
+        donor=as_donor(donor),
+    )
     sizes = [group.shape[1] for group in task.reset().values()]
     networks = ActorCritic(*sizes, 12, settings.train, seed=1)
     return task, networks, transfer(donor, task, networks, lambda: task.obs_buf)
@@ -76,6 +82,44 @@ def test_joints_are_matched_by_name(donor):
     task, networks, _ = started(donor, "Quadruped", {"task.robot": "other.urdf"})
     assert task.robot.dof_names[0] == "FR_hip_joint"
     assert_same_actions(donor, task, networks, critic=False)  # its feet are matched by place
+
+
+@pytest.mark.parametrize("normalized", [True, False])
+def test_a_new_action_scale_and_pose_give_the_joints_the_same_targets(cli, normalized):
+    plain = {"train.normalize_observations": normalized, "train.gru_size": 4, "train.evaluation_envs": None}
+    ramp = write_task("def update_curriculum(self, *_): self.cfg.action_scale = 0.3", "Quadruped")
+    donor = read_checkpoint(vecrl.train(ramp, num_envs=16, max_iterations=2, overrides=plain).checkpoint)
+    donor.tensors["learner/networks/actor.4.weight"] *= 30  # so that every input shows in the targets
+    pose = {"task.default_pose": {".*thigh.*": 0.6, ".*calf.*": -1.3}, "task.action_scale": 0.5}
+    old, new = (started(donor, "Quadruped", each) for each in ({"task.action_scale": 0.3}, pose))
+    assert "task.action_scale changes from 0.3 to 0.5. The networks are adjusted" in "".join(new[2])
+    torch.testing.assert_close(0.5 * new[1].log_std.exp(), 0.3 * old[1].log_std.exp())
+
+    poses, targets = old[0].default_pose + 0.2 * torch.randn(2, 4, 12), []
+    for task, networks, _ in (old, new):
+        task.sim.core.backend = lambda *_: None  # both robots stay where they are put
+        for each in poses:
+            task.robot.set_dof_state(pos=each)
+            seen = task.step((each.flip(0) - task.default_pose) / task.cfg.action_scale)[0]
+        targets.append(task.default_pose + task.cfg.action_scale * Policy(networks, None)(seen))
+    assert targets[0].std(0).mean() > 0.01
+    torch.testing.assert_close(*targets, atol=1e-4, rtol=0)
+
+
+def test_a_robot_with_a_new_load_keeps_its_motors_and_another_robot_gets_its_own(donor):
+    def motors(text, overrides):
+        Path("other.urdf").write_text(text)
+        task = started(donor, "Quadruped", {"task.robot": "other.urdf"} | overrides)[0]
+        names = ("drive_stiffness", "drive_damping", "armature", "joint_friction")
+        return [getattr(task.robot, name)[0].tolist() for name in names] + [task.cfg.reward_scales]
+
+    text = QUADRUPED.read_text()
+    loaded = text.replace("</robot>", f"{link('load', inertial(7))}{joint('trunk', 'load')}</robot>")
+    first = motors(text, {})
+    assert motors(loaded, {}) == first
+    assert motors(loaded, {"task.stiffness": {".*calf.*": 5}})[0] == [*first[0][:2], 5] * 4
+    longer = motors(loaded.replace("-0.213", "-0.22"), {})
+    assert [new != old for new, old in zip(longer, first, strict=True)] == [True] * 5
 
 
 @pytest.mark.slow

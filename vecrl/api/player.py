@@ -1,7 +1,7 @@
 """A saved run under its `play` settings, with any overrides."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from vecrl.api.overrides import with_robot_file
 from vecrl.compute.pool import usable_cores
 from vecrl.config.convert import plain
 from vecrl.config.layers import for_evaluation, with_overrides
-from vecrl.config.settings import Settings
+from vecrl.config.settings import RandomizeSettings, Settings
 from vecrl.env.loader import build
+from vecrl.env.randomizer import move_into_ranges
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, quiet, suggest
 from vecrl.runs.edits import setting_changes
@@ -50,6 +51,8 @@ class Player:
         lower = with_overrides(stored, with_robot_file(self.underneath, self.saved.task_class))
         upper = with_robot_file(self.overrides, self.saved.task_class)
         self.saved.restore_curriculum(task, [*setting_changes(plain(stored), plain(lower)), *upper, *pinned])
+        with quiet():  # it said what there was to say in training
+            move_into_ranges(_unused_draws(stored, settings, upper), task.sim)
         runtime_of(task).runs_curriculum = False
         if self.saved.carries_values:
             with runtime_of(task).generators.active():
@@ -85,6 +88,13 @@ class Player:
         for part in manifest["user_defined"]:
             self.say(f"The task computes {part} from MuJoCo's state, since the runner cannot.")
         return mujoco.act
+
+
+def _unused_draws(trained: Settings, now: Settings, overridden: Collection[str]) -> dict[str, RandomizeSettings]:
+    """The run's entries for the parameters that are now neither randomised nor given, as in task.stiffness=30."""
+    taken = {entry.parameter or name for name, entry in now.randomize.items()}
+    taken |= {key.split(".")[1] for key in overridden if key.startswith("task.")}
+    return {name: entry for name, entry in trained.randomize.items() if (entry.parameter or name) not in taken}
 
 
 def deploy_module(module: str, flag: str) -> Any:

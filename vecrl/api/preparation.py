@@ -85,7 +85,9 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
     def build_with(num_envs: int) -> VecTask:
         sized = _with_minibatch_size(with_overrides(settings, {"env.num_envs": num_envs}), plan.minibatch_size)
         assets = saved.header.assets if saved and not plan.reads_robot else None
-        return _build(task_class, for_rank(sized, peers.rank), hardware, assets, plan.debug, donor and as_donor(donor))
+        return _build(
+            task_class, for_rank(sized, peers.rank), hardware, assets, plan.debug, as_donor(donor) if donor else None
+        )
 
     sizes = [settings.env.num_envs] if continued else sizes_to_try(settings.env, *hardware[:2])
     task = first_that_fits(peers.from_first(sizes), build_with, peers)

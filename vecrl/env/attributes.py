@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import json
 import sys
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -36,8 +35,8 @@ class Place(NamedTuple):
 
 class Stamps(NamedTuple):
     places: dict[str, Place]  # held, so that no new tensor takes the id of an old one
-    without_writes: dict[str, str]
-    with_writes: dict[str, str]
+    by_name: dict[str, str]
+    writes: bool
 
 
 class Attributes:
@@ -86,15 +85,14 @@ class Attributes:
                 enter(name, each)
         return found
 
-    def stamps(self) -> Stamps:
-        """For `changed_since`. Taking them reads no tensor."""
+    def stamps(self, writes: bool = True) -> Stamps:
+        """For `changed_since`. `writes` says whether a write into a tensor will count. It reads no tensor."""
         places = self.places()
-        return Stamps(places, *({name: _stamp(each.value, w) for name, each in places.items()} for w in (False, True)))
+        return Stamps(places, {name: _stamp(place.value, writes) for name, place in places.items()}, writes)
 
-    def changed_since(self, earlier: Stamps, writes: bool = True) -> set[str]:
-        """`writes` says whether a write into a tensor counts."""
-        stamps = earlier.with_writes if writes else earlier.without_writes
-        return {name for name, place in self.places().items() if stamps.get(name) != _stamp(place.value, writes)}
+    def changed_since(self, earlier: Stamps) -> set[str]:
+        now = self.stamps(earlier.writes).by_name
+        return {name for name, stamp in now.items() if earlier.by_name.get(name) != stamp}
 
     def has_second_name(self, setting: Any) -> bool:
         owners = [self._task, *(place.value for name, place in self.places().items() if name[:8] != "self.cfg")]
@@ -135,7 +133,7 @@ def _stamp(value: Any, writes: bool) -> str:
     def of_tensor(tensor: torch.Tensor) -> list[int]:
         return [id(tensor), write_count(tensor) if writes and not tensor.is_inference() else 0]
 
-    return json.dumps(encode(value, of_tensor, looks_inside=False))
+    return repr(encode(value, of_tensor, looks_inside=False))
 
 
 def _is_machinery(value: Any) -> bool:

@@ -36,6 +36,9 @@ class Buffers:
             self._reset_values[name] = self.tensors[name].clone()
         return self.tensors[name]
 
+    def never_reset(self) -> list[str]:
+        return [name for name in self.tensors if name not in self._reset_values]
+
     def assign(self, name: str, value: Any) -> None:
         tensor = self.tensors[name]
         if isinstance(value, bool | int | float):

@@ -14,6 +14,7 @@ from vecrl.compute.reads import write_count
 from vecrl.env.attributes import Attributes, Place
 from vecrl.env.cfg_watch import CfgWatch
 from vecrl.env.encoding import Decoder, LostError, Node, encode, has_hidden_state, tensors_in
+from vecrl.env.fitting import SIMULATOR, FittingDecoder, is_shared, view_node
 from vecrl.env.randomizer import Randomizer
 from vecrl.env.terms import Terms
 from vecrl.physics.layout import PARAMETERS
@@ -21,16 +22,24 @@ from vecrl.sim.core import Core
 
 INDEX = "index"  # the tensor that holds the JSON
 CFG = "self.cfg."
+DELETED = {"deleted": True}
 
 
 class Carried:
     """Only what differs from the end of `setup` is saved, so the rest follows the settings of whoever restores it."""
 
     def __init__(
-        self, attributes: Attributes, cfg: CfgWatch, randomizer: Randomizer, core: Core, buffers: Terms
+        self,
+        attributes: Attributes,
+        cfg: CfgWatch,
+        randomizer: Randomizer,
+        core: Core,
+        buffers: Terms,
+        lasting: Collection[str],
     ) -> None:
+        """`lasting` names the buffers that the task's own code keeps from one episode to the next."""
         self._attributes, self._cfg, self._randomizer, self._core = attributes, cfg, randomizer, core
-        self._buffers = buffers
+        self._buffers, self._lasting = buffers, {id(buffers[name]) for name in lasting}
         # The physical parameters that the curriculum has set, with NaN for the entries that it has not.
         self._parameters = attributes.roots["sim"] = SimpleNamespace()
         self._at_start: dict[str, str] = {}
@@ -51,7 +60,7 @@ class Carried:
             self._call_followers(changed)
 
     def run_curriculum(self, hook: Callable[[], None]) -> None:
-        places = self._attributes.places()
+        places = self._attributes.places() if self._by_curriculum else {}
         tensors: Terms = {}
         earlier = {
             name: [encode(places[name].value, self._storing(tensors, "before/"))]
@@ -92,8 +101,13 @@ class Carried:
             for name, place in sorted(places.items())
             if name in self._by_curriculum
             or has_hidden_state(place.value)
-            or (not self._is_buffer(place) and self._at_start.get(name) != self._checksum(place.value))
+            or (self._may_be_saved(place.value) and self._at_start.get(name) != self._checksum(place.value))
         }
+        for name in sorted(self._at_start.keys() - places.keys()):
+            above, _, key = name.rpartition(".")
+            owner = places[above].value if above in places else self._attributes.roots.get(above)
+            if key.isidentifier() and self._attributes.may_add(owner, key) and not hasattr(owner, key):
+                values[name] = DELETED
         index = {
             "num_envs": self._core.num_envs,
             "values": values,
@@ -109,7 +123,7 @@ class Carried:
         """Returns what could not be restored: what each was, by its name. `kept` are settings that stay as they are.
 
         `as_trained` leaves out the curriculum's last call. Unless these are the `same_envs` as were saved, what has a
-        row for each of them is restored only if the curriculum set it.
+        row for each of them stays as `setup` made it, unless the curriculum set it.
         """
         index = json.loads(state[INDEX].numpy().tobytes())
         nodes = {name: node for name, node in _nodes(index, as_trained).items() if not _is_among(name, kept)}
@@ -120,7 +134,7 @@ class Carried:
                 places = self._attributes.places()
                 for name in (name for name in nodes if name.startswith(CFG) == of_cfg):
                     spreads = same_envs or name in self._by_curriculum
-                    decoder = _TaskDecoder(state, self._core, self._memories(), index["num_envs"], spreads)
+                    decoder = FittingDecoder(state, self._core, self._memories(), index["num_envs"], spreads)
                     try:
                         self._restore(name, nodes[name], places, decoder)
                     except LostError as error:
@@ -141,11 +155,13 @@ class Carried:
 
     def _restore(self, name: str, node: Node, places: Mapping[str, Place], decoder: Decoder) -> None:
         place = self._place(name, places)
-        with contextlib.suppress(_OfOtherEnvsError):
-            if (value := decoder(node, place.value)) is not place.value or name not in places:
-                if isinstance(place.owner, tuple):
-                    raise LostError("an item of a tuple")
-                place.assign(value)
+        if node == DELETED:
+            if name in places:
+                delattr(place.owner, place.key)
+        elif (value := decoder(node, place.value)) is not place.value or name not in places:
+            if isinstance(place.owner, tuple):
+                raise LostError("an item of a tuple")
+            place.assign(value)
 
     def _place(self, name: str, places: Mapping[str, Place]) -> Place:
         """It may be an attribute that does not exist yet."""
@@ -195,33 +211,31 @@ class Carried:
         self._at_start |= {name: self._checksum(place.value) for name, place in places.items()}
         self._first_tensors |= {id(each): each for place in places.values() for each in tensors_in(place.value)}
 
-    def _is_buffer(self, place: Place) -> bool:
-        return any(place.value is buffer for buffer in self._buffers.values())
+    def _may_be_saved(self, value: Any) -> bool:
+        """The task's `state_dict` has the buffers. One that every environment shares is wanted without that too."""
+        return is_shared(value) if id(value) in self._lasting else not self._is_buffer(value)
+
+    def _is_buffer(self, value: Any) -> bool:
+        return any(value is buffer for buffer in self._buffers.values())
 
     def _memories(self) -> Terms:
         """What the task's `state_dict` restores. The task may hold views of it."""
         sensors = {f"sensor {number}": sensor.force for number, sensor in enumerate(self._core.contact_sensors)}
-        return {"the simulator": self._core.table.memory} | sensors | self._buffers
-
-    def _as_view(self, tensor: torch.Tensor) -> Node:
-        for name, memory in self._memories().items() if tensor.numel() else ():
-            if memory.untyped_storage().data_ptr() == tensor.untyped_storage().data_ptr():
-                return {"view": [name, list(tensor.shape), tensor.stride(), tensor.storage_offset()]}
-        return None
+        return {SIMULATOR: self._core.table.memory} | sensors | self._buffers
 
     def _checksum(self, value: Any) -> str:
         def of_tensor(tensor: torch.Tensor) -> Node:
-            if view := self._as_view(tensor):
+            if id(tensor) not in self._lasting and (view := view_node(tensor, self._memories())):
                 return view
             dense = tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
-            return [tensor.shape, zlib.crc32(dense.view(-1).view(torch.uint8).numpy())]
+            return [tensor.shape, zlib.crc32(dense.view(-1).view(torch.uint8).numpy().data)]
 
         return json.dumps(encode(value, of_tensor))
 
     def _storing(self, tensors: Terms, prefix: str) -> Callable[[torch.Tensor], Node]:
         def store(tensor: torch.Tensor) -> Node:
-            is_buffer = any(tensor is buffer for buffer in self._buffers.values())
-            if not is_buffer and (view := self._as_view(tensor)):
+            is_buffer = self._is_buffer(tensor)
+            if not is_buffer and (view := view_node(tensor, self._memories())):
                 return view
             tensors[name := f"{prefix}{len(tensors)}"] = tensor.detach().clone()
             is_first = is_buffer or id(tensor) in self._first_tensors
@@ -243,69 +257,6 @@ def trained_settings(state: Mapping[str, torch.Tensor]) -> dict[str, Any]:
 def _nodes(index: Mapping[str, Any], as_trained: bool) -> dict[str, Node]:
     values = {name: [node] for name, node in index["values"].items()} | (index["replaced"] if as_trained else {})
     return {name: node[0] for name, node in values.items() if node}
-
-
-class _OfOtherEnvsError(Exception):
-    """The value belongs to environments that are gone."""
-
-
-class _TaskDecoder(Decoder):
-    """If it `spreads`, the rows of the saved environments are spread over the present ones. If not, they are unused."""
-
-    def __init__(
-        self, tensors: Mapping[str, torch.Tensor], core: Core, memories: Terms, saved_envs: int, spreads: bool
-    ) -> None:
-        super().__init__(tensors)
-        self._device, self._memories, self._spreads = core.device, memories, spreads
-        self._saved_envs, self._envs = saved_envs, core.num_envs
-
-    def tensor(self, node: Node, current: Any) -> Any:
-        if "view" in node:
-            name, *layout = node["view"]
-            if self._saved_envs == self._envs and name in self._memories:
-                return self._memories[name].as_strided(*layout)
-            return self._unused(current)
-        is_tensor = isinstance(current, torch.Tensor)
-        device = current.device if is_tensor else "cpu" if node["on_host"] else self._device
-        saved = self._for_these_envs(self.tensors[node["tensor"]], current.shape if is_tensor else None)
-        if saved is None:
-            return self._unused(current)
-        if not (is_tensor and node["in_place"] and (current.shape, current.dtype) == (saved.shape, saved.dtype)):
-            return saved.to(device, copy=True)
-        if 0 not in current.stride():  # an expanded tensor follows the one that it shows
-            current.data.copy_(saved)
-        return current
-
-    def array(self, saved: Any, current: Any) -> Any:
-        fitted = self._for_these_envs(saved, getattr(current, "shape", None))
-        return self._unused(current) if fitted is None else super().array(fitted, current)
-
-    def sequence(self, kind: str, nodes: list[Node], current: Any, maxlen: int | None) -> Any:
-        if kind == "list" and isinstance(current, list) and self._saved_envs != self._envs:
-            rows = self._for_these_envs(torch.arange(len(nodes)), (len(current),))
-            if rows is None:
-                return current
-            nodes = [nodes[row] for row in rows.tolist()]
-        return super().sequence(kind, nodes, current, maxlen)
-
-    def _for_these_envs(self, saved: Any, shape: tuple[int, ...] | None) -> Any:
-        """An axis is the environments' if it has grown as their number has; or else, if it is as long as that was."""
-        before, now = self._saved_envs, self._envs
-        if shape is not None and len(shape) == saved.ndim and before != now:
-            axes = [axis for axis, size in enumerate(saved.shape) if size and size * now == shape[axis] * before]
-        else:
-            axes = [axis for axis, size in enumerate(saved.shape) if size == before][:1]
-        if axes and not self._spreads:
-            return None
-        for axis in axes:
-            rows = [row * before // now for row in range(saved.shape[axis] * now // before)]
-            saved = saved[(slice(None),) * axis + (rows,)]
-        return saved
-
-    def _unused(self, current: Any) -> Any:
-        if current is None:
-            raise _OfOtherEnvsError
-        return current
 
 
 def _is_among(name: str, settings: Collection[str]) -> bool:

@@ -30,10 +30,8 @@ class CfgWatch:
         self.has_stepped = False
         self._watch("", settings.task)
 
-    @contextlib.contextmanager
-    def reading_for(self, hook: str) -> Iterator[None]:
-        with self.noting(self._read_by.get(hook, self._read_by["step"])):
-            yield
+    def reading_for(self, hook: str) -> contextlib.AbstractContextManager[None]:
+        return self.noting(self._read_by.get(hook, self._read_by["step"]))
 
     @contextlib.contextmanager
     def noting(self, reads: set[str]) -> Iterator[None]:
@@ -44,7 +42,7 @@ class CfgWatch:
             self._reads = outer
 
     def follow(self, apply: Callable[[], object]) -> None:
-        self._followers.append((apply, reads := set()))
+        self._followers.append((apply, reads := set[str]()))
         with self.noting(reads):
             apply()
 
@@ -112,7 +110,7 @@ class CfgWatch:
         for prefix, section in self._sections.items():
             own = attributes_of(section)
             values |= {prefix + key: value for key, value in own.items()} if prefix else own
-        return {name: id(value) if name + "." in self._sections else value for name, value in values.items()}
+        return values | {prefix[:-1]: id(values.get(prefix[:-1])) for prefix in self._sections if prefix}
 
     def _watch(self, prefix: str, section: Any) -> None:
         declared = section.__class__

@@ -1,10 +1,11 @@
 """Turns Python's data into JSON and tensors, and back. Nothing in the result can run code."""
 
 import enum
+import functools
 import io
 import random
 import zlib
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
@@ -15,7 +16,13 @@ import torch
 Node = Any  # JSON: a number, text, a bool or null as it is, and anything else as {kind: content}
 
 DEEPEST = 12  # containers in containers
+_SCALARS = {bool, int, float, str, type(None)}
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "deque": deque, "set": set, "frozenset": frozenset}
+# The subclasses of those, and of dict, that can be made without an example, by `_kind`.
+_MAKERS: dict[str, Callable[[Any], Any]] = {"Counter": Counter, "OrderedDict": OrderedDict, "Size": torch.Size}
+_MAKERS |= {
+    f"defaultdict({each.__name__})": functools.partial(defaultdict, each) for each in (int, float, list, dict, set)
+}
 _TOLD_BY_REPR = (bytes, complex, range, slice, PurePath, torch.dtype, torch.device, type)
 # How to get and set the state of each kind of random generator.
 _GENERATORS: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] = {
@@ -34,14 +41,16 @@ class LostError(Exception):
 
 
 def is_data(value: Any, depth: int = 0) -> bool:
+    if type(value) in _SCALARS:
+        return True
     if isinstance(value, np.ndarray | np.generic):
         return value.dtype.kind not in "OV"
     if isinstance(value, torch.Tensor):
         return value.layout == torch.strided
     if isinstance(value, (dict, *_SEQUENCES.values())):
-        items = [*value, *value.values()] if isinstance(value, dict) else value
+        items: Any = [*value, *value.values()] if isinstance(value, dict) else value
         return depth < DEEPEST and all(is_data(item, depth + 1) for item in items)
-    return isinstance(value, bool | int | float | str | enum.Enum | None)
+    return isinstance(value, int | float | str | enum.Enum)
 
 
 def encode(value: Any, store: Callable[[torch.Tensor], Node], looks_inside: bool = True) -> Node:
@@ -52,20 +61,22 @@ def encode(value: Any, store: Callable[[torch.Tensor], Node], looks_inside: bool
         return {"object": _description(value), "state": encode(state, store) if is_saved else None}
 
     def data(item: Any) -> Node:
+        if type(item) in _SCALARS:
+            return item
         if isinstance(item, torch.Tensor):
             return store(item)
         if isinstance(item, np.ndarray | np.generic):
             raw = torch.from_numpy(np.frombuffer(bytearray(item.tobytes()), np.uint8))
-            content = store(raw) if looks_inside else zlib.crc32(raw.numpy())
+            content = store(raw) if looks_inside else zlib.crc32(raw.numpy().data)
             return {"array" if isinstance(item, np.ndarray) else "number": [item.dtype.str, item.shape, content]}
         if isinstance(item, enum.Enum):
             return {"enum": item.name}
         if isinstance(item, dict):
-            return {"dict": [[data(key), data(each)] for key, each in item.items()]}
+            return {"dict": [[data(key), data(each)] for key, each in item.items()], "kind": _kind(item)}
         for kind, container in _SEQUENCES.items():
             if isinstance(item, container):
                 items = sorted(item, key=repr) if "set" in kind else item
-                return {kind: list(map(data, items))} | ({"maxlen": item.maxlen} if kind == "deque" else {})
+                return {kind: list(map(data, items)), "kind": _kind(item), "maxlen": getattr(item, "maxlen", None)}
         return item
 
     return data(value)
@@ -90,8 +101,12 @@ class Decoder:
         if not isinstance(node, dict):
             return node
         kind, content = next(iter(node.items()))
+        if (made := node.get("kind", kind)) != kind and made != _kind(current):
+            if made not in _MAKERS:
+                raise LostError(made)
+            current = _MAKERS[made](())
         if kind in _SEQUENCES:
-            return self.sequence(kind, content, current, node.get("maxlen"))
+            return self.sequence(kind, content, current, node["maxlen"])
         if kind == "dict":
             result = current if isinstance(current, dict) else {}
             keys = [self(key) for key, _ in content]
@@ -124,8 +139,8 @@ class Decoder:
             current.clear()
             (current.update if kind == "set" else current.extend)(items)
             return current
-        if is_same_kind and hasattr(current, "_fields"):
-            return type(current)(*items)
+        if is_same_kind and kind == "tuple":
+            return type(current)(*items) if hasattr(current, "_fields") else type(current)(items)
         return deque(items, maxlen) if kind == "deque" else _SEQUENCES[kind](items)
 
     def array(self, saved: Any, current: Any) -> Any:
@@ -142,6 +157,11 @@ class Decoder:
 def has_hidden_state(value: Any) -> bool:
     """An iterator tells nobody how far it has come."""
     return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+
+
+def _kind(container: Any) -> str:
+    factory = f"({getattr(container.default_factory, '__name__', '')})" if isinstance(container, defaultdict) else ""
+    return type(container).__name__ + factory
 
 
 def _state_of(value: Any) -> Any:

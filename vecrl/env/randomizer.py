@@ -55,7 +55,7 @@ class Varied:
         columns = sorted({column for each in chosen.values() for column in each})
         self.rows = actor.rows.core.table.rows_of(field)[columns]
         self.nominal = field.movedim(0, -1)[columns]
-        self.changes = []
+        self.parameter, self.changes = parameter, []
         lowest = self.nominal.clone()
         for name, entry in entries.items():
             rows = [columns.index(column) for column in chosen[name]]
@@ -63,9 +63,6 @@ class Varied:
             change = Change(name, *_operation(name, entry), rows, shape)
             if change.operation == "scale" and not lowest[rows].any():
                 logger.warning("randomize.%s scales a %s of zero, so it changes nothing.", name, parameter)
-            low, high = change.bounds
-            if change.operation == "set" and parameter in FIELDS and not low <= self.nominal[rows].mean() <= high:
-                logger.warning("randomize.%s leaves out the nominal %s, which play and exports use.", name, parameter)
             change.apply(lowest, change.bounds[0])
             if parameter != "com" and (lowest <= 0 if parameter in ABOVE_ZERO else lowest < 0).any():
                 raise VecrlError(f"randomize.{name} could take a {parameter} to {lowest.min():g}. Raise its lower end.")
@@ -78,17 +75,8 @@ class Randomizer:
     """The values that the simulator has when this is made are the nominal ones, until `at_nominal` moves them."""
 
     def __init__(self, settings: Mapping[str, RandomizeSettings], sim: Sim, keys: torch.Tensor) -> None:
-        groups: dict[tuple[str, str], dict[str, RandomizeSettings]] = {}
-        for name, entry in settings.items():
-            parameter, actor = entry.parameter or name, entry.actor or main_actor(sim).name
-            if parameter not in get_args(Parameter):
-                hint = suggest(name, get_args(Parameter))
-                raise VecrlError(f"randomize.{name} is not named after a parameter, so it needs `parameter`. {hint}")
-            if actor not in sim.actor_names:
-                raise VecrlError(f"randomize.{name}.actor cannot be '{actor}'. {suggest(actor, sim.actor_names)}")
-            groups.setdefault((actor, parameter), {})[name] = entry
-        varied = [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
-        self._reweighs = any(parameter in REWEIGHING for _, parameter in groups)
+        varied = _varied(settings, sim)
+        self._reweighs = any(each.parameter in REWEIGHING for each in varied)
         self._needs_weights = sim.core.table.fields["needs_weights"][:, 0]
         self._chosen = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)
         self._varied, self._table = varied, sim.core.table
@@ -146,6 +134,19 @@ class Randomizer:
                     )
 
 
+def _varied(settings: Mapping[str, RandomizeSettings], sim: Sim) -> list[Varied]:
+    groups: dict[tuple[str, str], dict[str, RandomizeSettings]] = {}
+    for name, entry in settings.items():
+        parameter, actor = entry.parameter or name, entry.actor or main_actor(sim).name
+        if parameter not in get_args(Parameter):
+            hint = suggest(name, get_args(Parameter))
+            raise VecrlError(f"randomize.{name} is not named after a parameter, so it needs `parameter`. {hint}")
+        if actor not in sim.actor_names:
+            raise VecrlError(f"randomize.{name}.actor cannot be '{actor}'. {suggest(actor, sim.actor_names)}")
+        groups.setdefault((actor, parameter), {})[name] = entry
+    return [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
+
+
 def _tables_of(varied: list[Varied]) -> tuple[torch.Tensor, ...]:
     """Flattens every change into one for each row of the simulator's table."""
     changes, ranges = [], []
@@ -162,6 +163,18 @@ def _tables_of(varied: list[Varied]) -> tuple[torch.Tensor, ...]:
         torch.tensor(changes, dtype=torch.int32),
         torch.tensor(ranges, dtype=torch.float32),
     )
+
+
+def move_into_ranges(settings: Mapping[str, RandomizeSettings], sim: Sim) -> None:
+    """For a task without randomisation. Gives a drive the middle of its range, if no draw gave its nominal value."""
+    of_drives = {name: entry for name, entry in settings.items() if (entry.parameter or name) in FIELDS}
+    for varied in _varied(of_drives, sim):
+        ends = varied.nominal.clone(), varied.nominal.clone()
+        for change in varied.changes:
+            for values, bound in zip(ends, change.bounds, strict=True):
+                change.apply(values, bound)
+        is_inside = (ends[0] <= varied.nominal) & (varied.nominal <= ends[1])
+        sim.core.table.memory[varied.rows, : sim.num_envs] = torch.where(is_inside, varied.nominal, sum(ends) / 2)
 
 
 def main_actor(sim: Sim) -> Actor:

@@ -233,7 +233,10 @@ class Runtime:
         for name, tensor in before.items():
             self.buffers.assign(name, tensor)
         self.cfg_watch.take_changes(judges=False)
-        self.carried = Carried(self.attributes, self.cfg_watch, self._randomizer, sim.core, self.buffers.tensors)
+        buffers, held = self.buffers.tensors, [task.terminated, task.reset_buf, task.rew_buf]
+        held += [value for part in (*self.parts, *sim.core.ray_sensors) for value in vars(part).values()]
+        lasting = [name for name in self.buffers.never_reset() if all(buffers[name] is not each for each in held)]
+        self.carried = Carried(self.attributes, self.cfg_watch, self._randomizer, sim.core, buffers, lasting)
 
     @contextlib.contextmanager
     def _inside(self, hook: str) -> Iterator[None]:

@@ -12,7 +12,7 @@ from vecrl.env.attributes import Attributes
 from vecrl.env.encoding import tensors_in
 from vecrl.errors import VecrlError, abridged
 
-THOROUGH_CALLS = 8
+THOROUGH_CALLS = 4  # and then each call whose number is a power of two
 
 
 class SideEffects:
@@ -20,7 +20,8 @@ class SideEffects:
 
     def __init__(self, task: Any, attributes: Attributes) -> None:
         self._task, self._attributes = task, attributes
-        self._tensors: list[tuple[str, torch.Tensor]] = []
+        self._tensors: list[torch.Tensor] = []
+        self._names: list[str] = []
         self._calls = 0
 
     @contextlib.contextmanager
@@ -29,18 +30,16 @@ class SideEffects:
         is_thorough = self._calls < THOROUGH_CALLS or self._calls.bit_count() == 1
         if is_thorough:
             self._find_tensors()
-            stamps = self._attributes.stamps()
+            stamps = self._attributes.stamps(writes=False)
         own, writes = dict(vars(self._task)), self._writes()
         yield
         changed, now = [], vars(self._task)
         if (after := self._writes()) != writes:
-            changed += [name for (name, _), old, new in zip(self._tensors, writes, after, strict=True) if old != new]
+            changed += [name for name, old, new in zip(self._names, writes, after, strict=True) if old != new]
         if len(now) != len(own) or not all(map(operator.is_, own.values(), now.values())):
             changed += [f"self.{name}" for name in now if name not in own or own[name] is not now[name]]
         if is_thorough:
-            changed += sorted(
-                name for name in self._attributes.changed_since(stamps, writes=False) if name[:5] == "self."
-            )
+            changed += sorted(name for name in self._attributes.changed_since(stamps) if name[:5] == "self.")
         if changed:
             raise VecrlError(
                 f"compute_observations changes {abridged(changed)}, but it runs twice in a step, and so must change "
@@ -48,14 +47,15 @@ class SideEffects:
             )
 
     def _writes(self) -> list[int]:
-        return [write_count(tensor) for _, tensor in self._tensors]
+        return list(map(write_count, self._tensors))
 
     def _find_tensors(self) -> None:
         core = self._task.sim.core
         readings = {id(value) for sensor in core.ray_sensors for value in vars(sensor).values()}  # taken once a step
-        self._tensors = [("the simulator's state", core.table.memory)] + [
+        named = [("the simulator's state", core.table.memory)] + [
             (name, tensor)
             for name, place in self._attributes.places().items()
             for tensor in tensors_in(place.value)
             if id(tensor) not in readings and not tensor.is_inference()
         ]
+        self._names, self._tensors = [name for name, _ in named], [tensor for _, tensor in named]

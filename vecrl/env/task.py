@@ -160,6 +160,8 @@ class VecTask:
             buffers.assign(name, value)
         elif name in _READ_ONLY and (name in vars(self) or name == "obs_buf"):
             raise VecrlError(f"self.{name} belongs to VecTask and cannot be replaced. Choose another name.")
+        elif name == "num_actions" and "actions" in vars(self) and value != self.num_actions:
+            raise VecrlError("self.num_actions cannot change after setup, since the networks are built for it.")
         else:
             super().__setattr__(name, value)
 

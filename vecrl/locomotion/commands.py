@@ -72,7 +72,7 @@ class VelocityCommand:
 
     def draw(self, envs: torch.Tensor) -> None:
         """Call in `reset_envs`, with its mask."""
-        fresh = self._task.random.uniform(*self.ranges.T, 3)
+        fresh = self._task.random.uniform(self.ranges[:, 0], self.ranges[:, 1], 3)
         if in_place := self.standing + self.spinning:
             kind = self._task.random.uniform(0, 1, 1)
             fresh[:, :2] *= kind >= in_place

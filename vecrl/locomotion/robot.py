@@ -86,7 +86,8 @@ def _keep_motors(cfg: Any, donor: Mapping[str, Any], asset: Asset) -> None:
             patterns = theirs if isinstance(theirs, dict) else {".*": theirs}
             theirs = {joints[n]: each for key, each in patterns.items() for n in checks.matching(name, key, joints)}
             named = {joints[n] for key in given for n in checks.matching(f"task.{name}", key, joints)}
-            given, theirs = None, {joint: each for joint, each in theirs.items() if joint not in named} | given
+            theirs = {joint: each for joint, each in theirs.items() if joint not in named} | given
+            given = None
         if given is None and theirs is not None:
             setattr(cfg, name, theirs)
             kept.append(name)

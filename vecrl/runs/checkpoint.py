@@ -2,14 +2,16 @@
 
 import contextlib
 import functools
+import hashlib
 import json
 import os
 import re
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import safetensors
 import safetensors.torch
 import torch
@@ -112,12 +114,18 @@ class Checkpoint:
     tensors: dict[str, torch.Tensor]
 
 
+def hash_of(model: Asset | World) -> str:
+    tables: dict[str, torch.Tensor] = {}
+    text = json.dumps(_arrays_into(tables, model, "")).encode()
+    return hashlib.sha256(b"".join([text, *(table.numpy().tobytes() for table in tables.values())])).hexdigest()
+
+
 def write_checkpoint(checkpoint: Checkpoint, bulk: dict[str, torch.Tensor]) -> None:
     """`bulk` replaces that of the run's earlier checkpoints."""
     path = checkpoint.path
     path.parent.mkdir(exist_ok=True)
-    header, tensors = without_paths(plain(checkpoint.header), path), dict(checkpoint.tensors)
-    header["models"] = _arrays_into(tensors, header["models"], "models")
+    header, tensors = without_paths(plain(replace(checkpoint.header, models={})), path), dict(checkpoint.tensors)
+    header["models"] = _arrays_into(tensors, checkpoint.header.models, "models")
     _write_whole(path, tensors, {"format_version": str(FORMAT_VERSION), "vecrl": json.dumps(header)})
     if bulk:
         _write_whole(path.with_name(BULK_FILE), bulk, {"checkpoint": path.name})
@@ -184,20 +192,22 @@ def _tensors_of(file: Any) -> dict[str, torch.Tensor]:
 def _checksum(tensors: dict[str, torch.Tensor]) -> str:
     checksum = 0
     for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].view(-1).view(torch.uint8).numpy(), checksum)
+        checksum = zlib.crc32(tensors[name].view(-1).view(torch.uint8).numpy().data, checksum)
     return str(checksum)
 
 
 def _arrays_into(tensors: dict[str, torch.Tensor], value: Any, name: str) -> Any:
-    """Replaces each table of numbers, such as a height field or a hull, by the name of a tensor."""
+    """Returns plain data, with the name of a tensor for each table of numbers, such as a height field or a hull."""
+    if is_dataclass(value):
+        value = {each.name: getattr(value, each.name) for each in fields(value)}
     if isinstance(value, dict):
         return {key: _arrays_into(tensors, item, f"{name}/{key}") for key, item in value.items()}
-    if not isinstance(value, list):
-        return value
+    if not isinstance(value, tuple):
+        return plain(value)
     if value and all(
-        isinstance(row, list) and len(row) == len(value[0]) and {*map(type, row)} == {float} for row in value
+        isinstance(row, tuple) and len(row) == len(value[0]) and {*map(type, row)} == {float} for row in value
     ):
-        tensors[name] = torch.tensor(value, dtype=torch.float64)
+        tensors[name] = torch.from_numpy(np.array(value))
         return {TENSOR: name}
     return [_arrays_into(tensors, item, f"{name}/{index}") for index, item in enumerate(value)]
 

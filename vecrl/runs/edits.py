@@ -46,10 +46,10 @@ def edits_since(header: Header, task: VecTask, overridden: Collection[str]) -> I
                     f"was trained: {abridged(keys, SHOWN)}. The run keeps its own settings. To change one, pass it "
                     "as KEY=VALUE."
                 )
-    for path, saved, now in runtime_of(task).assets.edited():
+    for path, saved, edited in runtime_of(task).assets.edited():
         yield (
-            f"{path.name} has changed since this run was trained: {abridged(_differences(saved, now))}. The run keeps "
-            "the model that it stored. To train on the new one, start a run with --init_from"
+            f"{path.name} has changed since this run was trained: {abridged(_differences(saved, edited))}. The "
+            "run keeps the model that it stored. To train on the new one, start a run with --init_from"
             + (", or resume with --robot." if hasattr(task.cfg, "robot") else ".")
         )
 

@@ -124,7 +124,8 @@ def remembering_in(task: VecTask, policy: Policy, device: torch.device) -> Polic
 
 def own_networks(task: VecTask) -> Create:
     runtime = runtime_of(task)
-    return lambda role, *sizes: runtime.create_network(role, *sizes, columns_of(runtime.observations.layout[role]))
+    layout = runtime.observations.layout
+    return lambda role, inputs, outputs: runtime.create_network(role, inputs, outputs, columns_of(layout[role]))
 
 
 def unfit_networks(checkpoint: Checkpoint, task: VecTask) -> VecrlError:

@@ -24,7 +24,7 @@ def unstored_settings(task_config: type) -> dict[str, Any]:
     return BEFORE_THEY_EXISTED | {"task": {key: layer[key] for layer in layers for key in layer if key in known}}
 
 
-def by_hash(assets: dict[str, Any]) -> dict[str, Any]:
+def _by_hash(assets: dict[str, Any]) -> dict[str, Any]:
     """Takes plain models by file. Returns the header's `files` and `models`, which hold each model once."""
     files = {key: hashlib.sha256(json.dumps(model).encode()).hexdigest() for key, model in assets.items()}
     return {"files": files, "models": {files[key]: model for key, model in assets.items()}}
@@ -34,5 +34,5 @@ def from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     """The tensors kept their names."""
     header = {**header}
     learner = {"own_actor": header.pop("own_actor", False), "teacher": header.pop("teacher", None)}
-    models = by_hash(header.pop("assets"))
+    models = _by_hash(header.pop("assets"))
     return header | models | {"learner": learner, "terrain_hash": None, "stepping": None}

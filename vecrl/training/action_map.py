@@ -34,10 +34,14 @@ class ActionMap:
             moved = {dof.name: position - now[dof.name] for dof, position in zip(same.dofs, before, strict=True)}
         factor = scale / motors.action_scale
         self._actions = {joint: (factor, moved.get(joint, 0.0) / motors.action_scale) for joint in actions}
-        for name, term in runtime_of(task).observation_terms().items():
+        with runtime_of(task).holding_still(torch.arange(task.num_envs, device=task.device)):
+            offsets = torch.linspace(0.01, 0.02, len(robot.dof_names), device=task.device)
+            robot.set_dof_state(pos=motors.default_pose + offsets)  # to see which terms are measured from the pose
+            terms = {name: term[0].clone() for name, term in runtime_of(task).observation_terms().items()}
+        for name, term in terms.items():
             if "action" in name:
                 self._terms[name] = self._actions
-            elif term.shape == robot.dof_pos.shape and torch.allclose(term, robot.dof_pos - motors.default_pose):
+            elif term.shape == offsets.shape and torch.allclose(term, offsets, atol=1e-5):
                 self._terms[name] = {joint: (1.0, offset) for joint, offset in moved.items()}
 
     def of_action(self, joint: str) -> Affine:

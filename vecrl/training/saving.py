@@ -13,10 +13,9 @@ from vecrl.env.task import runtime_of
 from vecrl.errors import VecrlError, abridged, printable
 from vecrl.learn.learner import Tensors, section
 from vecrl.learn.networks import SHAPING
-from vecrl.runs.checkpoint import Checkpoint, Header, LearnerRecord, Stepping, read_bulk, write_checkpoint
+from vecrl.runs.checkpoint import Checkpoint, Header, LearnerRecord, Stepping, hash_of, read_bulk, write_checkpoint
 from vecrl.runs.edits import PARAMETER, scene_changes, scene_digests, setting_changes
 from vecrl.runs.loader import POLICY_STATE, SavedRun, check_layout, layout_of, terrain_hash, unfit_networks
-from vecrl.runs.migration import by_hash
 from vecrl.training.training import Training
 
 logger = logging.getLogger(__name__)
@@ -142,7 +141,8 @@ def _restore_environments(training: Training, checkpoint: Checkpoint) -> None:
 
 def _write(training: Training, path: Path, parts: dict[str, Tensors], bulk: Tensors) -> None:
     task, teacher, assets = training.task, training.teacher, runtime_of(training.task).assets.assets
-    files = by_hash(plain(assets))["files"]
+    hashes = {key: hash_of(model) for key, model in {id(model): model for model in assets.values()}.items()}
+    files = {file: hashes[id(model)] for file, model in assets.items()}
     header = Header(
         vecrl_version=vecrl.__version__,
         task=type(task).__name__,
