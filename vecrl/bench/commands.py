@@ -17,6 +17,7 @@ from vecrl.bench.figures import Request
 from vecrl.errors import RunError
 
 VECRL = (sys.executable, "-m", "vecrl")
+NO_EVALUATION = "train.evaluation_envs=null"  # it is no part of training's time, and `play` judges the result
 
 
 def environment() -> dict[str, str]:
@@ -39,7 +40,7 @@ class Run:
         self._flags = ["--sim_device", device, *flags]
 
     def train_command(self, task: str, *flags: str) -> list[str]:
-        return [*VECRL, "train", "--task", task, "--logdir", str(self.logdir), *self._flags, *flags]
+        return [*VECRL, "train", NO_EVALUATION, "--task", task, "--logdir", str(self.logdir), *self._flags, *flags]
 
     def train(self, task: str, seed: int, *flags: str) -> dict[str, Any]:
         """Returns the log's last line."""
@@ -47,7 +48,7 @@ class Run:
         return self.log()[-1]
 
     def distill(self, teacher: Path, *flags: str) -> dict[str, Any]:
-        _output_of(*VECRL, "distill", str(teacher), "--logdir", str(self.logdir), *self._flags, *flags)
+        _output_of(*VECRL, "distill", str(teacher), NO_EVALUATION, "--logdir", str(self.logdir), *self._flags, *flags)
         return self.log()[-1]
 
     def play(self, *flags: str) -> dict[str, Any]:
