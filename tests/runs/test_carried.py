@@ -23,6 +23,17 @@ Stage = enum.Enum("Stage", "EASY HARD")
 class Filter:
     def __init__(self): self.mean, self.count = torch.zeros(3), 0
 
+def scaling(factor):
+    return lambda x, offset=factor: factor * x + offset
+
+def counter():
+    count = 0
+    def tick():
+        nonlocal count
+        count += 1
+        return count
+    return tick
+
 class Hoarder(vecrl.load_task({str(DRIFTER)!r})):
     shared = {{"level": 0}}
 
@@ -38,6 +49,8 @@ class Hoarder(vecrl.load_task({str(DRIFTER)!r})):
         self.is_new = True
         self.net, self.stage, self.live = torch.nn.Linear(3, 1), Stage.EASY, None
         self.optimizer = torch.optim.Adam(self.net.parameters(), 0.1)
+        self.gain, self.tick, self.spread = scaling(1.0), counter(), torch.distributions.Uniform(0.0, 1.0)
+        self.choice, self.hook = torch.distributions.Categorical(logits=torch.zeros(3)), self.compute_rewards
 
     def post_physics_step(self):
         global TICKS
@@ -46,6 +59,7 @@ class Hoarder(vecrl.load_task({str(DRIFTER)!r})):
             del self.is_new
             self.late, self.counts = torch.zeros(self.num_envs), collections.defaultdict(int)
         self.counts[TICKS] += 1
+        self.late += self.gain(self.tick()) + self.spread.sample() + self.choice.sample()
         self.late += len(self.counts)
         self.sums += self.actions
         self.moved = (self.ball.root_pos - self.last).sum(1)
@@ -64,6 +78,8 @@ class Hoarder(vecrl.load_task({str(DRIFTER)!r})):
         self.number, self.stage = self.number * np.float32(1.1), Stage.HARD
         self.array += self.generator.random(2)
         self.shared["level"] += 1
+        self.gain, self.spread = scaling(iteration + 1.0), torch.distributions.Uniform(0.0, iteration + 1.0)
+        self.hook = self.compute_rewards
         self.optimizer.zero_grad()
         self.net(self.sums).square().mean().backward()
         self.optimizer.step()
@@ -104,15 +120,18 @@ def test_every_kind_of_data_resumes_exactly_and_is_played_with_other_environment
 
 
 @pytest.mark.parametrize(
-    ("change", "name"),
+    ("start", "change", "name"),
     [
-        ("self.later = type('Helper', (), {})()", "self.later (Helper)"),
-        ("self.shape = torch.tanh", "self.shape"),
-        ("self.level = next(self.levels)", "self.levels (range_iterator)"),
+        ("pass", "self.later = type('Helper', (), {})()", "self.later (Helper)"),
+        ("self.shape = torch.relu", "self.shape = torch.tanh", "self.shape"),
+        ("self.levels = iter(range(9))", "self.level = next(self.levels)", "self.levels (range_iterator)"),
+        ("self.f, self.g = lambda x: x, lambda x: -x", "self.f = self.g", "self.f (a new function)"),
+        ("self.share = __import__('fractions').Fraction(1)", "self.share /= 2", "self.share (a new Fraction)"),
+        ("self.flags = bytearray(3)", "self.flags[i] = 1", "self.flags (bytearray"),
+        ("self.todo = __import__('queue').Queue()", "self.todo.put(i)", "self.todo (Queue"),
     ],
 )
-def test_what_no_checkpoint_can_hold_is_refused_by_name(caplog, change, name):
-    start = "self.levels = iter(range(9))" if "next" in change else "self.shape = torch.relu"
+def test_what_no_checkpoint_can_hold_is_refused_by_name(caplog, start, change, name):
     task = write_task(f"def setup(self): super().setup(); {start}\ndef update_curriculum(self, i, m): {change}")
     run = vecrl.train(task, max_iterations=2, **SMALL)
     with pytest.raises(vecrl.VecrlError, match="cannot go on as it was") as refusal:
@@ -145,6 +164,35 @@ def test_global_generators_follow_the_seed_resume_exactly_and_stay_the_callers()
     for _ in range(9):
         draw_and_look()
     assert own[:9] == own[9:]
+
+
+def test_what_a_tasks_file_draws_as_it_is_imported_is_the_same_every_time():
+    drawn = []
+    for name in ("first.py", "second.py"):
+        Path(name).write_text(
+            "import numpy, torch, vecrl\n"
+            "class Drawn(vecrl.load_task('Cartpole')): numbers = torch.rand(()).item(), numpy.random.rand()"
+        )
+        drawn.append(vecrl.load_task(name).numbers)
+    assert drawn[0] == drawn[1]
+
+
+@pytest.mark.parametrize("iterations", [1, 3])
+def test_a_ramp_on_the_class_is_played_as_trained_and_a_callback_that_plays_leaves_it_alone(iterations):
+    task = write_task(
+        "level = 0\n"
+        "def update_curriculum(self, iteration, metrics): type(self).level += 1\n"
+        "def compute_metrics(self): return {'level': torch.full((self.num_envs,), float(self.level))}"
+    )
+
+    def play_the_latest(line):
+        return line["iteration"] > 1 and not vecrl.Run("runs", task).make_task(1)
+
+    often = {"train.save_interval": 1}
+    run = vecrl.train(task, max_iterations=iterations, overrides=often, callback=play_the_latest, **SMALL)
+    assert run.evaluation["metrics"]["level"] == iterations - 1
+    resumed = vecrl.train(resume=run, max_iterations=iterations + 1)
+    assert [line["metrics"]["level"] for line in resumed.history] == list(range(iterations + 1))
 
 
 RAMPS = {

@@ -52,7 +52,9 @@ def prepared(plan: Plan, say: Say) -> Iterator[Job]:
     place = Place.from_environment()
     say = say_nothing if place.rank else say  # rank 0 speaks for all
     with hosted(plan.wishes, say, place) as hardware, joined(place, hardware[:2]) as peers:
-        yield _prepare(plan, hardware, peers, say)
+        job = _prepare(plan, hardware, peers, say)
+        with runtime_of(job.training.task).carried.training():
+            yield job
 
 
 def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:

@@ -1,20 +1,24 @@
 """Finds all that a task holds in Python: in its attributes, its helper objects, its class and its file's globals."""
 
+import contextlib
 import functools
 import inspect
 import sys
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from types import MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import torch
+from torch.distributions import Distribution
+from torch.distributions.utils import lazy_property
 
 from vecrl.compute.reads import write_count
-from vecrl.env.encoding import encode, is_data
+from vecrl.env.encoding import encode, has_known_state, is_data
 from vecrl.support.own_code import is_library
 
 MODULE_PREFIX = "vecrl_task_"  # of a file that was loaded by its path
+_CONTAINERS = (Mapping, list, tuple, deque)
 
 
 class Place(NamedTuple):
@@ -72,9 +76,12 @@ class Attributes:
                     enter(name, value)
 
         def enter(name: str, owner: Any) -> None:
-            if isinstance(owner, Mapping | list | tuple | deque):
+            if isinstance(owner, _CONTAINERS):
                 for key, value in owner.items() if isinstance(owner, Mapping) else enumerate(owner):
                     visit(f"{name}[{key!r}]", Place(owner, key, value))
+            elif _is_own_function(owner):
+                for key, place in _variables_of(owner):
+                    visit(f"{name}.<{key}>", place)
             else:
                 for key, value in self._attributes_of(owner):
                     visit(f"{name}.{key}", Place(owner, key, value))
@@ -94,6 +101,18 @@ class Attributes:
         now = self.stamps(earlier.writes).by_name
         return {name for name, stamp in now.items() if earlier.by_name.get(name) != stamp}
 
+    def is_stand_in(self, first: Any, value: Any) -> bool:
+        """Whether `value` has replaced `first`, and may differ from it in a way that no place shows."""
+        if first is value or is_data(value) or has_known_state(value) or isinstance(value, _CONTAINERS):
+            return False
+        if _is_own_function(first) and _is_own_function(value):
+            return first.__code__ is not value.__code__
+        if self._is_open(value) or type(value).__module__.startswith("vecrl."):
+            return False
+        with contextlib.suppress(Exception):  # a library's comparison may raise anything
+            return (first == value) is not True
+        return True
+
     def has_second_name(self, setting: Any) -> bool:
         owners = [self._task, *(place.value for name, place in self.places().items() if name[:8] != "self.cfg")]
         return any(value is setting for owner in owners for _, value in self._attributes_of(owner))
@@ -102,7 +121,9 @@ class Attributes:
         """Whether that is an attribute which `places` would then find, and which hides none that it passes over."""
         is_open = any(owner is root for root in self.roots.values()) or self._is_open(owner)
         hidden = inspect.getattr_static(owner, key, None)
-        may_hide = is_data(hidden) or isinstance(hidden, functools.cached_property | MemberDescriptorType)
+        may_hide = is_data(hidden) or isinstance(
+            hidden, functools.cached_property | lazy_property | MemberDescriptorType
+        )
         return is_open and may_hide and key[:2] != "__"
 
     def _attributes_of(self, owner: Any) -> Iterable[tuple[str, Any]]:
@@ -120,13 +141,28 @@ class Attributes:
         """A library's objects are its own business."""
         module = type(owner).__module__
         is_own = owner is self._task.cfg or module.partition(".")[0] in self._packages or not is_library(module)
-        return is_own or isinstance(owner, torch.nn.Module | SimpleNamespace)
+        return is_own or isinstance(owner, torch.nn.Module | Distribution | SimpleNamespace)
 
 
 def attributes_of(owner: Any) -> dict[str, Any]:
     """Those in slots too."""
     state = object.__getstate__(owner)
     return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}  # type: ignore[return-value]
+
+
+def _is_own_function(value: Any) -> bool:
+    return inspect.isfunction(value) and not is_library(value.__module__ or "")
+
+
+def _variables_of(function: Any) -> Iterator[tuple[str, Place]]:
+    """What a closure remembers."""
+    for key in ("__defaults__", "__kwdefaults__"):
+        if value := getattr(function, key):
+            yield key.strip("_"), Place(function, key, value)
+    for key, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it is not bound yet
+            if not isinstance(cell.cell_contents, type | ModuleType):
+                yield key, Place(cell, "cell_contents", cell.cell_contents)
 
 
 def _stamp(value: Any, writes: bool) -> str:

@@ -13,7 +13,7 @@ import torch
 from vecrl.compute.reads import write_count
 from vecrl.env.attributes import Attributes, Place
 from vecrl.env.cfg_watch import CfgWatch
-from vecrl.env.encoding import Decoder, LostError, Node, encode, has_hidden_state, tensors_in
+from vecrl.env.encoding import Decoder, LostError, Node, encode, has_hidden_state, is_data, tensors_in
 from vecrl.env.fitting import SIMULATOR, FittingDecoder, is_shared, view_node
 from vecrl.env.randomizer import Randomizer
 from vecrl.env.terms import Terms
@@ -23,6 +23,9 @@ from vecrl.sim.core import Core
 INDEX = "index"  # the tensor that holds the JSON
 CFG = "self.cfg."
 DELETED = {"deleted": True}
+SHARED = ("type(self).", "module.")  # with every other task of that class or file in the process
+
+_modules_in_training: list[str] = []
 
 
 class Carried:
@@ -44,6 +47,7 @@ class Carried:
         self._parameters = attributes.roots["sim"] = SimpleNamespace()
         self._at_start: dict[str, str] = {}
         self._first_tensors: dict[int, torch.Tensor] = {}
+        self._first_objects: dict[str, Any] = {}
         self._take_as_start(attributes.places())
         self._by_curriculum = set[str]()
         # What the curriculum's last call replaced, with which the policy was still trained. None is the first value.
@@ -60,12 +64,12 @@ class Carried:
             self._call_followers(changed)
 
     def run_curriculum(self, hook: Callable[[], None]) -> None:
-        places = self._attributes.places() if self._by_curriculum else {}
-        tensors: Terms = {}
-        earlier = {
-            name: [encode(places[name].value, self._storing(tensors, "before/"))]
-            for name in sorted(self._by_curriculum & places.keys())
-        }
+        earlier: dict[str, list[Node]] = {}
+        tensors: dict[str, Terms] = {}
+        for name, place in self._attributes.places().items():
+            # The next task of this process would not start from the first value of what is shared.
+            if name in self._by_curriculum or (name.startswith(SHARED) and not list(tensors_in(place.value))):
+                earlier[name] = [encode(place.value, self._storing(tensors.setdefault(name, {}), f"before/{name}/"))]
         self._changed, reads, self._is_in_curriculum = set(), set[str](), True
         try:
             with self._watching, self._cfg.noting(reads):
@@ -74,14 +78,21 @@ class Carried:
         finally:
             self._is_in_curriculum = False
             self._by_curriculum |= self._changed
-            # A class and a module are shared, so an evaluation must not turn theirs back under this training.
-            own = (name for name in sorted(self._changed) if name.startswith(("self.", "sim.")))
-            self._replaced = {name: earlier.get(name) for name in own}
-            self._replaced_tensors = tensors
+            self._replaced = {name: earlier.get(name) for name in sorted(self._changed)}
+            self._replaced_tensors = {k: v for name in self._replaced for k, v in tensors.get(name, {}).items()}
         if changed := self._cfg.take_changes():
             # The hook may have handed a setting on to the simulator itself.
             self._cfg.judge(reads if any(name.startswith("sim.") for name in self._changed) else ())
             self._call_followers(changed)
+
+    @contextlib.contextmanager
+    def training(self) -> Iterator[None]:
+        """Meanwhile a run that is opened, as in a callback, leaves the values of this task's class and file alone."""
+        _modules_in_training.append(self._module())
+        try:
+            yield
+        finally:
+            _modules_in_training.remove(self._module())
 
     @contextlib.contextmanager
     def resetting(self) -> Iterator[None]:
@@ -103,6 +114,9 @@ class Carried:
             or has_hidden_state(place.value)
             or (self._may_be_saved(place.value) and self._at_start.get(name) != self._checksum(place.value))
         }
+        for name in sorted(self._first_objects.keys() & places.keys()):
+            if self._attributes.is_stand_in(self._first_objects[name], places[name].value):
+                values[name] = {"object": f"a new {type(places[name].value).__name__}", "state": None}
         for name in sorted(self._at_start.keys() - places.keys()):
             above, _, key = name.rpartition(".")
             owner = places[above].value if above in places else self._attributes.roots.get(above)
@@ -127,6 +141,8 @@ class Carried:
         """
         index = json.loads(state[INDEX].numpy().tobytes())
         nodes = {name: node for name, node in _nodes(index, as_trained).items() if not _is_among(name, kept)}
+        if self._module() in _modules_in_training:
+            nodes = {name: node for name, node in nodes.items() if not name.startswith(SHARED)}
         self._by_curriculum = set(index["by_curriculum"])
         lost = {}
         with self._randomizer.at_nominal(refuses=False):
@@ -152,6 +168,9 @@ class Carried:
                 if not _is_among(f"self.{name}", kept):
                     self._place(f"self.{name}", places).assign(value)
         self._cfg.take_changes(judges=False)
+
+    def _module(self) -> str:
+        return str(self._attributes.roots["type(self)"].__module__)
 
     def _restore(self, name: str, node: Node, places: Mapping[str, Place], decoder: Decoder) -> None:
         place = self._place(name, places)
@@ -209,6 +228,7 @@ class Carried:
 
     def _take_as_start(self, places: Mapping[str, Place]) -> None:
         self._at_start |= {name: self._checksum(place.value) for name, place in places.items()}
+        self._first_objects |= {name: place.value for name, place in places.items() if not is_data(place.value)}
         self._first_tensors |= {id(each): each for place in places.values() for each in tensors_in(place.value)}
 
     def _may_be_saved(self, value: Any) -> bool:

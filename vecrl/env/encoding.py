@@ -1,8 +1,10 @@
 """Turns Python's data into JSON and tensors, and back. Nothing in the result can run code."""
 
+import array
 import enum
 import functools
 import io
+import queue
 import random
 import zlib
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -24,6 +26,7 @@ _MAKERS |= {
     f"defaultdict({each.__name__})": functools.partial(defaultdict, each) for each in (int, float, list, dict, set)
 }
 _TOLD_BY_REPR = (bytes, complex, range, slice, PurePath, torch.dtype, torch.device, type)
+_TRAINERS = (torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler)
 # How to get and set the state of each kind of random generator.
 _GENERATORS: dict[type, tuple[Callable[[Any], Any], Callable[[Any, Any], object]]] = {
     torch.Generator: (lambda each: each.get_state().numpy(), lambda each, state: each.set_state(torch.tensor(state))),
@@ -116,8 +119,8 @@ class Decoder:
                 result[key] = item
             return result
         if kind in ("array", "number"):
-            array = np.frombuffer(self.tensors[content[2]["tensor"]].numpy(), content[0]).reshape(content[1]).copy()
-            return self.array(array, current) if kind == "array" else array[()]
+            saved = np.frombuffer(self.tensors[content[2]["tensor"]].numpy(), content[0]).reshape(content[1]).copy()
+            return self.array(saved, current) if kind == "array" else saved[()]
         if kind == "enum" and isinstance(current, enum.Enum):
             return type(current)[content]
         if kind == "object" and content == _description(current) and not has_hidden_state(current):
@@ -159,6 +162,11 @@ def has_hidden_state(value: Any) -> bool:
     return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
 
 
+def has_known_state(value: Any) -> bool:
+    """Whether `encode` gives all that tells it from another of its type, although it is not data."""
+    return type(value) in _GENERATORS or isinstance(value, (*_TRAINERS, *_TOLD_BY_REPR))
+
+
 def _kind(container: Any) -> str:
     factory = f"({getattr(container.default_factory, '__name__', '')})" if isinstance(container, defaultdict) else ""
     return type(container).__name__ + factory
@@ -167,7 +175,7 @@ def _kind(container: Any) -> str:
 def _state_of(value: Any) -> Any:
     if type(value) in _GENERATORS:
         return _GENERATORS[type(value)][0](value)
-    if isinstance(value, torch.optim.Optimizer | torch.optim.lr_scheduler.LRScheduler):
+    if isinstance(value, _TRAINERS):
         return value.state_dict()
     return None
 
@@ -176,5 +184,19 @@ def _description(value: Any) -> str:
     """All that is known of an object whose parts, if it has any, are saved under their own names."""
     if isinstance(value, _TOLD_BY_REPR):
         return repr(value)
+    if (content := _unsaved_content(value)) is not None:
+        return f"{type(value).__name__} with the checksum {zlib.crc32(content):08x}"
     size = f" of {len(value)}" if isinstance(value, dict | list | tuple | deque) else ""
     return getattr(value, "__qualname__", None) or type(value).__name__ + size
+
+
+def _unsaved_content(value: Any) -> bytes | None:
+    """Of the containers that are not data, so that a change in one is noticed. An object in them counts by its type."""
+    if isinstance(value, bytearray | array.array):
+        return bytes(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind == "V":
+        return value.tobytes()
+    if isinstance(value, np.ndarray | queue.Queue):
+        items = value.flat if isinstance(value, np.ndarray) else list(value.queue)
+        return repr([encode(item, lambda tensor: tensor.shape, looks_inside=False) for item in items]).encode()
+    return None

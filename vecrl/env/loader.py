@@ -24,6 +24,7 @@ from vecrl.config.layers import dotted, resolve
 from vecrl.config.settings import Settings
 from vecrl.config.text import read_yaml
 from vecrl.env.attributes import MODULE_PREFIX
+from vecrl.env.generators import GlobalGenerators
 from vecrl.env.hooks import check_hooks
 from vecrl.env.runtime import Donor, Runtime
 from vecrl.env.task import VecTask
@@ -193,7 +194,8 @@ def _import_file(path: Path) -> ModuleType:
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         try:
-            exec(compile(source, path, "exec"), vars(module))
+            with GlobalGenerators(0).active():  # what it draws is the same whenever a run is trained or opened
+                exec(compile(source, path, "exec"), vars(module))
         except BaseException:
             del sys.modules[name]
             raise
