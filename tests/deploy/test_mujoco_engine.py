@@ -17,6 +17,7 @@ from vecrl.mujoco_bridge.model import build_model
 
 TINY = ("--num_envs", 8, "--max_iterations", 1)
 SHORT = ("--json", "--num_envs", 4, "play.episode_length=70")
+STIFF = {"task.stiffness": 2000, "task.action_scale": 0.02}
 
 
 def as_played(name, overrides):
@@ -35,13 +36,16 @@ def as_played(name, overrides):
             None,
             {"randomize": {"mass": {"scale": [2, 2]}, "com": {"add": [0.02] * 2}, "friction": {"set": [0.3] * 2}}},
         ),
+        ("Quadruped", None, {"task.speed_limit": 2, "task.corner_speed": 1}),
+        ("Quadruped", None, STIFF | {"task.damping": 20, "task.action_scale": 0.03}),
+        ("Quadruped", None, STIFF | {"task.damping": 0, "task.effort_limit": 1e4, "task.speed_limit": 1e3}),
         ("Quadruped", "go2", {}),
         ("Quadruped", "anymal_c", {}),
         ("Quadruped", "go1/full.xml", {}),
         ("QuadrupedBall", None, {"task.ball_distance": [0.45, 0.5]}),
     ],
 )
-def test_a_restless_policy_moves_alike_in_both_engines(tmp_path, name, robot, overrides):
+def test_a_restless_policy_moves_alike_in_both_engines(tmp_path, caplog, name, robot, overrides):
     overrides = overrides | {"task.robot": robot and str(real_robot(robot))}
     ours, theirs = as_played(name, overrides), as_played(name, overrides)
     observations = ours.reset()
@@ -59,6 +63,7 @@ def test_a_restless_policy_moves_alike_in_both_engines(tmp_path, name, robot, ov
         errors = (getattr(ours.robot, read) - getattr(theirs.robot, read)).flatten(1).abs().amax(1)
         assert 0 < errors.median() < tolerance, read
     assert ours.robot.contact_force.max() > 20
+    assert name == "QuadrupedBall" or "was placed" not in caplog.text  # only that one starts in an overlap
 
 
 @pytest.mark.slow

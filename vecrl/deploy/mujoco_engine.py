@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from mujoco import rollout
 
+from vecrl.deploy.mujoco_drives import ImplicitDrives
 from vecrl.deploy.recording import as_array, sensed
 from vecrl.deploy.runner import Controller, to_local
 from vecrl.env.parts import robot_of
@@ -21,7 +22,7 @@ from vecrl.mujoco_bridge.model import Member, build_model, refusal
 from vecrl.mujoco_bridge.state import StateMap
 from vecrl.physics.layout import PARAMETERS
 
-DRIVE_PASSES = 5
+DRIVE_PASSES = 100  # most steps settle in a few; a stiff drive at its limit takes dozens
 DRIVE_TOLERANCE = 2e-3  # of the torque
 
 
@@ -39,7 +40,6 @@ class MujocoEngine:
         if any(term.noise for term in task.settings.observations.values()):
             raise refusal(task, "its observations have noise, which the runner does not add")
         self._own_terms = [term["name"] for term in manifest["observations"] if term["source"] == "user_defined"]
-        self._drives = self._controller.drives
         self._rest = np.multiply(manifest["joints"]["default_pose"], manifest["actions"]["kind"] == "targets")
         lag = round(manifest["actions"]["delay"] / task.sim.dt)
         self._on_the_way = deque((np.tile(self._rest, (task.num_envs, 1)) for _ in range(lag)), maxlen=lag + 1)
@@ -48,11 +48,10 @@ class MujocoEngine:
 
         self._model, self._members = model, _ = build_model(task)
         self._maps = {member.actor: StateMap(model, member.actor, member.prefix) for member in self._members}
-        # Damping at the speed that ends the step is this much more inertia, which the constraints' softness ignores.
-        rules, dofs = task.sim.core.blueprint.rules, self._maps[self._robot].dofs
-        self._drive_inertia = task.sim.dt * self._drives.damping * (rules.drive_damping != "explicit")
-        model.dof_armature += task.sim.dt * model.dof_damping * (rules.joint_damping == "in_solve")
-        model.dof_armature[dofs] += self._drive_inertia
+        # Implicit damping is added after compiling, since the constraints' softness ignores it.
+        blueprint, places = task.sim.core.blueprint, self._maps[self._robot]
+        self._drives = ImplicitDrives(self._controller.drives, self._robot, blueprint, model, places)
+        model.dof_armature += task.sim.dt * model.dof_damping * (blueprint.rules.joint_damping == "in_solve")
         self._pool, self._data = rollout.Rollout(nthread=threads), [mujoco.MjData(model) for _ in range(threads)]
         self._state = np.zeros((task.num_envs, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
         self._qpos, self._qvel = self._state[:, 1 : 1 + model.nq], self._state[:, 1 + model.nq :][:, : model.nv]
@@ -103,20 +102,13 @@ class MujocoEngine:
 
     def _step(self, told: Any, applied: Any) -> tuple[Any, Any]:
         """Returns the drives' torques and the sensors' forces."""
-        drives, positions, dofs = self._drives, self._maps[self._robot].positions, self._maps[self._robot].dofs
-        speed = self._qvel[:, dofs]
-        wanted = drives.wanted(told, self._qpos[:, positions], speed)
-        least, most = drives.limits(speed)
-
-        def needed() -> Any:
-            """A drive at its limit has no damping, so it gets back the force that its added inertia takes."""
-            held_back = self._drive_inertia * self._acceleration[:, dofs]
-            return np.clip(wanted - held_back, least, most) + held_back
-
+        drives, dofs = self._drives, self._maps[self._robot].dofs
+        drives.begin(told, self._qpos, self._qvel)
         after, sensors = np.empty_like(self._state), np.empty((len(applied), self._model.nsensordata))
         envs, control = np.arange(len(applied)), applied.copy()
         for _ in range(DRIVE_PASSES):
-            control[:, dofs] = used = needed()
+            control[:, dofs] = used = drives.needed(self._acceleration[:, dofs])
+            drives.apply(envs, used)
             states, readings = self._pool.rollout(
                 self._model,
                 self._data,
@@ -128,11 +120,12 @@ class MujocoEngine:
             after[envs], sensors[envs] = states[:, 0], readings[:, 0]
             velocity = states[:, 0, 1 + self._model.nq :][:, : self._model.nv]
             self._acceleration[envs] = (velocity - self._qvel[envs]) / self._task.sim.dt
-            envs = np.flatnonzero((np.abs(needed() - used) > DRIVE_TOLERANCE * (1 + np.abs(used))).any(1))
+            needed = drives.needed(self._acceleration[:, dofs])
+            envs = np.flatnonzero((np.abs(needed - used) > DRIVE_TOLERANCE * (1 + np.abs(used))).any(1))
             if not len(envs):
                 break
         self._state[:] = after
-        return needed() - self._drive_inertia * self._acceleration[:, dofs], sensors
+        return needed - drives.armature * self._acceleration[:, dofs], sensors
 
     def _read(self, member: Member, applied: Any) -> None:
         """Takes the task's resets, pushes and forces into MuJoCo's state."""

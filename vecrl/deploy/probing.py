@@ -109,6 +109,7 @@ def _in_random_states(task: VecTask) -> dict[str, Any]:
         if not robot.rows.is_fixed:
             pos = robot.root_pos
             robot.set_root_state(pos + 0.1 * like(pos), like(robot.root_quat), like(pos), like(pos))
+        core.table.fields["was_placed"].zero_()  # an overlap here is not the task's, so it is not reported
 
     if commands:
         command = like(commands.value)

@@ -68,7 +68,7 @@ class Drives:
         self._strength = numbers(joints["strength"])
         self.stiffness, self.damping = (numbers(joints[gain]) * self._strength for gain in ("stiffness", "damping"))
         self._effort = numbers(joints["effort_limit"]) * np.minimum(self._strength, 1)
-        self._top, self._corner = numbers(joints["speed_limit"]), numbers(joints["corner_speed"])
+        self.speed_limit, self._corner = numbers(joints["speed_limit"]), numbers(joints["corner_speed"])
 
     def wanted(self, outputs: Any, position: Any, speed: Any) -> Any:
         """Before `limits`. `outputs` are the controller's targets or forces."""
@@ -76,10 +76,12 @@ class Drives:
         target = limited(target, self._target_limits)
         return self.stiffness * (target - position) - self.damping * speed + self._strength * force
 
-    def limits(self, speed: Any) -> tuple[Any, Any]:
+    def limits(self, speed: Any, zero_at_limit: bool = True) -> tuple[Any, Any]:
+        """Without `zero_at_limit`, a joint that has no corner speed is left for the caller to keep to its limit."""
+        top = np.where(zero_at_limit | (self._corner < self.speed_limit), self.speed_limit, np.inf)
         with np.errstate(invalid="ignore", divide="ignore"):
-            fading = self._effort * (1 - (np.abs(speed) - self._corner) / (self._top - self._corner))
-        driving = np.select([np.abs(speed) >= self._top, np.abs(speed) > self._corner], [0, fading], self._effort)
+            fading = np.where(top < np.inf, 1 - (np.abs(speed) - self._corner) / (top - self._corner), 1) * self._effort
+        driving = np.select([np.abs(speed) >= top, np.abs(speed) > self._corner], [0, fading], self._effort)
         return -np.where(speed < 0, driving, self._effort), np.where(speed < 0, self._effort, driving)
 
 
