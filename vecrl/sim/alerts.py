@@ -5,6 +5,7 @@ import logging
 import torch
 
 from vecrl.compute.reads import reads_are_free
+from vecrl.compute.tracing import tracer
 from vecrl.errors import RunError
 from vecrl.physics.layout import ALERTS, QUEUE_LENGTH
 from vecrl.physics.model import Model
@@ -22,7 +23,9 @@ class Alerts:
 
     def collect(self) -> None:
         """Call after a step. A CPU reports at once, and a GPU sends the flags for a later `report` to find."""
-        if self._rows.is_cpu and reads_are_free(self._rows.device):
+        if tracing := tracer():
+            tracing.afterwards(self.collect)
+        elif self._rows.is_cpu and reads_are_free(self._rows.device):
             self._rows.numpy().max(axis=1, out=self._worst)
             self.report()
         else:

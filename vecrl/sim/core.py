@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from vecrl.compute.tracing import tracer
 from vecrl.errors import VecrlError
 from vecrl.physics.blueprint import Blueprint
 from vecrl.physics.compiler import Variant
@@ -53,8 +54,9 @@ class Core:
 
     def check_without_waiting(self) -> None:
         self.guard.check()
-        self.device_checks.raise_failures(wait=False)
-        self.alerts.report()
+        if not tracer():  # a compiled step asks once, before it begins
+            self.device_checks.raise_failures(wait=False)
+            self.alerts.report()
 
     def begin(self, what: str, envs: Envs) -> Transaction:
         self.check_without_waiting()
@@ -65,7 +67,7 @@ class Core:
         call.commit()
         if request:
             call.envs.raise_flag(self.table.fields[request][:, tree])
-            self.table.launch()
+            self.table.serve(request)
             self.invalidate()
 
     def update_sensors(self) -> None:

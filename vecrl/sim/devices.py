@@ -5,6 +5,7 @@ import re
 import torch
 
 from vecrl.compute.reads import read_on_cpu, reads_are_free
+from vecrl.compute.tracing import tracer
 from vecrl.errors import VecrlError
 from vecrl.sim import machine
 from vecrl.sim.diagnosis import diagnose
@@ -39,6 +40,11 @@ class DeviceChecks:
         self._verdicts: dict[tuple[type[VecrlError], str], tuple[torch.Tensor, torch.Tensor]] = {}
 
     def forbid(self, wrong: torch.Tensor, message: str, error: type[VecrlError] = VecrlError) -> None:
+        if tracing := tracer():
+            tracing.forbid(wrong, error(message))
+            with tracing.paused():
+                self.forbid(wrong, message, error)
+            return
         if wrong.is_cpu and reads_are_free(wrong.device):
             if read_on_cpu(wrong.any()):
                 raise error(message)

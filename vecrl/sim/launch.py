@@ -6,6 +6,7 @@ import torch
 import warp as wp
 
 from vecrl.compute.pool import shared_pool
+from vecrl.compute.tracing import tracer
 from vecrl.compute.warp_runtime import record_launch, start_warp, warp_stream
 
 ENVS_PER_THREAD = 2048  # on a CPU; with fewer, waking a thread costs more than it saves
@@ -35,7 +36,9 @@ class Launch:
         ]
 
     def __call__(self) -> None:
-        if self._device.type == "cuda":
+        if tracing := tracer():
+            tracing.launch(self, [argument for argument in self._arguments if isinstance(argument, torch.Tensor)])
+        elif self._device.type == "cuda":
             self._shares[0].launch(warp_stream(str(self._device), current_stream(self._device)))
         elif len(self._shares) == 1:
             self._shares[0].launch()

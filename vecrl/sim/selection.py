@@ -32,7 +32,7 @@ class EnvSelection:
 
     def raise_flag(self, flags: torch.Tensor) -> None:
         if self.mask is not None:
-            flags.copy_(self.mask)
+            flags.masked_fill_(self.mask, 1)
         elif self.ids is not None:
             flags.index_fill_(0, self.ids, 1)
         else:

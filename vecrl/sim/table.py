@@ -1,14 +1,16 @@
 """The engine's table as torch tensors, and the guard on the views that users hold."""
 
+import functools
 from collections.abc import Mapping
 
 import torch
 
 from vecrl.compute.reads import write_count
+from vecrl.compute.tracing import tracer
 from vecrl.errors import VecrlError
 from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine, row_stride
-from vecrl.physics.layout import FIELDS, PARAMETERS, QUEUES, STATE
+from vecrl.physics.layout import DERIVED, FIELDS, PARAMETERS, QUEUES, STATE
 from vecrl.physics.model import Model
 from vecrl.sim.launch import current_stream
 
@@ -29,15 +31,32 @@ class Table:
         self.launch()
 
     def launch(self, steps: int = 0, earlier_steps: int = 0) -> None:
-        self._engine.launch(steps, earlier_steps, current_stream(self._device))
+        if tracing := tracer():
+            tracing.advance(functools.partial(self.launch, steps, earlier_steps), self.memory)
+        else:
+            self._engine.launch(steps, earlier_steps, current_stream(self._device))
+
+    def serve(self, request: str) -> None:
+        """In a compiled step, new poses wait until one is read, since any later launch finds them too."""
+        if request == "needs_poses" and (tracing := tracer()):
+            stale = [self.fields[name] for name in (*DERIVED, "needs_reset", "needs_weights")]
+            tracing.advance(self.launch, self.memory, only_for=stale)
+        else:
+            self.launch()
 
     def ground_height(self, points: torch.Tensor) -> torch.Tensor:
         heights = points.new_empty(points.shape[:-1])
+        if tracing := tracer():
+            tracing.compute(self._find_heights, points, heights)
+        else:
+            self._find_heights(points, heights)
+        return heights
+
+    def _find_heights(self, points: torch.Tensor, heights: torch.Tensor) -> None:
         if count := heights.numel():
             self._engine.find_heights(
                 points.data_ptr(), count, points.shape[-1], heights.data_ptr(), current_stream(self._device)
             )
-        return heights
 
     def rows_of(self, view: torch.Tensor) -> torch.Tensor:
         """The row of `memory` that holds each number of one environment of a view of it."""
