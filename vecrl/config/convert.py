@@ -150,7 +150,9 @@ def _convert_sequence(origin: Any, arguments: tuple[Any, ...], value: Any, path:
     if len(kinds) != len(value):
         raise located(value[0] if value else None, f"{path} must have {len(kinds)} items, not {len(value)}.")
     items = [
-        convert(kind, item, f"{path}[{index}]") for index, (kind, item) in enumerate(zip(kinds, value, strict=True))
+        # A height field has millions of numbers, which need no converting.
+        item if kind is type(item) is float and not math.isnan(item) else convert(kind, item, f"{path}[{index}]")
+        for index, (kind, item) in enumerate(zip(kinds, value, strict=True))
     ]
     return tuple(items) if origin is tuple else items
 
