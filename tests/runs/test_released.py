@@ -47,6 +47,15 @@ def test_a_run_plays_and_exports_as_it_did(cli, name):
     np.testing.assert_allclose(new, old, atol=1e-3)
 
 
+def test_an_edit_of_a_runs_code_is_named_from_its_copy(caplog):
+    vecrl.Run("runs/Mine", "mine.py").policy()
+    assert "has changed" not in caplog.text
+    with Path("mine.py").open("a") as file:
+        file.write("\n    def pre_physics_step(self, actions): super().pre_physics_step(-actions)\n")
+    vecrl.Run("runs/Mine", "mine.py").policy()
+    assert "trained: Mine.pre_physics_step in mine.py." in caplog.text
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_resumes_in_its_folder_as_it_would_have(cli, caplog, name):
     cli("train", *(RUNS[name] or ("--task", name)), "--resume", "--max_iterations", 4, "--sim_device", "cpu")

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from vecrl.env.loader import file_of_class
+from vecrl.env.loader import file_of_class, is_built_in
 from vecrl.env.task import VecTask
 from vecrl.support.files import is_file
 
@@ -31,6 +31,19 @@ def code_digests(task_class: type[VecTask]) -> dict[str, str]:
             members = {name: value for name, value in vars(each).items() if inspect.isfunction(value)}
             found |= {f"{each.__name__}.{name}": digest(_text_of(value.__code__)) for name, value in members.items()}
     return found
+
+
+def changed_since_copy(task_class: type[VecTask], copies: Path) -> list[str]:
+    """For a run that stored no hashes. It has a copy of each class's file, though not of what those import."""
+    before: dict[str, str] = {}
+    now: dict[str, str] = {}
+    files: dict[str, Path] = {}  # of two with one name, the copy is the subclass's
+    for each in task_class.__mro__[: task_class.__mro__.index(VecTask)]:
+        file = file_of_class(each)
+        if file and not is_built_in(each) and is_file(copies / file.name) and files.setdefault(file.name, file) == file:
+            for path, found in ((copies / file.name, before), (file, now)):
+                _Reader(path.parent, found).read(path, {each.__qualname__.partition(".")[0]})
+    return [name for name in changed_code(before, now) if name.partition(" in ")[2] in files]
 
 
 def changed_code(before: dict[str, str], now: dict[str, str]) -> list[str]:

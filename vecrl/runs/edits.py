@@ -12,8 +12,9 @@ from vecrl.config.text import read_yaml
 from vecrl.env.loader import yaml_files
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, abridged
-from vecrl.runs.checkpoint import Header, Sources
-from vecrl.runs.code_digests import changed_code, code_digests, digest
+from vecrl.runs.checkpoint import Checkpoint, Sources
+from vecrl.runs.code_digests import changed_code, changed_since_copy, code_digests, digest
+from vecrl.runs.folders import source_folder_of
 from vecrl.support.files import is_file
 
 SHOWN = 6
@@ -27,14 +28,18 @@ def sources_of(task: VecTask, earlier: Sources | None = None) -> Sources:
     return Sources(code_digests(type(task)), own, (earlier.robot_yamls if earlier else {}) | robots)
 
 
-def edits_since(header: Header, task: VecTask, overridden: Collection[str]) -> Iterator[str]:
+def edits_since(checkpoint: Checkpoint, task: VecTask, overridden: Collection[str]) -> Iterator[str]:
     """A line for each kind of file that no longer says what it did in the run."""
-    if sources := header.sources:
-        if changed := changed_code(sources.code, code_digests(type(task))):
-            yield (
-                f"The task's code has changed since this run was trained: {abridged(changed, SHOWN)}. The present "
-                "code is used, so the policy may not act as it did. The run's source folder has the old code."
-            )
+    if sources := checkpoint.header.sources:
+        changed = changed_code(sources.code, code_digests(type(task)))
+    else:
+        changed = changed_since_copy(type(task), source_folder_of(checkpoint.path, checkpoint.header.iteration))
+    if changed:
+        yield (
+            f"The task's code has changed since this run was trained: {abridged(changed, SHOWN)}. The present "
+            "code is used, so the policy may not act as it did. The run's source folder has the old code."
+        )
+    if sources:
         groups = [(yaml_files(type(task)), sources.yaml, "")]
         groups += [([Path(path)], keys, "task.") for path, keys in sources.robot_yamls.items() if is_file(Path(path))]
         for files, before, section in groups:

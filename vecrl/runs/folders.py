@@ -109,6 +109,13 @@ def run_folder_of(checkpoint: Path) -> Path:
     return checkpoint.parents[checkpoint.parent.name == "checkpoints"]
 
 
+def source_folder_of(checkpoint: Path, iteration: int) -> Path:
+    """The copy of the task's files with which that iteration was trained."""
+    run = run_folder_of(checkpoint)
+    earlier = [path for path in run.glob("resumed_at_*") if path.name < f"resumed_at_{iteration:06d}"]
+    return max(earlier, default=run) / "source"
+
+
 def name_of_run(folder: Path) -> str:
     """What --run_name gave it."""
     return re.sub(r"^[\d-]{10}_[\d-]{8}_?", "", folder.name)

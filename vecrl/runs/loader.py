@@ -95,7 +95,7 @@ class SavedRun:
         if self._has_told or not logger.isEnabledFor(logging.WARNING):
             return
         self._has_told = True
-        for line in edits_since(self.header, task, overridden):
+        for line in edits_since(self.checkpoint, task, overridden):
             logger.warning("%s", printable(line))
         if self._lost:
             what = printable(abridged(self._lost))
