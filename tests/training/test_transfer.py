@@ -12,7 +12,7 @@ from vecrl.learn.networks import ActorCritic
 from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.folders import find_checkpoint
-from vecrl.runs.loader import SavedRun
+from vecrl.runs.loader import SavedRun, own_networks
 from vecrl.training.transfer import as_donor, shaping_settings, transfer
 
 TINY = ("--num_envs", 16, "--max_iterations", 2)
@@ -39,7 +39,7 @@ def started(donor, name, overrides):
         donor=as_donor(donor),
     )
     sizes = [group.shape[1] for group in task.reset().values()]
-    networks = ActorCritic(*sizes, 12, settings.train, seed=1)
+    networks = ActorCritic(*sizes, 12, settings.train, 1, own_networks(task))
     return task, networks, transfer(donor, task, networks, lambda: task.obs_buf)
 
 
@@ -84,14 +84,28 @@ def test_joints_are_matched_by_name(donor):
     assert_same_actions(donor, task, networks, critic=False)  # its feet are matched by place
 
 
-@pytest.mark.parametrize("normalized", [True, False])
-def test_a_new_action_scale_and_pose_give_the_joints_the_same_targets(cli, normalized):
+SCALED = """
+def compute_observations(self):
+    return super().compute_observations() | {"dof_pos": 3 * (self.robot.dof_pos - self.default_pose).flip(1)}
+"""
+OWN = """
+def create_learner_network(self, role, inputs, outputs, columns):
+    nn = torch.nn
+    return nn.Sequential(nn.Linear(inputs, 8), nn.GELU(), nn.Linear(8, 8), nn.GELU(), nn.Linear(8, outputs){})
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("normalized", "hooks"), [(True, ""), (False, SCALED), (True, OWN.format(""))], ids=["usual", "scaled", "own"]
+)
+def test_a_new_action_scale_and_pose_give_the_joints_the_same_targets(cli, normalized, hooks):
     plain = {"train.normalize_observations": normalized, "train.gru_size": 4, "train.evaluation_envs": None}
-    ramp = write_task("def update_curriculum(self, *_): self.cfg.action_scale = 0.3", "Quadruped")
+    ramp = write_task("def update_curriculum(self, *_): self.cfg.action_scale = 0.3" + hooks, "Quadruped")
     donor = read_checkpoint(vecrl.train(ramp, num_envs=16, max_iterations=2, overrides=plain).checkpoint)
     donor.tensors["learner/networks/actor.4.weight"] *= 30  # so that every input shows in the targets
     pose = {"task.default_pose": {".*thigh.*": 0.6, ".*calf.*": -1.3}, "task.action_scale": 0.5}
-    old, new = (started(donor, "Quadruped", each) for each in ({"task.action_scale": 0.3}, pose))
+    old, new = (started(donor, ramp, each) for each in ({"task.action_scale": 0.3}, pose))
     assert "task.action_scale changes from 0.3 to 0.5. The networks are adjusted" in "".join(new[2])
     torch.testing.assert_close(0.5 * new[1].log_std.exp(), 0.3 * old[1].log_std.exp())
 
@@ -104,6 +118,16 @@ def test_a_new_action_scale_and_pose_give_the_joints_the_same_targets(cli, norma
         targets.append(task.default_pose + task.cfg.action_scale * Policy(networks, None)(seen))
     assert targets[0].std(0).mean() > 0.01
     torch.testing.assert_close(*targets, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("ending", [", nn.Tanh()", ", nn.Hardtanh(inplace=True)"])
+def test_an_actor_that_bounds_its_output_is_left_as_it_is_and_the_change_is_named(cli, ending):
+    task = write_task(OWN.format(ending), "Quadruped")
+    run = vecrl.train(task, num_envs=16, max_iterations=1, overrides={"train.evaluation_envs": None})
+    donor = read_checkpoint(run.checkpoint)
+    _, networks, lines = started(donor, task, {"task.action_scale": 0.5})
+    assert "task.action_scale changes from 0.25 to 0.5, so the policy may not move as it did." in lines
+    assert torch.equal(networks.actor[4].weight, donor.tensors["learner/networks/actor.4.weight"])
 
 
 def test_a_robot_with_a_new_load_keeps_its_motors_and_another_robot_gets_its_own(donor):

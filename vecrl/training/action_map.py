@@ -34,18 +34,29 @@ class ActionMap:
             moved = {dof.name: position - now[dof.name] for dof, position in zip(same.dofs, before, strict=True)}
         factor = scale / motors.action_scale
         self._actions = {joint: (factor, moved.get(joint, 0.0) / motors.action_scale) for joint in actions}
-        with runtime_of(task).holding_still(torch.arange(task.num_envs, device=task.device)):
-            offsets = torch.linspace(0.01, 0.02, len(robot.dof_names), device=task.device)
-            robot.set_dof_state(pos=motors.default_pose + offsets)  # to see which terms are measured from the pose
-            terms = {name: term[0].clone() for name, term in runtime_of(task).observation_terms().items()}
-        for name, term in terms.items():
+        # A term is measured from the pose if opposite offsets from that give opposite values. What it shows in the
+        # earlier pose, where it used to show zero, is then how far it has moved.
+        offsets = torch.linspace(0.1, 0.2, len(robot.dof_names), device=task.device)
+        to_earlier = offsets.new_tensor([moved.get(joint, 0.0) for joint in robot.dof_names])
+        above, below, earlier = (
+            _terms_at(task, motors, motors.default_pose + each) for each in (offsets, -offsets, to_earlier)
+        )
+        for name, term in above.items():
             if "action" in name:
                 self._terms[name] = self._actions
-            elif term.shape == offsets.shape and torch.allclose(term, offsets, atol=1e-5):
-                self._terms[name] = {joint: (1.0, offset) for joint, offset in moved.items()}
+            elif term.shape == offsets.shape and torch.allclose(term, -below[name], atol=1e-5):
+                shifts = zip(robot.dof_names, earlier[name].tolist(), strict=True)
+                self._terms[name] = {joint: (1.0, shift) for joint, shift in shifts}
 
     def of_action(self, joint: str) -> Affine:
         return self._actions.get(joint, UNCHANGED)
 
     def of_input(self, term: str, joint: str) -> Affine:
         return self._terms.get(term, {}).get(joint, UNCHANGED)
+
+
+def _terms_at(task: VecTask, motors: Motors, pose: torch.Tensor) -> dict[str, torch.Tensor]:
+    """What the first environment would observe in that pose."""
+    with runtime_of(task).holding_still(torch.arange(task.num_envs, device=task.device)):
+        motors.robot.set_dof_state(pos=pose)
+        return {name: term[0].clone() for name, term in runtime_of(task).observation_terms().items()}

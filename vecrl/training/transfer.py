@@ -1,13 +1,16 @@
 """Starts a run's networks from another run's, matching inputs by term, history slot and joint name."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import nn
 
 from vecrl.assets.description import Asset
 from vecrl.assets.world import World
+from vecrl.compute.reads import write_count
 from vecrl.config.convert import plain
 from vecrl.config.settings import TrainSettings
 from vecrl.env.carried import trained_settings
@@ -66,7 +69,10 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
     old_actions = _actions(before, donor.header.assets, donor.header.settings)
     new_actions = _actions(after, runtime_of(task).assets.assets, plain(task.settings))
     report, added = [], {}
-    action_map = ActionMap(None if networks.own_roles else as_donor(donor), task, new_actions)
+    # Of a task's own network, only the normaliser before it and a last linear layer can be adjusted.
+    normalized, last = task.settings.train.normalize_observations, _last_layer(networks)
+    is_adjustable = last and (normalized or not networks.own_roles)
+    action_map = ActionMap(as_donor(donor) if is_adjustable else None, task, new_actions)
     for group in LEARNER_GROUPS:
         old, new = _inputs(before, group, old_actions), _inputs(after, group, new_actions)
         source, target = _common(old, new)
@@ -81,9 +87,9 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
             ratios.append(factor * scale / _scale(donor.header.settings, term))
             shifts.append(offset * scale)
         ratio, shift = state["log_std"].new_tensor([ratios, shifts])
-        normalized = task.settings.train.normalize_observations
         is_own = group in networks.own_roles
-        if is_own and (old != new or set(ratios) != {1} or (group == "actor" and old_actions != new_actions)):
+        keeps_scales = min(ratios, default=1) > 0 if normalized else set(ratios) == {1}
+        if is_own and (old != new or not keeps_scales or (group == "actor" and old_actions != new_actions)):
             raise VecrlError(f"The task's own {group} can start only from a run with the same inputs and outputs.")
         first_layers = {f"{group}.0.weight": not is_own, "gru.weight_ih": group == "actor" and networks.gru}
         for weight in filter(first_layers.get, first_layers):
@@ -102,15 +108,14 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
     source, target = _common(old_actions, new_actions)
     if not source:
         raise VecrlError(f"The actions of {donor.path} drive none of this task's joints. Leave --init_from out.")
-    last = [] if "actor" in networks.own_roles else [f"actor.{len(networks.actor) - 1}"]
-    for name in (*(f"{layer}.{kind}" for layer in last for kind in ("weight", "bias")), "log_std"):
+    for name in (f"{last}.weight", f"{last}.bias", "log_std") if last else ("log_std",):
         rows = state[name].clone() if name == "log_std" else torch.zeros_like(state[name])
         rows[target] = saved[name][source]
         saved[name] = rows
-    for layer in last:
+    if last:
         factor, offset = state["log_std"].new_tensor([action_map.of_action(new_actions[n]) for n in target]).T
-        saved[f"{layer}.weight"][target] *= factor[:, None]
-        saved[f"{layer}.bias"][target] = saved[f"{layer}.bias"][target] * factor + offset
+        saved[f"{last}.weight"][target] *= factor[:, None]
+        saved[f"{last}.bias"][target] = saved[f"{last}.bias"][target] * factor + offset
         saved["log_std"][target] += factor.log()
     for name in ("critic_normalizer.count", "value_normalizer.count"):
         saved[name] = saved[name].clamp_max(INHERITED_SAMPLES)
@@ -134,6 +139,27 @@ def start_from(donor: Checkpoint, training: Training) -> list[str]:
         return learner.rollout.actor_observations[:-1].flatten(0, 1)
 
     return transfer(donor, training.task, learner.networks, sample)
+
+
+def _last_layer(networks: ActorCritic) -> str | None:
+    """The name of the linear layer whose outputs are the actions as they are, if the actor has one."""
+    if "actor" not in networks.own_roles:
+        return f"actor.{len(networks.actor) - 1}"
+    layers = {each: name for name, each in networks.actor.named_modules(prefix="actor") if type(each) is nn.Linear}
+    calls: list[tuple[Any, torch.Tensor, int]] = []
+    mean = networks.actor_normalizer.mean
+    with contextlib.ExitStack() as hooks, torch.inference_mode(False):
+        for layer in layers:
+            hooks.enter_context(
+                layer.register_forward_hook(lambda each, _, output: calls.append((each, output, write_count(output))))
+            )
+        actions = networks.actor(mean.new_zeros(2, len(mean) + networks.memory_size))
+    uses = Counter(layer for layer, _, _ in calls)
+    for layer, output, writes in calls:
+        is_plain = uses[layer] == 1 and {"weight", "bias"} == layer.state_dict().keys()
+        if is_plain and output is actions and write_count(output) == writes:
+            return layers[layer]
+    return None
 
 
 def _other_meanings(donor: Checkpoint, task: VecTask, action_map: ActionMap) -> Iterator[str]:
