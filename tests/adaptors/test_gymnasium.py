@@ -129,6 +129,8 @@ def test_a_task_of_ones_own_is_registered():
         (lambda make: make(arrays="jax"), "Valid names: numpy, torch"),
         (lambda make: make(autoreset_mode=AutoresetMode.DISABLED), "Valid names: next_step, same_step"),
         (lambda make: make(group="policy"), "Valid names: actor, critic"),
+        (lambda make: make(max_episode_steps=0), "max_episode_steps must be"),
+        (lambda make: make(overides={}), "Did you mean .overrides."),
         (lambda make: make(render_mode="human"), "play.py --view"),
         (lambda make: make().reset(seed=[1, 2]), "one whole number"),
         (lambda make: make().reset(options={"low": 0}), "no option 'low'"),
@@ -146,3 +148,14 @@ def test_a_seeded_reset_keeps_the_parameters_that_were_set():
     cartpole.set_parameters(armature=0.5)
     env.reset(seed=1)
     assert cartpole.armature.tolist() == [[0.5, 0.5]]
+
+
+@pytest.mark.parametrize(("steps", "own", "length"), [(5, None, 5), (30, None, 30), (5, 3, 3), (-1, 4, 4)])
+def test_max_episode_steps_sets_the_time_out(steps, own, length):
+    name, overrides = vecrl.adaptors.register(DRIFTER), {"env": {"episode_length": own}} if own else None
+    assert vecrl.make(DRIFTER, 1, "cpu").settings.env.episode_length < 30
+    for make, shape in ((gymnasium.make, 3), (gymnasium.make_vec, (1, 3))):
+        env = make(name, max_episode_steps=steps, overrides=overrides)
+        env.reset(seed=0)
+        ends = [bool(env.step(np.zeros(shape, np.float32))[3]) for _ in range(length)]
+        assert ends == [False] * (length - 1) + [True]

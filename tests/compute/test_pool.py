@@ -60,6 +60,6 @@ def test_a_worker_keeps_off_the_callers_core_and_the_caller_stays_free(monkeypat
 def test_stacks_are_small_unless_a_kernel_needs_more(monkeypatch):
     sizes, stack_size = [], threading.stack_size
     monkeypatch.setattr(threading, "stack_size", lambda size: sizes.append(size) or stack_size(size))
-    small, large = pool.shared_pool(5, 0), pool.shared_pool(5, 5 * 2**20)
+    small, large = pool.shared_pool(5), pool.shared_pool(5, 5 * 2**20)
     assert pool.shared_pool(5, 300_000) is small is not large
     assert [size // 2**20 for size in sizes if size] == [2, 12]

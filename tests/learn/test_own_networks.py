@@ -12,9 +12,10 @@ NORMED = "nn.Sequential(nn.Linear(inputs, 32), nn.LayerNorm(32), nn.GELU(), nn.L
 @pytest.mark.slow
 def test_a_tasks_own_networks_learn_cartpole_and_export(cli):
     task = write_task(f"{HOOK}(net := {NORMED}, *map(nn.init.zeros_, net[-1].parameters()))[0]", base="Cartpole")
-    cli("train", "--task", task, "--max_iterations", 90)
-    # Untrained, the pole falls within a second. On some seeds and machines the cart then still drifts off the rail.
-    assert cli("play", "--task", task, "--json", "--num_envs", 64, "--export", "out").json()["mean_return"] > 200
+    # Once the pole stands, the reward is flat, and the gains creep up until control at 60 Hz is unstable. Noise that
+    # is kept up makes such gains cost something.
+    cli("train", "--task", task, "--max_iterations", 100, "train.entropy_weight=0.1")
+    assert cli("play", "--task", task, "--json", "--num_envs", 64, "--export", "out").json()["mean_return"] > 450
     assert last_tensors()["learner/networks/actor.1.weight"].std() > 0
 
 

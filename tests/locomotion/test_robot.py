@@ -77,7 +77,11 @@ def test_a_quadruped_stands_from_its_file_alone(tmp_path, mass, length, knees, o
     assert tuple(math.copysign(1, task.cfg.default_pose[f"c{n}_joint"]) for n in (1, 0)) == signs
     assert task.height == pytest.approx(0.7 * (length + 0.02), abs=0.005)
     assert task.gait.heights()[0].tolist() == pytest.approx([0.02] * 4, abs=0.003)
-    assert (task.gait.lift()[0] > 0).tolist() in ([True, False] * 2, [False, True] * 2, [False] * 4)
+    lifted = set()
+    for _ in range(round(task.gait.period / task.dt)):
+        task.progress_buf += 1
+        lifted.add(tuple((task.gait.lift()[0] > 0.01).nonzero()[:, 0].tolist()))
+    assert lifted - {()} == {(0, 2), (1, 3)}  # a trot
 
 
 @pytest.mark.slow

@@ -114,3 +114,18 @@ def test_too_many_environments_are_refused_with_a_number_that_fits(cli, monkeypa
 def test_a_simulator_that_this_machine_cannot_hold_is_refused_at_once():
     with pytest.raises(vecrl.VecrlError, match="would fit"):
         vecrl.make("Cartpole", 10**12, "cpu")
+
+
+def test_a_run_goes_on_while_another_process_holds_its_checkpoint(cli, monkeypatch):
+    replace, refused = Path.replace, []
+
+    def as_on_windows(path, target):
+        if str(target).endswith(".safetensors") and refused.count(target) < 2:
+            refused.append(target)
+            raise PermissionError(13, "The file is being used by another process")
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    cli("train", "--task", DRIFTER, "--max_iterations", 2, "train.save_interval=1")
+    assert len(refused) >= 4
+    assert vecrl.Run("runs", task=DRIFTER).iteration == 2

@@ -4,8 +4,10 @@ import pytest
 import torch
 
 import vecrl
-from tests.helpers import ROOT, G, differing, last_tensors
+from tests.helpers import ROOT, G, differing, last_tensors, log_of, only_run, write_task
 from vecrl.config.built_in import built_in_tasks
+
+SIGNED = {"forward"}  # the reward terms that may have either sign
 
 
 @pytest.mark.parametrize("task", built_in_tasks())
@@ -18,8 +20,19 @@ def test_it_trains_resumes_exactly_and_plays(cli, task):
     assert differing(last_tensors("whole"), last_tensors()) == []
     result = cli("play", "runs", "--json", "--num_envs", 60, "play.episode_length=10").json()
     assert result["episodes"] == 60
-    assert sum(map(abs, result["reward_shares"].values())) == pytest.approx(1)
+    trained = log_of(only_run())[-1]
+    assert result["reward_shares"].keys() == trained["rewards"].keys()
+    for name, share in result["reward_shares"].items():
+        assert share * trained["reward_weights"][name] >= 0 or name in SIGNED, name
+    assert math.copysign(1, sum(result["reward_shares"].values())) == math.copysign(1, result["mean_return"])
     assert ("success/stairs_down/6" in result["metrics"]) == (task == "QuadrupedRough")
+
+
+def test_reward_shares_are_each_terms_part_of_all_that_was_earned_or_lost(cli):
+    terms = "def compute_rewards(self): return dict.fromkeys(('height', 'effort'), torch.ones(self.num_envs))"
+    task = ("--task", write_task(terms))
+    cli("train", *task, "--max_iterations", 1, "rewards.height=3", "rewards.effort=-1")
+    assert cli("play", *task, "--json", "--num_envs", 2).json()["reward_shares"] == {"height": 0.75, "effort": -0.25}
 
 
 @pytest.mark.slow

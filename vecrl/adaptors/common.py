@@ -1,6 +1,5 @@
 """What the adaptors share."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -16,18 +15,8 @@ from vecrl.physics.layout import PARAMETERS
 from vecrl.support import checks
 from vecrl.view.camera import Camera
 
-logger = logging.getLogger(__name__)
-
 RENDER_MODES = ["rgb_array"]
 PICTURE_SIZE = (480, 270)
-
-
-def checked_task(adaptor: str, task: Any) -> VecTask:
-    if not isinstance(task, VecTask):
-        raise VecrlError(f"{adaptor} needs a task, such as vecrl.make('Cartpole'), not {task!r}.")
-    if runtime_of(task).defines("update_curriculum"):
-        logger.warning("Only vecrl's own training calls update_curriculum. Call it yourself between iterations.")
-    return task
 
 
 def observation_space(task: VecTask, group: str) -> spaces.Box:

@@ -1,6 +1,6 @@
 """What `gymnasium.make` and `gymnasium.make_vec` return. An action of 1 is the task's `env.clip_actions`."""
 
-import contextlib
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +11,13 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from vecrl.adaptors import common
+from vecrl.adaptors.stepper import Stepper
+from vecrl.config.layers import dotted
 from vecrl.env.loader import make
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.writes import as_floats
+from vecrl.support import checks
 
 ARRAYS = ("numpy", "torch")
 MODES = {"next_step": AutoresetMode.NEXT_STEP, "same_step": AutoresetMode.SAME_STEP}
@@ -24,13 +27,19 @@ class _Adaptor:
     metadata: dict[str, Any] = {"render_modes": common.RENDER_MODES}  # noqa: RUF012 (as Gymnasium declares it)
     task: VecTask
 
-    def _start(self, task: VecTask, group: str, render_mode: str | None) -> tuple[Any, Any]:
+    def _start(self, task: VecTask, group: str, render_mode: str | None, curriculum: bool | int) -> tuple[Any, Any]:
         """Returns one environment's observation space and action space."""
-        self.task, self.render_mode, self._group = common.checked_task("Gymnasium", task), render_mode, group
+        self.task, self.render_mode, self._group = task, render_mode, group
+        self._stepper = Stepper("Gymnasium", task, curriculum)
         self.action_scale = task.settings.env.clip_actions or 1.0
         self.metadata = self.metadata | {"render_fps": round(1 / task.dt)}
         self._reseeder, self._camera = common.Reseeder(task), common.camera_for(task, render_mode)
         return common.observation_space(task, group), gymnasium.spaces.Box(-1, 1, (task.num_actions,), np.float32)
+
+    def _refuse_arguments(self, unknown: Mapping[str, Any]) -> None:
+        for name in unknown:
+            names = inspect.signature(type(self)).parameters.keys() - {"task", "unknown"}
+            raise VecrlError(f"{type(self).__name__} has no argument '{name}'. {suggest(name, sorted(names))}")
 
     def _scaled(self, actions: Any, shape: tuple[int, ...]) -> torch.Tensor:
         given = as_floats("step: actions", actions, self.task.device)
@@ -48,9 +57,12 @@ class SingleEnv(_Adaptor, gymnasium.Env):  # type: ignore[misc]
         overrides: Mapping[str, Any] | None = None,
         group: str = "actor",
         render_mode: str | None = None,
+        curriculum: bool | int = True,
+        **unknown: Any,
     ) -> None:
-        made = make(task, 1, device, overrides=overrides, num_threads=1)
-        self.observation_space, self.action_space = self._start(made, group, render_mode)
+        self._refuse_arguments(unknown)
+        made = make(task, 1, device, overrides=_with_time_limit(overrides, _time_limit_of_make()), num_threads=1)
+        self.observation_space, self.action_space = self._start(made, group, render_mode, curriculum)
         if camera := self._camera:
             # So that an episode's last picture is not of the next one.
             runtime_of(made).listeners.append(lambda _: camera.pose(0))
@@ -63,14 +75,14 @@ class SingleEnv(_Adaptor, gymnasium.Env):  # type: ignore[misc]
         return _as_numpy(observations[self._group])[0], {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        _, reward, terminated, truncated, info = self.task.step(self._scaled(action, self.action_space.shape))
+        latest, reward, terminated, truncated, info = self._stepper.step(self._scaled(action, self.action_space.shape))
         facts = {
             "rewards": {name: float(term) for name, term in info["rewards"].items()},
             "terminations": {name: bool(cause) for name, cause in info["terminations"].items()},
             "metrics": {name: float(value) for name, (value, counts) in common.metric_samples(info).items() if counts},
             "fault": bool(info["faults"]),
         }
-        observation = _as_numpy(info["final_observations"][self._group])[0]
+        observation = _as_numpy((info["final_observations"] if terminated or truncated else latest)[self._group])[0]
         return observation, float(reward), bool(terminated), bool(truncated), facts
 
     def render(self) -> Any:
@@ -90,14 +102,21 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         arrays: str = "numpy",
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         render_mode: str | None = None,
+        curriculum: bool | int = True,
+        max_episode_steps: int | None = None,
+        disable_env_checker: bool | None = None,  # Gymnasium has no checker for vector environments
+        **unknown: Any,
     ) -> None:
+        self._refuse_arguments(unknown)
         if arrays not in ARRAYS:
             raise VecrlError(f"arrays cannot be {arrays!r}. {suggest(arrays, ARRAYS)}")
         mode = next((mode for name, mode in MODES.items() if autoreset_mode in (name, mode, mode.value)), None)
         if mode is None:
             raise VecrlError(f"autoreset_mode cannot be {autoreset_mode!r}. {suggest(autoreset_mode, MODES)}")
-        made = make(task, num_envs, device, overrides=overrides, num_threads=num_threads)
-        self.single_observation_space, self.single_action_space = self._start(made, group, render_mode)
+        made = make(
+            task, num_envs, device, overrides=_with_time_limit(overrides, max_episode_steps), num_threads=num_threads
+        )
+        self.single_observation_space, self.single_action_space = self._start(made, group, render_mode, curriculum)
         self.num_envs, self.metadata["autoreset_mode"] = made.num_envs, mode
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -128,9 +147,8 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         """The task has reset an environment as soon as it ended. For next-step reset, that one now sits a step out."""
         task, active, convert = self.task, ~self._waiting, self._convert
         actions = self._scaled(actions, task.actions.shape).masked_fill_(self._waiting[:, None], 0)
-        waiting: Any = self._waiting.nonzero()[:, 0] if self._defers else ()
-        with runtime_of(task).holding_still(waiting) if len(waiting) else contextlib.nullcontext():
-            observations, reward, terminated, truncated, info = task.step(actions)
+        resting = self._waiting if self._defers else None
+        observations, reward, terminated, truncated, info = self._stepper.step(actions, resting)
         terminated, truncated, final = terminated & active, truncated & active, info["final_observations"][self._group]
         ended, self._shown = terminated | truncated, observations[self._group]
         facts = self._facts(info, active)
@@ -156,6 +174,26 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         for kind, samples in (tables | {"metrics": common.metric_samples(info)}).items():
             facts |= {kind: table(samples), f"_{kind}": self._convert(valid)}
         return facts
+
+
+def _with_time_limit(overrides: Mapping[str, Any] | None, steps: int | None) -> dict[str, Any]:
+    """As in Gymnasium, -1 adds no limit. Of two limits, the shorter ends the episode."""
+    settings = dotted(overrides)
+    if steps not in (None, -1):
+        steps = checks.integer("max_episode_steps", steps, at_least=1)
+        own = checks.integer("env.episode_length", settings.get("env.episode_length", steps), at_least=1)
+        settings["env.episode_length"] = min(own, steps)
+    return settings
+
+
+def _time_limit_of_make() -> int | None:
+    """`gymnasium.make` gives it only to a wrapper, which could not make an episode outlast the task's own time-out."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not gymnasium.make.__code__:
+        frame = frame.f_back
+    if frame is None:
+        return None
+    return frame.f_locals["max_episode_steps"] or frame.f_locals["env_spec"].max_episode_steps
 
 
 def _first_seed(env: Any, seed: int | None) -> int | None:

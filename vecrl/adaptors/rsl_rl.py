@@ -6,7 +6,7 @@ import torch
 from rsl_rl.env import VecEnv
 from tensordict import TensorDict
 
-from vecrl.adaptors.common import checked_task
+from vecrl.adaptors.stepper import Stepper
 from vecrl.config.convert import plain
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.terms import Terms
@@ -15,8 +15,8 @@ from vecrl.env.terms import Terms
 class RslRlEnv(VecEnv):  # type: ignore[misc]
     """Gives every observation group under its own name, for `obs_groups`. Actions are the task's own."""
 
-    def __init__(self, task: VecTask) -> None:
-        self.task = checked_task("RslRlEnv", task)
+    def __init__(self, task: VecTask, *, curriculum: bool | int | None = None) -> None:
+        self.task, self._stepper = task, Stepper("RslRlEnv", task, curriculum)
         self.num_envs, self.num_actions, self.device = task.num_envs, task.num_actions, task.device
         self.max_episode_length, self.cfg = task.settings.env.episode_length, plain(task.settings)
         self.step_dt = task.dt
@@ -34,8 +34,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
 
     @episode_length_buf.setter
     def episode_length_buf(self, lengths: torch.Tensor) -> None:
-        self.task.progress_buf = lengths
-        runtime_of(self.task).refresh_observations()  # a gait's clock follows it
+        self._stepper.stagger(lengths)
 
     def get_observations(self) -> TensorDict:
         return self._grouped(runtime_of(self.task).latest)
@@ -44,7 +43,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         return self._grouped(self.task.reset()), {}
 
     def step(self, actions: torch.Tensor) -> tuple[TensorDict, torch.Tensor, torch.Tensor, dict[str, Any]]:
-        observations, reward, terminated, truncated, info = self.task.step(actions)
+        observations, reward, terminated, truncated, info = self._stepper.step(actions)
         log = {f"Rewards/{name}": term.mean() for name, term in info["rewards"].items()}
         log |= {f"Metrics/{name}": self._mean(name, metric) for name, metric in info["metrics"].items()}
         extras = {"time_outs": truncated & ~terminated, "final_obs": self._grouped(info["final_observations"])}

@@ -7,7 +7,8 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 
-from vecrl.adaptors.common import Reseeder, camera_for, checked_task, observation_space, pictures_of_all
+from vecrl.adaptors.common import Reseeder, camera_for, observation_space, pictures_of_all
+from vecrl.adaptors.stepper import Stepper
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 
@@ -17,8 +18,16 @@ UNCLIPPED = 100.0  # the bound on the actions of a task that has none; SB3 needs
 class Sb3Env(VecEnv):  # type: ignore[misc]
     """Shows one observation group. Actions are the task's own, within `env.clip_actions`."""
 
-    def __init__(self, task: VecTask, *, group: str = "actor", render_mode: str | None = None) -> None:
-        self.task, self.render_mode, self._group = checked_task("Sb3Env", task), render_mode, group
+    def __init__(
+        self,
+        task: VecTask,
+        *,
+        group: str = "actor",
+        render_mode: str | None = None,
+        curriculum: bool | int | None = None,
+    ) -> None:
+        self._stepper = Stepper("Sb3Env", task, curriculum)
+        self.task, self.render_mode, self._group = task, render_mode, group
         self._reseeder, self._camera = Reseeder(task), camera_for(task, render_mode)
         self._returns, self._lengths = np.zeros(task.num_envs), np.zeros(task.num_envs, int)
         self._start = time.perf_counter()
@@ -39,7 +48,7 @@ class Sb3Env(VecEnv):  # type: ignore[misc]
         self._actions = actions
 
     def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
-        observations, *outcome, info = self.task.step(self._actions)
+        observations, *outcome, info = self._stepper.step(self._actions)
         tensors = observations[self._group], info["final_observations"][self._group], *outcome
         seen, final, reward, terminated, truncated = (tensor.to("cpu", copy=True).numpy() for tensor in tensors)
         self._returns += reward

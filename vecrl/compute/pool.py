@@ -118,7 +118,7 @@ def _find_core_query() -> Callable[[], int]:
 _current_core = _find_core_query()
 
 
-def shared_pool(threads: int, local_bytes: int = 31 * 2**20) -> Pool:
+def shared_pool(threads: int, local_bytes: int = 0) -> Pool:
     """A kernel's local arrays, of `local_bytes`, take at most half of a worker's stack."""
     return _pool(threads, STACK_UNIT * (1 + 2 * local_bytes // STACK_UNIT))
 
