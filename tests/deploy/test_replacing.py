@@ -11,6 +11,7 @@ import pytest
 import vecrl
 from tests.helpers import ROOT, TRAINED_CARTPOLE
 from vecrl.deploy import runner
+from vecrl.deploy.export import FILES, check_destination
 from vecrl.support.replacing import replacing
 
 
@@ -72,3 +73,24 @@ def test_whichever_move_fails_the_old_files_are_back(tmp_path, monkeypatch, fail
     with pytest.raises(error):
         write_new()
     assert contents(tmp_path) == {"a": b"old", "b": b"old"}
+
+
+@pytest.mark.parametrize("moves", range(1, 2 * len(FILES)))
+def test_the_next_export_undoes_one_that_was_killed_between_its_moves(tmp_path, monkeypatch, moves):
+    folder, killed, rename, calls = tmp_path / "out", tmp_path / "killed", Path.rename, iter(range(99))
+    shutil.copytree(ROOT / "tests/data/export_format_2", folder)
+    (folder / "runner.py").write_text("# mine")
+    before = contents(folder)
+
+    def copy_what_a_kill_would_leave(source, destination):
+        if next(calls) == moves:
+            shutil.copytree(folder, killed)
+        return rename(source, destination)
+
+    monkeypatch.setattr(Path, "rename", copy_what_a_kill_would_leave)
+    with replacing(folder, FILES) as draft:
+        for name in FILES:
+            (draft / name).write_text("new")
+    assert not (killed / "manifest.json").exists()
+    check_destination(killed)
+    assert contents(killed) == before

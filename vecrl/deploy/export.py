@@ -23,7 +23,7 @@ from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.policy import Policy
 from vecrl.runs.loader import remembering_in
-from vecrl.support.replacing import replacing
+from vecrl.support.replacing import replacing, undo_interrupted
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +36,8 @@ def check_destination(folder: Path) -> None:
     """An earlier export may be replaced, and nothing else."""
     if folder.exists() and not folder.is_dir():
         raise VecrlError(f"--export {folder} is a file. Give a folder.")
+    with contextlib.suppress(OSError):  # the export itself says why it cannot write there
+        undo_interrupted(folder, FILES)
     taken = [name for name in FILES if (folder / name).exists()]
     if taken and not ("manifest.json" in taken and b'"vecrl_version"' in (folder / "manifest.json").read_bytes()):
         raise VecrlError(f"{folder} holds {', '.join(taken)}, which no export wrote. Give another folder.")

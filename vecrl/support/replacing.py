@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -16,16 +17,17 @@ def replacing(folder: Path, names: Sequence[str], keep_in: Path | None = None) -
 
     The last of `names` leaves first and arrives last, so it never lies beside a mixture. The old go to `keep_in`.
     """
+    undo_interrupted(folder, names)
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with tempfile.TemporaryDirectory(prefix=".draft", dir=folder) as name:
             draft, old = Path(name), Path(name) / "old"
-            old.mkdir()
             yield draft
             for name in names:
                 with (draft / name).open("rb+") as file:
                     os.fsync(file.fileno())  # some file systems say only now that they are full
+            old.mkdir()  # from now on, a file that the draft lacks has been moved
             moves = [(folder / name, old / name) for name in reversed(names) if os.path.lexists(folder / name)]
             moves += [(draft / name, folder / name) for name in names]
             if keep_in:
@@ -38,3 +40,15 @@ def replacing(folder: Path, names: Sequence[str], keep_in: Path | None = None) -
     finally:
         if is_new and not any(folder.iterdir()):
             folder.rmdir()
+
+
+def undo_interrupted(folder: Path, names: Sequence[str]) -> None:
+    """Puts the old files back, if a process was killed between the moves of `replacing`."""
+    for old in folder.glob(".draft*/old"):
+        draft = old.parent
+        if (draft / names[-1]).exists() and not os.path.lexists(folder / names[-1]):
+            moves = [(folder / name, draft / name) for name in names if not (draft / name).exists()]
+            for source, destination in moves + [(old / name, folder / name) for name in names]:
+                if os.path.lexists(source):
+                    source.rename(destination)
+            shutil.rmtree(draft)
