@@ -1,5 +1,8 @@
 """An export acts as its task does, also where no recorded step has gone; or it says what it leaves to the user."""
 
+import itertools
+import types
+
 import numpy as np
 import pytest
 import torch
@@ -155,6 +158,61 @@ def late_bias(self):
 def test_a_branch_in_another_hook_counts_for_what_it_could_change(tmp_path, hook, term, left):
     make = arm(tmp_path, post_physics_step=hook, compute_observations=lambda self: {"dof_vel": term(self)})
     assert len(exported(make, tmp_path)["user_defined"]) == left
+
+
+STEPS, LATE, SHARED, TICKS = 0, False, types.SimpleNamespace(steps=[0]), itertools.count()
+
+
+def count_in_a_global(self):
+    global STEPS
+    STEPS += 1
+
+
+def flag_a_global_late(self):
+    global LATE
+    if self.progress_buf[0] > 500:
+        LATE = True
+
+
+def count_in_an_object(self):
+    SHARED.steps[0] += 1
+
+
+def count_in_a_closure():
+    steps = 0
+
+    def hook(self):
+        nonlocal steps
+        steps += 1
+
+    return hook, lambda self: steps > 1e6
+
+
+def count_in_a_default(self, calls=[]):  # noqa: B006
+    calls.append(1)
+    return len(calls) > 1e6
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("hook", "is_late", "left"),
+    [
+        (count_in_a_global, lambda self: STEPS > 1e6, 1),
+        (count_in_a_global, lambda self: any(LATE for _ in range(self.num_envs)), 0),
+        (flag_a_global_late, lambda self: LATE, 1),
+        (count_in_an_object, lambda self: SHARED.steps[0] > 1e6, 1),
+        (*count_in_a_closure(), 1),
+        (lambda self: None, count_in_a_default, 1),
+        (lambda self: None, lambda self: next(TICKS) > 1e6, 1),
+        (lambda self: self.kept.add_(1), lambda self: self.kept > 1e6, 1),
+    ],
+)
+def test_a_counter_is_found_wherever_it_is_kept(tmp_path, hook, is_late, left):
+    def act(self, actions):
+        self.robot.set_dof_targets(actions * (1 - 1.0 * is_late(self)))
+
+    manifest = exported(arm(tmp_path, post_physics_step=hook, pre_physics_step=act), tmp_path)
+    assert manifest["user_defined"] == [ACTIONS] * left
 
 
 def test_a_rotation_by_hand_is_found_and_a_frame_that_never_turns_misleads_nothing(tmp_path):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vecrl.deploy.branches import ACTING, OBSERVING, hooks_run_by, python_branches
+from vecrl.deploy.branches import ACTING, OBSERVING, Survey, hooks_run_by
 from vecrl.deploy.origins import ACTIONS, ORIENTATION, READINGS, RESETS, TIME, Origin, joined
 from vecrl.deploy.recording import LONGEST_DELAY, as_array, samples_now, told_now
 from vecrl.deploy.tracer import Tracer
@@ -35,15 +35,27 @@ class Probe:
 @torch.no_grad()
 def probe(task: VecTask) -> Probe:
     """It uses the task up."""
-    tracer, terms = _tracer_of(task), dict[str, Origin]()
+    survey, tracer, terms = Survey(task), _tracer_of(task), dict[str, Origin]()
+    earlier = {path: tensor.clone() for path, tensor in survey.tensors().items()}
     with _followed(task, tracer, terms):
         samples = _in_random_states(task)
-    branches, writes = python_branches(task, tracer), dict(tracer.table_writes)
+        if _mark_counters(tracer, earlier, survey.tensors()):
+            samples = _in_random_states(task)
+    branches, writes = survey.python_branches(tracer), dict(tracer.table_writes)
     origins = {f"terms/{name}": origin.blocked(branches.get(OBSERVING, "")) for name, origin in terms.items()}
     for name, field in (("targets", "dof_targets"), ("forces", "added_force")):
         origins[name] = writes.pop(field, Origin()).blocked(branches.get(ACTING, ""))
     with _followed(task, tracer, terms):
         return Probe(origins, _bounds(task, tracer, origins), writes, samples)
+
+
+def _mark_counters(tracer: Tracer, earlier: dict[str, torch.Tensor], now: dict[str, torch.Tensor]) -> bool:
+    """A tensor that changes with no input, such as a count of steps, would pass for a constant. True if any does."""
+    paths = [path for path in earlier if path in now and not tracer.origin(now[path]).varies]
+    counters = [path for path in paths if not torch.equal(earlier[path], now[path])]
+    for path in counters:
+        tracer.mark(now[path], Origin.of(path, f"it depends on {path}, which the runner does not have"))
+    return bool(counters)
 
 
 def _tracer_of(task: VecTask) -> Tracer:
