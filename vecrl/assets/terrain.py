@@ -1,13 +1,22 @@
-"""Makes a solid ground of any triangles: turns them outwards, closes their rim, and finds their ridges."""
+"""Makes a solid ground of any triangles: turns them outwards, and closes their rim."""
 
+import functools
+import hashlib
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vecrl.assets.height_field import height_field_triangles
+from vecrl.assets import height_field
+from vecrl.assets.adjacency import facing_inwards, matched_edges
+from vecrl.assets.description import Pose
+from vecrl.assets.height_field import Samples
+from vecrl.assets.meshes import Mesh
+from vecrl.assets.ridges import Ridges, creases_among, ridges_at, ridges_of
+from vecrl.assets.surfaces import Floats, Indices, Pile, Triangles, areas, batches, have_area, unit
 from vecrl.assets.world import Ground
 from vecrl.errors import VecrlError
 from vecrl.support.rotations import Array
@@ -16,152 +25,182 @@ logger = logging.getLogger(__name__)
 
 DEPTH = 10.0  # m of solid under the lowest point
 FLOATING = 0.01  # m above a plane
-LEAST_RIDGE_ANGLE = 0.002  # rad
 
 
-class Samples(NamedTuple):
-    heights: Array
-    cell_size: tuple[float, float]
-    max_slope: float
+class Shell(NamedTuple):
+    mesh: Triangles
+    rim: Indices  # the edges that no other triangle shares
+    creases: Indices  # see `creases_among`
+
+    @classmethod
+    def of(cls, mesh: Triangles) -> "Shell":
+        edges = matched_edges(mesh)
+        return cls(mesh, edges.alone, creases_among(edges, mesh.normals()))
 
 
 @dataclass(frozen=True, eq=False)
 class Terrain:
+    """A height field's triangles are made when they are needed, since they take twenty times its memory."""
+
     ground: Ground
-    triangles: Array  # (count, 3 corners, 3), anticlockwise from outside
-    # Known only of a height field: its outer edges, and what it was made from.
-    rim: NDArray[np.intp] | None = None
-    samples: Samples | None = None
+    source: Samples | Shell
+    bounds: Array  # the lowest x, y and z, and then the highest
+    underside: NDArray[np.intp] | None = None  # of a mesh that has one: the faces at its lowest that face down
+
+    @property
+    def samples(self) -> Samples | None:
+        return self.source if isinstance(self.source, Samples) else None
+
+    @property
+    def lowest(self) -> float:
+        return float(self.bounds[0, 2])
+
+    @property
+    def highest(self) -> float:
+        return float(self.bounds[1, 2])
+
+    @property
+    def triangles(self) -> Array:
+        """(count, 3 corners, 3), anticlockwise from outside."""
+        return np.concatenate([part.as_corners() for part in self._parts()])
+
+    @functools.cached_property
+    def sha256(self) -> str:
+        """Of `triangles` in single precision. Runs store it, so it must never change."""
+        checksum = hashlib.sha256()
+        for part in self._parts():
+            points = np.ascontiguousarray(part.points.T, np.float32)
+            for batch in batches(len(part.faces)):
+                checksum.update(points.take(part.faces[batch], axis=0).data)
+        return checksum.hexdigest()
+
+    def _parts(self) -> Iterator[Triangles]:
+        if isinstance(source := self.source, Shell):
+            return iter([source.mesh])
+        return (_in_world(part, source, self.ground.pose) for part in height_field.triangles_by_kind(source))
 
 
-class Edges(NamedTuple):
-    """Edge 3 t + k runs from corner k of triangle t to the next."""
-
-    first: NDArray[np.intp]  # edges first[i] and second[i] join the same two points
-    second: NDArray[np.intp]
-    opposed: NDArray[np.bool_]  # whether they run opposite ways, as between triangles that face the same side
-    alone: NDArray[np.intp]
-
-
-def from_heights(ground: Ground, heights: Array, cell_size: tuple[float, float], max_slope: float) -> Terrain:
-    triangles = _with_area(height_field_triangles(heights, cell_size, max_slope))
-    start, end = triangles[..., :2], np.roll(triangles[..., :2], -1, axis=1)
-    on_rim = ((start == end) & ((start == 0) | (start == np.subtract(heights.shape, 1)))).any(2)
-    centre = np.append(np.subtract(heights.shape, 1) / 2, 0)
-    triangles = ((triangles - centre) * (*cell_size, 1)) @ ground.pose.rotation.T + ground.pose.pos
-    return Terrain(ground, triangles, np.flatnonzero(on_rim), Samples(heights, cell_size, max_slope))
-
-
-def from_mesh(ground: Ground, triangles: Array, source: str) -> Terrain:
-    """`source` is the mesh's name in messages."""
-    triangles = _with_area(triangles)
-    if not normals_of(triangles)[:, 2].any():
-        raise VecrlError(f"{source} has no surface to stand on. Its z axis must point up.")
-    return Terrain(ground, _turned_outwards(source, triangles))
-
-
-def solid_surface(terrain: Terrain, floor: float | None) -> Array:
-    """The triangles, with a wall hanging from each open edge. `floor` is the height of the scene's plane, if any.
+class Solid:
+    """A terrain, with a wall hanging from each open edge. `floor` is the height of the scene's plane, if any.
 
     Unless the terrain floats above that, its underside opens too, so that nothing is pushed out through a slab.
     """
-    triangles, rim = terrain.triangles, terrain.rim
-    lowest = triangles[..., 2].min()
-    if rim is None:
-        if floor is None or lowest < floor + FLOATING:
-            level = triangles[..., 2].max(1) <= lowest + 1e-6 * np.ptp(triangles[..., 2])
-            triangles = triangles[~(level & (normals_of(triangles)[:, 2] < 0))]
-        rim = _edges(triangles).alone
-    start, end = _ends(triangles, rim)
-    low_start, low_end = start.copy(), end.copy()
-    low_start[:, 2] = low_end[:, 2] = lowest - DEPTH
-    walls = np.concatenate([np.stack([end, start, low_start], 1), np.stack([end, low_start, low_end], 1)])
-    return np.concatenate([triangles, _with_area(walls)])
+
+    def __init__(self, terrain: Terrain, floor: float | None) -> None:
+        self._source, self._pose = terrain.source, terrain.ground.pose
+        if isinstance(self._source, Samples):
+            self._border, rim = _border(self._source, self._pose)
+        else:
+            if terrain.underside is not None and (floor is None or terrain.lowest < floor + FLOATING):
+                points, faces = self._source.mesh
+                self._source = Shell.of(Triangles(points, np.delete(faces, terrain.underside, axis=0)))
+            mesh, rim = self._source.mesh, self._source.rim
+            at_rim, which = np.unique(rim // 3, return_inverse=True)
+            self._border, rim = Triangles.of_corners(mesh.corners(at_rim).T), (3 * which + rim % 3).astype(np.int32)
+        start, end = (self._border.points.T[each] for each in self._border.ends(rim))
+        low_start, low_end = start.copy(), end.copy()
+        low_start[:, 2] = low_end[:, 2] = terrain.lowest - DEPTH
+        walls = np.concatenate([np.stack([end, start, low_start], 1), np.stack([end, low_start, low_end], 1)])
+        self.walls = Triangles.of_corners(walls).with_area()
+
+    def parts(self) -> Iterator[Triangles]:
+        """The walls come last."""
+        if isinstance(self._source, Shell):
+            yield self._source.mesh
+        else:
+            for rows in height_field.strips(self._source):
+                yield _in_world(height_field.triangles_in(self._source, rows), self._source, self._pose)
+        yield self.walls
+
+    def ridges(self) -> Iterator[Ridges]:
+        """In pieces of one edge each."""
+        if isinstance(source := self._source, Shell):
+            yield from ridges_at(source.mesh, source.creases)
+        else:
+            uneven = ~height_field.amid_level_ground(source.heights)
+            for rows in height_field.strips(source):
+                both = rows, slice(max(rows.start - 1, 0), rows.start)
+                own, before = (height_field.triangles_in(source, each, uneven) for each in both)
+                yield from ridges_of(_in_world(own, source, self._pose), _in_world(before, source, self._pose))
+        yield from ridges_of(self.walls, self._border)
 
 
-def ridges(triangles: Array, normals: NDArray[Any]) -> Array:
-    """Returns (count, 4, 3): each convex edge's start, end and outward direction, and one face's normal."""
-    edges = _edges(triangles)
-    first, second = edges.first[edges.opposed], edges.second[edges.opposed]
-    creased = np.abs(normals[first // 3] - normals[second // 3]).sum(1) > LEAST_RIDGE_ANGLE
-    first, second = first[creased], second[creased]
-    start, end = _ends(triangles, first)
-    left, right = normals[first // 3], normals[second // 3]
-    convex = (np.cross(left, right) * _unit(end - start)).sum(1) > LEAST_RIDGE_ANGLE
-    return _joined(np.stack([start, end, _unit(left + right), left], 1)[convex])
+def from_heights(ground: Ground, heights: Array, cell_size: tuple[float, float], max_slope: float) -> Terrain:
+    samples, pose = Samples(heights, cell_size, max_slope), ground.pose
+    x, y = ((np.arange(count) - (count - 1) / 2) * size for count, size in zip(heights.shape, cell_size, strict=True))
+    z = heights
+    if not pose.rotation[:2, 2].any():  # with no tilt, the corners and the extreme heights give the bounds
+        x, y, z = x[[0, -1]], y[[0, -1]], np.reshape([heights.min(), heights.max()], (2, 1, 1))
+    places = (row[0] * x[:, None] + row[1] * y + row[2] * z for row in pose.rotation)
+    return Terrain(ground, samples, np.transpose([(each.min(), each.max()) for each in places]) + pose.pos)
 
 
-def _joined(pieces: Array) -> Array:
-    """Joins ridges that go straight on. Ends that are not really there would offer a shape false ways out."""
-    if not len(pieces):
-        return pieces
-    backwards = (pieces[:, 1] - pieces[:, 0]) @ (1.0, 0.61, 0.37) < 0  # any direction that few edges are square to
-    pieces = np.where(backwards[:, None, None], pieces[:, [1, 0, 2, 3]], pieces)
-    along = _unit(pieces[:, 1] - pieces[:, 0])
-    places = (pieces[:, 0] * along).sum(1)
-    lines = np.hstack([along, pieces[:, 2], pieces[:, 0] - along * places[:, None]]).round(4)
-    order = np.lexsort([places, *lines.T])
-    pieces, lines = pieces[order], lines[order]
-    goes_on = (lines[1:] == lines[:-1]).all(1) & (np.abs(pieces[1:, 0] - pieces[:-1, 1]).max(1) < 1e-6)
-    joined = pieces[np.r_[True, ~goes_on]]
-    joined[:, 1] = pieces[np.r_[~goes_on, True], 1]
-    return joined
+def from_mesh(ground: Ground, given: Mesh, scale: float, pose: Pose, source: str) -> Terrain:
+    """`source` is the mesh's name in messages."""
+    points = _moved(np.multiply(given.vertices.T, scale, dtype=float, order="C"), pose)
+    mesh, normals, volumes = _with_area(Triangles(points, given.faces))
+    if not normals[2].any():
+        raise VecrlError(f"{source} has no surface to stand on. Its z axis must point up.")
+    (_, _, lowest), (_, _, highest) = bounds = mesh.bounds()
+
+    edges = matched_edges(mesh)
+    if (backwards := facing_inwards(edges, volumes)).any():
+        message = "%s: %d of %d triangles face into the ground; turning them over."
+        logger.warning(message, source, backwards.sum(), len(backwards))
+        del edges, normals
+        mesh.faces[backwards] = mesh.faces[backwards, ::-1]
+        edges, normals = matched_edges(mesh), mesh.normals()
+    downwards = np.flatnonzero(normals[2] < 0)
+    underside = downwards[points[2, mesh.faces[downwards]].max(1) <= lowest + 1e-6 * (highest - lowest)]
+    shell = Shell(mesh, edges.alone, creases_among(edges, normals))
+    return Terrain(ground, shell, bounds, underside if len(underside) else None)
 
 
-def normals_of(triangles: Array) -> Array:
-    return _unit(_areas(triangles))
+def from_solids(ground: Ground, triangles: Array) -> Terrain:
+    """Takes closed shapes that face outwards, as (count, 3 corners, 3)."""
+    mesh = Triangles.of_corners(triangles)
+    return Terrain(ground, Shell.of(mesh)._replace(rim=np.zeros(0, np.int32)), mesh.bounds())
 
 
-def _areas(triangles: Array) -> Array:
-    return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
+def _with_area(mesh: Triangles) -> tuple[Triangles, Floats, Array]:
+    """Also returns the normals, and the volume between each face and a floor under them all."""
+    room, floor = len(mesh.faces), mesh.points[2].min() - DEPTH
+    faces, volumes, normals = Pile(np.int32, room, (3,)), Pile(float, room), np.empty((3, room), np.float32)
+    for batch in batches(room):
+        area = areas(corners := mesh.corners(batch))
+        rows, volume = mesh.faces[batch], area[2] * (corners[2].mean(0) - floor)
+        if not (kept := have_area(area)).all():
+            rows, volume, area = rows.compress(kept, axis=0), volume[kept], area.compress(kept, axis=1)
+        normals[:, faces.count : faces.count + len(rows)] = unit(area)
+        faces.add(rows)
+        volumes.add(volume)
+    normals[:, faces.count :] = 0  # cutting them off would make the rest slow to index
+    return Triangles(mesh.points, faces.finish()), normals, volumes.finish()
 
 
-def _unit(vectors: NDArray[Any]) -> Array:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-30)
+def _border(samples: Samples, pose: Pose) -> tuple[Triangles, Indices]:
+    """The triangles of a height field's outermost cells, and their edges on its rim."""
+    last = np.subtract(samples.heights.shape, 1)
+    outermost = np.ones(last, bool)
+    outermost[1:-1, 1:-1] = False
+    parts = (height_field.triangles_in(samples, rows, outermost) for rows in height_field.strips(samples))
+    triangles = np.concatenate([part.as_corners() for part in parts])
+    start, end = triangles[..., :2], np.roll(triangles[..., :2], -1, axis=1)
+    rim = np.flatnonzero(((start == end) & ((start == 0) | (start == last))).any(2))
+    return _in_world(Triangles.of_corners(triangles), samples, pose), rim.astype(np.int32)
 
 
-def _with_area(triangles: Array) -> Array:
-    return triangles[np.abs(_areas(triangles)).max(1) > 1e-12]
+def _in_world(in_cells: Triangles, samples: Samples, pose: Pose) -> Triangles:
+    points = in_cells.points - np.append(np.subtract(samples.heights.shape, 1) / 2, 0)[:, None]
+    points[:2] *= np.array(samples.cell_size)[:, None]
+    return Triangles(_moved(points, pose), in_cells.faces)
 
 
-def _ends(triangles: Array, edges: NDArray[np.intp]) -> tuple[Array, Array]:
-    return triangles[edges // 3, edges % 3], triangles[edges // 3, (edges + 1) % 3]
-
-
-def _edges(triangles: Array) -> Edges:
-    """Matches corners by a hash of their bits, since sorting rows would take minutes on a large height field."""
-    start = np.zeros(triangles.shape[:2], np.uint64)
-    for axis in range(3):
-        start += (triangles[..., axis].astype(np.float32) + np.float32(0)).view(np.uint32)
-        for _ in range(2):
-            start *= np.uint64(0x9E3779B97F4A7C15)
-            start ^= start >> np.uint64(29)
-    keys = (start + np.roll(start, -1, axis=1)).ravel()
-    order = np.argsort(keys, kind="stable")
-    same = np.diff(keys[order]) == 0
-    first, second = order[:-1][same], order[1:][same]
-    shared = np.r_[same, False] | np.r_[False, same]
-    return Edges(first, second, start.ravel()[first] != start.ravel()[second], np.sort(order[~shared]))
-
-
-def _turned_outwards(name: str, triangles: Array) -> Array:
-    """Makes each connected piece face one way: the one that gives a positive volume between it and a floor."""
-    from scipy.sparse import coo_array  # slow to import
-    from scipy.sparse.csgraph import connected_components
-
-    count, edges = len(triangles), _edges(triangles)
-    crowded = np.intersect1d(edges.first, edges.second)  # where more than two triangles meet
-    plain = ~(np.isin(edges.first, crowded) | np.isin(edges.second, crowded))
-    # Node t is triangle t as it is, and node t + count is the same triangle reversed.
-    first, second = edges.first[plain] // 3, edges.second[plain] // 3 + count * ~edges.opposed[plain]
-    ends = np.r_[first, first + count], np.r_[second, (second + count) % (2 * count)]
-    _, pieces = connected_components(coo_array((np.ones(len(ends[0])), ends), (2 * count,) * 2), directed=False)
-    volumes = _areas(triangles)[:, 2] * (triangles[..., 2].mean(1) - triangles[..., 2].min() + DEPTH)
-    backwards = np.bincount(pieces, np.r_[volumes, -volumes])[pieces[:count]] < -1e-9
-    # A piece that ends at a crowded edge may be the underside of a solid, and then it rightly faces down.
-    partial = np.isin(pieces[:count], pieces[np.r_[edges.first[~plain], edges.second[~plain]] // 3])
-    if edges.opposed[plain].all() and volumes.sum() > 0:
-        backwards &= ~partial
-    if backwards.any():
-        logger.warning("%s: %d of %d triangles face into the ground; turning them over.", name, backwards.sum(), count)
-    return np.where(backwards[:, None, None], triangles[:, ::-1], triangles)
+def _moved(points: Array, pose: Pose) -> Array:
+    """Works in place."""
+    if pose.quat != Pose().quat:
+        # Three points at a time, since a larger product may round differently and so change `Terrain.sha256`.
+        in_threes = np.resize(points.T, (-(-points.shape[1] // 3), 3, 3))
+        points[:] = (in_threes @ pose.rotation.T).reshape(-1, 3)[: points.shape[1]].T
+    points += np.array(pose.pos)[:, None] + 0.0
+    return points

@@ -16,7 +16,7 @@ class Ground:
     def __init__(self, task: VecTask, robot: Actor, *, reach: float) -> None:
         self._sim, self._robot, self._reach = task.sim, robot, reach
         scene = task.sim.core.blueprint
-        has_relief = scene.terrain is not None and scene.terrain.triangles[..., 2].any()
+        has_relief = scene.terrain is not None and (scene.terrain.lowest, scene.terrain.highest) != (0, 0)
         # Whether it is all at z = 0, so that nobody need ask.
         self.is_level = not (has_relief or scene.file_actors) and all(each.pose == Pose() for each in scene.planes)
 

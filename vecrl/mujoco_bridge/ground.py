@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from scipy import ndimage
 
-from vecrl.assets.terrain import Samples
+from vecrl.assets.height_field import Samples
 from vecrl.support.rotations import Array
 
 DEPTH = 1.0  # m of solid under the lowest point

@@ -46,7 +46,7 @@ class Model:
         self.terrain = terrain_record(blueprint.terrain, floor) if blueprint.terrain else None
         scenery = scenery_of(blueprint)
         self.scenery = terrain_record(scenery, floor) if scenery else None
-        lowest = [each.triangles[..., 2].min() for each in (blueprint.terrain, scenery) if each]
+        lowest = [each.lowest for each in (blueprint.terrain, scenery) if each]
         self.drop = float(min(lowest, default=0.0)) - DEPTH  # the height of the ground where there is none
 
         self.ball_limits = sum(body["cone_angle"] > 0 for body in self.bodies)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vecrl.assets.description import Shape, Surface
-from vecrl.assets.terrain import Terrain
+from vecrl.assets.terrain import Terrain, from_solids
 from vecrl.assets.world import Ground
 from vecrl.physics.blueprint import Blueprint
 from vecrl.support.rotations import Array
@@ -19,7 +19,7 @@ def scenery_of(blueprint: Blueprint) -> Terrain | None:
         for link in actor.asset.links
         for shape in link.shapes
     ]
-    return Terrain(Ground("", Surface()), np.concatenate(solids), rim=np.zeros(0, np.intp)) if solids else None
+    return from_solids(Ground("", Surface()), np.concatenate(solids)) if solids else None
 
 
 def _triangles(shape: Shape) -> Array:

@@ -82,14 +82,17 @@ def as_struct(record: Record, kind: Any, device: str) -> Any:
 
 
 def _array(values: Any, dtype: Any, device: str) -> Any:
+    """A CPU shares a NumPy array of the right type, since a terrain's are hundreds of megabytes."""
+    if not len(values):
+        return wp.empty(0, dtype, device)
     if not hasattr(dtype, "numpy_dtype"):
-        return wp.array(np.asarray(values), dtype=dtype, device=device) if len(values) else wp.empty(0, dtype, device)
-    structured = np.zeros(len(values), dtype.numpy_dtype())
-    if isinstance(values, np.ndarray):  # a struct of floats alone
-        structured.view(np.float32)[:] = values.ravel()
+        entries = np.ascontiguousarray(values)
+    elif isinstance(values, np.ndarray):  # a struct of floats alone
+        entries = np.ascontiguousarray(values, np.float32).ravel().view(np.dtype(dtype.numpy_dtype()))
     else:
-        _fill(structured, values)
-    return wp.array(structured, dtype=dtype, device=device)
+        entries = np.zeros(len(values), dtype.numpy_dtype())
+        _fill(entries, values)
+    return wp.array(entries, dtype=dtype, device=device, copy=device != "cpu")
 
 
 def _fill(entries: Any, records: Sequence[Record]) -> None:

@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from vecrl.config.convert import plain
 from vecrl.config.text import read_yaml
 from vecrl.env.loader import yaml_files
@@ -66,7 +64,7 @@ def scene_digests(task: VecTask) -> dict[str, str]:
     parts |= {"the order of the actors": list(scene.actors), "the ground": scene.planes, "gravity": scene.gravity}
     parts["the rules of contact"] = [scene.rules, sorted(map(sorted, scene.excluded))]
     if terrain := scene.terrain:
-        parts["the terrain"] = [terrain.ground.surface, digest(terrain.triangles.astype(np.float32).tobytes())]
+        parts["the terrain"] = [terrain.ground.surface, terrain.sha256[:16]]
     first = {f"the {name}{PARAMETER}": value for name, value in runtime_of(task).first_parameters.items()}
     return {name: digest(repr(_without_defaults(part))) for name, part in (parts | first).items()}
 

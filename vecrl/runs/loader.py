@@ -1,12 +1,10 @@
 """The one loader of saved runs. Resuming, play, export and teachers all get a run's parts from here."""
 
-import hashlib
 import logging
 from collections.abc import Collection, Sequence
 from itertools import zip_longest
 from typing import Any
 
-import numpy as np
 import torch
 
 from vecrl.config.convert import convert, field_types
@@ -139,7 +137,7 @@ def unfit_networks(checkpoint: Checkpoint, task: VecTask) -> VecrlError:
 
 def terrain_hash(task: VecTask) -> str:
     terrain = task.sim.core.blueprint.terrain
-    return hashlib.sha256(terrain.triangles.astype(np.float32).tobytes()).hexdigest() if terrain else ""
+    return terrain.sha256 if terrain else ""
 
 
 def layout_of(task: VecTask) -> TaskLayout:

@@ -12,12 +12,11 @@ from numpy.typing import ArrayLike
 from vecrl.assets import terrain
 from vecrl.assets.description import Asset, Pose, Quaternion, Surface, Vector, as_vector
 from vecrl.assets.loading import load_world, locate
-from vecrl.assets.meshes import read_triangles
+from vecrl.assets.meshes import Mesh, read_triangles
 from vecrl.assets.world import Ground
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.blueprint import GROUND, Blueprint, LinkKey, Placement
 from vecrl.support import checks
-from vecrl.support.rotations import Array
 
 Patterns = str | Sequence[str]
 
@@ -115,10 +114,11 @@ class Scene:
         pose, size = checked_pose(what, pos, quat), checks.number(f"{what}: scale", scale, above=0)
         ground = Ground("", _surface(what, friction))
         if isinstance(mesh, str | os.PathLike):
-            source, triangles = str(mesh), read_triangles(locate(what, mesh))
+            corners = read_triangles(locate(what, mesh)).reshape(-1, 3)
+            source, given = str(mesh), Mesh(corners, np.arange(len(corners)).reshape(-1, 3))
         else:
-            source, triangles = what, _triangles(what, mesh)
-        self.blueprint.terrain = terrain.from_mesh(ground, size * triangles @ pose.rotation.T + pose.pos, source)
+            source, given = what, _mesh(what, mesh)
+        self.blueprint.terrain = terrain.from_mesh(ground, given, size, pose, source)
 
     def add_actor(
         self,
@@ -220,12 +220,20 @@ def checked_pose(what: str, pos: Vector, quat: Quaternion) -> Pose:
     return Pose.of(checks.vector(f"{what}: pos", pos, 3), [part / length for part in rotation])
 
 
-def _triangles(what: str, mesh: Any) -> Array:
+def _are_integers(part: Any) -> bool:
+    """Millions of indices need not become floats to be checked."""
+    return isinstance(part, np.ndarray) and part.dtype.kind in "iu"
+
+
+def _mesh(what: str, mesh: Any) -> Mesh:
     parts = mesh if isinstance(mesh, tuple | list) else ()
-    arrays = [checks.array(f"{what}: mesh[{index}]", part) for index, part in enumerate(parts[:2])]
+    arrays = [
+        part if _are_integers(part) else checks.array(f"{what}: mesh[{index}]", part)
+        for index, part in enumerate(parts[:2])
+    ]
     if len(parts) != 2 or any(array.ndim != 2 or array.shape[1] != 3 or not len(array) for array in arrays):
         raise VecrlError(f"{what}: mesh must be a path, or (vertices, faces), each of shape (count, 3).")
     vertices, faces = arrays
-    if (faces % 1).any() or faces.min() < 0 or faces.max() >= len(vertices):
+    if (not _are_integers(faces) and (faces % 1).any()) or faces.min() < 0 or faces.max() >= len(vertices):
         raise VecrlError(f"{what}: faces must be whole numbers from 0 to {len(vertices) - 1}.")
-    return vertices[faces.astype(int)]
+    return Mesh(vertices, faces if _are_integers(faces) else faces.astype(int))

@@ -138,7 +138,8 @@ class Stage:
             )
         self._patches: dict[Any, Array] = {}
         if ground := task.sim.core.blueprint.terrain:
-            triangles = terrain.solid_surface(ground, floor=None) if self.scenery.planes else ground.triangles
+            parts = list(terrain.Solid(ground, floor=None).parts()) if self.scenery.planes else []
+            triangles = np.concatenate([part.as_corners() for part in parts]) if parts else ground.triangles
             self._patches = terrain_patches(triangles, PATCH) if len(triangles) > WHOLE_TERRAIN else {None: triangles}
         self._sent: dict[Any, Any] = {}
 
