@@ -108,6 +108,10 @@ class CollisionTables:
         usual += min(between, SPARE_CONTACTS + 2 * sum(POINTS[self.shapes[shape]["kind"]] for shape in solids))
         return possible, min(usual, possible)
 
+    @property
+    def touching_links(self) -> list[int]:
+        return sorted({self.shapes[pair[side]]["link"] for pair in self.pairs for side in ("first", "second")} - {-1})
+
     @functools.cached_property
     def frictionless_links(self) -> set[int]:
         """Those that touch something, but only where an MJCF file's `condim` is 1."""

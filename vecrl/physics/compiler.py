@@ -59,8 +59,21 @@ CUDA_CALLABLE inline Real* address(const array_t<Real>& rows, int row) {
 }
 }
 """
-
-
+# Clang packs two numbers of Warp's own range into one register, and then tests the sign of the step at every turn.
+_PLAIN_LOOPS = """
+#ifndef __CUDACC__
+namespace wp {
+struct Loop { int next, end, step, padding[2]; };  // too long to be passed in registers
+CUDA_CALLABLE inline Loop loop(int start, int end, int step = 1) { return {start, end, step}; }
+CUDA_CALLABLE inline Loop loop(int end) { return {0, end, 1}; }
+CUDA_CALLABLE inline int iter_next(Loop& it) { it.next += it.step; return it.next - it.step; }
+}
+CUDA_CALLABLE inline bool goes_on(const wp::Loop& it) { return it.step > 0 ? it.next < it.end : it.next > it.end; }
+#define range_t Loop
+#define range(...) loop(__VA_ARGS__)
+#define iter_cmp goes_on
+#endif
+"""
 # CUDA unrolls no loop whose counter it cannot follow, and then compiles in two thirds of the time.
 _ROLLED_LOOPS = """
 #ifdef __CUDACC__
@@ -202,7 +215,7 @@ def _module(name: str, width: int, checked: bool, features: int = records.ALL_FE
     indexing = "" if checked else _STRIDED_TABLE + _PLAIN_INDEXING
     loops = "" if features & records.CONTACTS else _ROLLED_LOOPS  # with no contacts, physics is little of a step
     lanes = kernel_module(width, "lanes").PREAMBLE
-    preamble = f"// {sources.hexdigest()}\n#define LANES_FEATURES {features}\n{lanes}{indexing}{loops}"
+    preamble = f"// {sources.hexdigest()}\n#define LANES_FEATURES {features}\n{lanes}{indexing}{_PLAIN_LOOPS}{loops}"
     return configure(name, preamble, checked)
 
 

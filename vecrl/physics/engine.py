@@ -17,6 +17,7 @@ LINE_FLOATS = 16
 ENVS_PER_THREAD = 64  # waking a thread costs about as much as one step of this many
 REQUESTS_PER_THREAD = 4096  # environments, of which few usually ask for anything
 MIN_SHARE_POINTS = 4096
+KEPT_QUERIES = 256
 # Bodies times lanes up to which the kernel's locals, under 300 kB, fit any stack that may call it.
 SMALL_WORKSPACE = 320
 LOCAL_BYTES = 1024  # at most, of a CPU thread's stack for each body and lane; a checked kernel takes four times that
@@ -61,6 +62,7 @@ class Engine:
         self._model = upload.model_struct(model, compiler.kernel_module(self._width, "tables"), device)
         self._floors, self._drop = upload.floors(model, device), model.drop
         self._launches: dict[tuple[int, int], list[Any]] = {}
+        self._queries: dict[tuple[int, int, int, int], list[Any]] = {}
         self._threads = threads
         self._caller_works = not variant.checked and variant.bodies * self._width <= SMALL_WORKSPACE
         self._local_bytes = LOCAL_BYTES * variant.bodies * self._width * (4 if variant.checked else 1)
@@ -105,6 +107,14 @@ class Engine:
 
     def find_heights(self, points: int, count: int, width: int, heights: int, cuda_stream: int = 0) -> None:
         """Takes the addresses of `count` rows of `width` floats, and of as many floats to fill."""
+        key = points, count, width, heights  # torch tends to hand out the same memory at every step
+        if key not in self._queries:
+            if len(self._queries) == KEPT_QUERIES:
+                self._queries.clear()
+            self._queries[key] = self._record_query(*key)
+        self._run(self._queries[key], cuda_stream)
+
+    def _record_query(self, points: int, count: int, width: int, heights: int) -> list[Any]:
         kernel = compiler.heights_kernel(self._width, self._variant.checked)
         shares = min(self._threads, -(-count // MIN_SHARE_POINTS)) if self._on_cpu else 1
         array = functools.partial(wp.array, dtype=float, device=self._device)
@@ -114,7 +124,7 @@ class Engine:
             found = array(ptr=heights + start * FLOAT_BYTES, shape=end - start)
             inputs = [self._model.terrains, self._floors, self._drop, rows, found]
             launches.append(record_launch("the ground's heights", kernel, end - start, inputs, self._device))
-        self._run(launches, cuda_stream)
+        return launches
 
     def _run(self, launches: list[Any], cuda_stream: int) -> None:
         if self._on_cpu:

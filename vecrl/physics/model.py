@@ -110,6 +110,7 @@ class Model:
                 "link_pos": actor.asset.links[body.link].pose.pos,
                 "first_dof": first_dof,
                 "end_dof": len(self.dofs),
+                "has_hinge": joint is not None and joint.kind == "hinge",
                 "pos": body.pose.pos,
                 "quat": body.pose.quat,
                 "half_turned_quat": quat_multiply(body.pose.quat, (*(joint.axis if joint else (0, 0, 0)), 0.0)),

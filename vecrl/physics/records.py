@@ -31,6 +31,8 @@ PATCH_CORNERS = 8
 CLIPPED_CORNERS = 2 * PATCH_CORNERS + 1
 MAX_CORNERS = 2 * (PATCH_CORNERS + CLIPPED_CORNERS)
 
+ROWS_AT_ONCE = 4  # that a CPU asks its cache for: see `kernels/prefetch.py`
+
 # Under the weight of this many times the mass that sets its softness, a constraint of the default kind yields 1.7 mm.
 BEARABLE = 8.0
 LEAST_IMPEDANCE, MOST_IMPEDANCE = 1e-4, 0.9999

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import warp as wp
 
+from vecrl.physics.busy_rows import busy_rows
 from vecrl.physics.compiler import kernel_module
 from vecrl.physics.layout import STATE
 from vecrl.physics.model import Model
@@ -20,7 +21,8 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
     record = {
         **{name: getattr(model, name) for name in ("trees", "forest", "bodies", "dofs", "links", "frames")},
         "joint_dofs": model.joint_dofs,
-        **{name: getattr(collision, name) for name in ("shapes", "vertices", "pairs", "body_pairs")},
+        **{name: getattr(collision, name) for name in ("shapes", "vertices", "pairs", "body_pairs", "touching_links")},
+        "busy_rows": busy_rows(model) if device == "cpu" else [],
         **{name: _damping_steps(getattr(rules, name), model.dt) for name in ("joint_damping", "drive_damping")},
         "follows_mujoco": model.blueprint.follows_mujoco,
         "stable_share": model.blueprint.stable_share,

@@ -84,6 +84,9 @@ class Transaction:
 
     def commit(self) -> None:
         for write in self._writes:
+            if self.envs.ids is None and self.envs.mask is None and _is_all(write.columns, write.target.shape[1]):
+                write.target.copy_(write.value)  # indexing would cost more than the copy
+                continue
             columns = _as_index(write.columns, write.target.device)
             if self.envs.ids is not None:
                 rows = self.envs.ids if isinstance(columns, slice) else self.envs.ids[:, None]
@@ -133,6 +136,10 @@ def as_floats(what: str, value: Any, device: torch.device) -> torch.Tensor:
 def per_row(mask: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
     """Shapes a mask of environments to broadcast against `target`."""
     return mask.view(-1, *[1] * (target.ndim - 1))
+
+
+def _is_all(columns: tuple[int, ...], count: int) -> bool:
+    return columns == tuple(range(count))
 
 
 def _as_index(columns: tuple[int, ...], device: torch.device) -> slice | torch.Tensor:

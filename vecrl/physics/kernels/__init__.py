@@ -7,7 +7,8 @@ Rules for code in this package:
 
 - Import with relative names only.
 - Import `add`, `sub` and `mul` from `algebra` wherever a struct meets an operator: Warp finds them by name.
-- Use only + - * / and `sqrt`. They are exactly rounded, which is what makes every device give the same bits.
+- Use only + - * /, `sqrt` and `fused`. They are exactly rounded, which is what makes every device give the same bits.
+- Where time matters, write a sum of products with `fused`, or with the `add_` functions of `algebra`.
 - Branch on the model, or on `any_less` to skip work that changes no lane. Choose between values with `if_less`.
 - Ask `compiled_with` before a branch that only some scenes take, so that CUDA can leave it out.
 - Some work arrays share their memory. Read `workspace.SHARES_WITH` before using one in another stage.

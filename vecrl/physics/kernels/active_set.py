@@ -8,13 +8,13 @@ then to the minimum. Where it does not, `solve_newton` goes on from its result, 
 import warp as wp
 
 from .aba import aba, add_to_articulated_body, propagate_accelerations
-from .algebra import add, inner, mul, sub
+from .algebra import add, add_inner, mul, sub
 from .cone import primal_dual_cone_hessian
 from .conjugate_gradient import coupled_lanes
 from .contact_cost import can_move, has_pyramids, relative_motion
 from .data import Span, Table, Workspace
 from .joint_cost import acting_limit_weight, drive_force, drive_headroom
-from .lanes import Real, any_positive, clip, if_less, if_positive, magnitude, real
+from .lanes import Real, any_positive, clip, fused, if_less, if_positive, magnitude, real
 from .pyramid import pyramid_hessian
 from .spatial import force_from, inertia_from
 from .tables import Model, Tree
@@ -95,17 +95,17 @@ def linearise_joints(model: Model, tree: Tree, table: Table, work: Workspace, fi
                 slope = slope + weight
             if terms.any_friction:
                 limit = terms.friction_limit
-                trial = terms.friction_force + terms.friction_slope * acceleration
+                trial = fused(terms.friction_slope, acceleration, terms.friction_force)
                 if not first:
                     last = terms.friction_trial
-                    blend = clip(last, limit) * (1.0 - FRICTION_TRUST) + trial * FRICTION_TRUST
+                    blend = fused(clip(last, limit), real(1.0 - FRICTION_TRUST), trial * FRICTION_TRUST)
                     trial = if_less(magnitude(last), limit, trial, blend)
                 work.terms[dof].friction_trial = trial
                 force = force + if_less(magnitude(trial), limit, terms.friction_force, clip(trial, limit))
                 slope = slope + if_less(magnitude(trial), limit, terms.friction_slope, zero)
-            moved = (force - work.gradient[dof]) + (slope - work.curvature[dof]) * acceleration
+            moved = fused(slope - work.curvature[dof], acceleration, force - work.gradient[dof])
             moved = moved * table[model.row.dof_inverse_weight + dof]
-            change = change + moved * moved
+            change = fused(moved, moved, change)
         work.gradient[dof] = force
         work.curvature[dof] = slope
     return change
@@ -127,5 +127,5 @@ def linearise_contacts(model: Model, table: Table, work: Workspace, contacts: Sp
                 hessian = primal_dual_cone_hessian(contact, model.impedance_ratio, error, pull, trust)
             work.contacts[slot].hessian = hessian
             moved = (hessian * error - pull) * inverse_weight(model, table, work, slot)
-            change = change + inner(moved, moved)
+            change = add_inner(change, moved, moved)
     return change

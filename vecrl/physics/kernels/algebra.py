@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from .lanes import Real, at_least, if_less, in_lane, lane_sqrt, real, with_lane
+from .lanes import Real, at_least, fused, if_less, in_lane, lane_sqrt, real, with_lane
 
 
 @wp.struct
@@ -60,8 +60,18 @@ def zero6() -> Spatial:
 
 
 @wp.func
+def zero6x6() -> SpatialMatrix:
+    return SpatialMatrix(Symmetric(zero3(), zero3()), Mat3(zero3(), zero3(), zero3()), Symmetric(zero3(), zero3()))
+
+
+@wp.func
 def inner(a: Vec3, b: Vec3) -> Real:
-    return a.x * b.x + a.y * b.y + a.z * b.z
+    return fused(a.z, b.z, fused(a.y, b.y, a.x * b.x))
+
+
+@wp.func
+def add_inner(total: Real, a: Vec3, b: Vec3) -> Real:
+    return fused(a.z, b.z, fused(a.y, b.y, fused(a.x, b.x, total)))
 
 
 @wp.func
@@ -71,7 +81,31 @@ def inner(a: Spatial, b: Spatial) -> Real:
 
 @wp.func
 def cross3(a: Vec3, b: Vec3) -> Vec3:
-    return Vec3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
+    return Vec3(fused(a.y, b.z, -(a.z * b.y)), fused(a.z, b.x, -(a.x * b.z)), fused(a.x, b.y, -(a.y * b.x)))
+
+
+@wp.func
+def add_cross(total: Vec3, a: Vec3, b: Vec3) -> Vec3:
+    return Vec3(
+        fused(a.y, b.z, fused(-a.z, b.y, total.x)),
+        fused(a.z, b.x, fused(-a.x, b.z, total.y)),
+        fused(a.x, b.y, fused(-a.y, b.x, total.z)),
+    )
+
+
+@wp.func
+def add_scaled(total: Vec3, v: Vec3, scale: Real) -> Vec3:
+    return Vec3(fused(v.x, scale, total.x), fused(v.y, scale, total.y), fused(v.z, scale, total.z))
+
+
+@wp.func
+def add_scaled(total: Spatial, v: Spatial, scale: Real) -> Spatial:
+    return Spatial(add_scaled(total.angular, v.angular, scale), add_scaled(total.linear, v.linear, scale))
+
+
+@wp.func
+def add_product(total: Vec3, m: Mat3, v: Vec3) -> Vec3:
+    return add_scaled(add_scaled(add_scaled(total, m.x, v.x), m.y, v.y), m.z, v.z)
 
 
 @wp.func
@@ -98,6 +132,11 @@ def scaled_identity(scale: Real) -> Symmetric:
 @wp.func
 def cross_columns(a: Vec3, m: Mat3) -> Mat3:
     return Mat3(cross3(a, m.x), cross3(a, m.y), cross3(a, m.z))
+
+
+@wp.func
+def add_cross_columns(total: Mat3, a: Vec3, m: Mat3) -> Mat3:
+    return Mat3(add_cross(total.x, a, m.x), add_cross(total.y, a, m.y), add_cross(total.z, a, m.z))
 
 
 @wp.func
@@ -152,7 +191,7 @@ def mul(a: Spatial, scale: Real) -> Spatial:
 
 @wp.func
 def mul(m: Mat3, v: Vec3) -> Vec3:
-    return m.x * v.x + m.y * v.y + m.z * v.z
+    return add_scaled(add_scaled(m.x * v.x, m.y, v.y), m.z, v.z)
 
 
 @wp.func
@@ -173,7 +212,8 @@ def mul(s: Symmetric, v: Vec3) -> Vec3:
 @wp.func
 def mul(m: SpatialMatrix, v: Spatial) -> Spatial:
     return Spatial(
-        m.angular * v.angular + m.coupling * v.linear, transposed(m.coupling) * v.angular + m.linear * v.linear
+        add_product(m.angular * v.angular, m.coupling, v.linear),
+        add_product(m.linear * v.linear, transposed(m.coupling), v.angular),
     )
 
 
@@ -196,25 +236,46 @@ def symmetric_outer(a: Spatial, b: Spatial) -> SpatialMatrix:
 
 
 @wp.func
+def add_outer(total: Mat3, a: Vec3, b: Vec3) -> Mat3:
+    return Mat3(add_scaled(total.x, a, b.x), add_scaled(total.y, a, b.y), add_scaled(total.z, a, b.z))
+
+
+@wp.func
+def add_outer(total: Symmetric, a: Vec3, b: Vec3) -> Symmetric:
+    """Adds what `symmetric_outer` gives."""
+    return upper_triangle(add_outer(columns(total), a, b))
+
+
+@wp.func
+def add_outer(total: SpatialMatrix, a: Spatial, b: Spatial) -> SpatialMatrix:
+    return SpatialMatrix(
+        add_outer(total.angular, a.angular, b.angular),
+        add_outer(total.coupling, a.angular, b.linear),
+        add_outer(total.linear, a.linear, b.linear),
+    )
+
+
+@wp.func
 def ldl_factor(s: Symmetric) -> Symmetric:
     """Writes a positive definite matrix as L D L^T. The result holds the inverse of D, and L below its diagonal."""
     first = 1.0 / s.diagonal.x
     yx = s.off.z * first
     zx = s.off.y * first
-    second = 1.0 / (s.diagonal.y - yx * s.off.z)
-    rest = s.off.x - zx * s.off.z
+    second = 1.0 / fused(-yx, s.off.z, s.diagonal.y)
+    rest = fused(-zx, s.off.z, s.off.x)
     zy = rest * second
-    return Symmetric(Vec3(first, second, 1.0 / (s.diagonal.z - zx * s.off.y - zy * rest)), Vec3(zy, zx, yx))
+    third = 1.0 / fused(-zy, rest, fused(-zx, s.off.y, s.diagonal.z))
+    return Symmetric(Vec3(first, second, third), Vec3(zy, zx, yx))
 
 
 @wp.func
 def ldl_solve(v: Vec3, factors: Symmetric) -> Vec3:
     """Solves with what `ldl_factor` gave."""
     lower = factors.off
-    middle = v.y - lower.z * v.x
-    z = (v.z - lower.y * v.x - lower.x * middle) * factors.diagonal.z
-    y = middle * factors.diagonal.y - lower.x * z
-    return Vec3(v.x * factors.diagonal.x - lower.z * y - lower.y * z, y, z)
+    middle = fused(-lower.z, v.x, v.y)
+    z = fused(-lower.x, middle, fused(-lower.y, v.x, v.z)) * factors.diagonal.z
+    y = fused(-lower.x, z, middle * factors.diagonal.y)
+    return Vec3(fused(-lower.z, y, fused(-lower.y, z, v.x * factors.diagonal.x)), y, z)
 
 
 @wp.func

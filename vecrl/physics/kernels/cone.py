@@ -12,7 +12,7 @@ and the contact's force is minus its gradient.
 
 import warp as wp
 
-from .algebra import Symmetric, Vec3, add, inner, mul, scaled_identity, sub, symmetric_outer
+from .algebra import Symmetric, Vec3, add, add_outer, add_scaled, inner, mul, scaled_identity, sub
 from .data import Contact
 from .lanes import Real, at_least, if_less, if_positive, lane_sqrt, real
 
@@ -37,7 +37,7 @@ def cone_state(contact: Contact, ratio: float, error: Vec3) -> ConeState:
     zero = real(0.0)
     mu = contact.friction
     n = inner(error, contact.normal)
-    tangent = error - contact.normal * n
+    tangent = add_scaled(error, contact.normal, -n)
     t = lane_sqrt(inner(tangent, tangent))
     sliding = if_less(t * ratio, -(mu * n), zero, real(1.0))
     inverse_t = sliding / at_least(t, 1e-12)
@@ -50,7 +50,7 @@ def cone_state(contact: Contact, ratio: float, error: Vec3) -> ConeState:
 @wp.func
 def cone_gradient(contact: Contact, ratio: float) -> Vec3:
     state = cone_state(contact, ratio, contact.error)
-    return contact.normal * (state.stiffness * state.depth) + state.tangent * state.across
+    return add_scaled(state.tangent * state.across, contact.normal, state.stiffness * state.depth)
 
 
 @wp.func
@@ -62,8 +62,8 @@ def cone_hessian(contact: Contact, ratio: float) -> Symmetric:
 def primal_dual_cone_hessian(contact: Contact, ratio: float, error: Vec3, pull: Vec3, trust: float) -> Symmetric:
     """The Hessian at a blend of `error` and of the error at which a stuck contact gives `pull`."""
     stuck = at_least(contact.weight * ratio, 1e-30)
-    implied = pull + contact.normal * (inner(pull, contact.normal) * (ratio - 1.0))
-    state = cone_state(contact, ratio, error * trust + implied * ((1.0 - trust) / stuck))
+    implied = add_scaled(pull, contact.normal, inner(pull, contact.normal) * (ratio - 1.0))
+    state = cone_state(contact, ratio, add_scaled(error * trust, implied, (1.0 - trust) / stuck))
     state.across = state.across * (trust * stuck / (stuck - (1.0 - trust) * state.across))
     return hessian_of(contact, state)
 
@@ -71,10 +71,9 @@ def primal_dual_cone_hessian(contact: Contact, ratio: float, error: Vec3, pull: 
 @wp.func
 def hessian_of(contact: Contact, state: ConeState) -> Symmetric:
     slip = state.tangent * state.inverse_t
-    face = contact.normal - slip * contact.friction
-    normal_part = symmetric_outer(contact.normal * -state.across, contact.normal)
-    slip_part = symmetric_outer(slip * -state.across, slip)
-    return scaled_identity(state.across) + normal_part + slip_part + symmetric_outer(face * state.stiffness, face)
+    face = add_scaled(contact.normal, slip, -contact.friction)
+    hessian = add_outer(scaled_identity(state.across), contact.normal * -state.across, contact.normal)
+    return add_outer(add_outer(hessian, slip * -state.across, slip), face * state.stiffness, face)
 
 
 @wp.func

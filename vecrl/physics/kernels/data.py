@@ -144,6 +144,9 @@ class WorkArrays:
     corners: wp.array[wp.vec4]
     conjugate: wp.array[Conjugate]
     long_contacts: wp.array[Contact]  # takes the place of `contacts`, if that is short and runs full
+    # On a CPU: see `prefetch`.
+    next_table: wp.array[Real]
+    rows_fetched: int
 
 
 Workspace = wp.ref[WorkArrays]

@@ -16,19 +16,26 @@ QUEUED = -1.0  # the `target_wait` of a joint that has had no call since its new
 
 
 @wp.func
-def deliver_targets(model: Model, table: Table) -> None:
-    """Counts one step down."""
+def deliver_targets(model: Model, table: Table) -> bool:
+    """Counts one step down. Returns whether any target is still on its way."""
+    longest = real(0.0)
     row = model.row
     for joint in range(model.joint_dofs.shape[0]):
         dof = model.joint_dofs[joint]
         wait = table[row.target_wait + dof]
         if any_positive(table[row.queued_wait + joint * QUEUE_LENGTH]):
             advance_queue(model, table, joint, is_less(wait, real(0.0)) + is_less(real(1.0), wait))
+            next_due = table[row.queued_wait + joint * QUEUE_LENGTH]
+            longest = larger(longest, next_due)
+            wait = if_positive(next_due, wait, at_least(wait, 0.0))  # as if nothing had been queued
+            table[row.target_wait + dof] = wait
         if any_positive(wait):
             acting = table[row.dof_targets + dof]
             arriving = if_positive(wait, table[row.waiting_targets + dof], acting)
             table[row.dof_targets + dof] = if_less(real(1.0), wait, acting, arriving)
             table[row.target_wait + dof] = if_positive(wait, wait - 1.0, wait)
+            longest = larger(longest, wait - 1.0)
+    return any_positive(longest)
 
 
 @wp.func

@@ -104,7 +104,8 @@ def average_forces(model: Model, table: Table, work: Workspace, contacts: int, e
                 mean = table[model.row.dof_force + dof]
             force = drive_force(work.terms[dof], work.acceleration[dof])
             write(table, model.row.dof_force + dof, mean + (force - mean) * share)
-    for link in range(model.forest.end_link):
+    for index in range(model.touching_links.shape[0]):
+        link = model.touching_links[index]
         kept = zero3()
         if earlier_steps > 0:
             kept = read3(table, model.row.contact_force + 3 * link) * (1.0 - share)

@@ -3,7 +3,20 @@
 import warp as wp
 
 from .data import JointTerms, Table, Workspace
-from .lanes import Real, any_less, any_positive, at_least, clip, if_less, if_positive, larger, magnitude, real, smaller
+from .lanes import (
+    Real,
+    any_less,
+    any_positive,
+    at_least,
+    clip,
+    fused,
+    if_less,
+    if_positive,
+    larger,
+    magnitude,
+    real,
+    smaller,
+)
 from .softness import soft_constraint
 from .tables import Model, Tree
 
@@ -71,13 +84,15 @@ def driving_limit(model: Model, table: Table, dof: int, effort: Real, speed: Rea
     """
     top = table[model.row.dof_vel_limits + dof]
     corner = table[model.row.drive_corner_speed + dof]
+    if not any_less(corner, top):
+        return effort
     share = if_less(corner, speed, 1.0 - (speed - corner) / (top - corner), real(1.0))
     return if_less(corner, top, if_positive(share, effort * share, real(0.0)), effort)
 
 
 @wp.func
 def drive_force(terms: JointTerms, acceleration: Real) -> Real:
-    wanted = terms.drive_force - terms.drive_slope * acceleration
+    wanted = fused(-terms.drive_slope, acceleration, terms.drive_force)
     return if_less(wanted, terms.least_drive, terms.least_drive, smaller(wanted, terms.most_drive))
 
 

@@ -4,7 +4,7 @@ import warp as wp
 
 from vecrl.physics.records import FREE_ROOTS
 
-from .algebra import Spatial, SpatialMatrix, add, inner, mul, transposed
+from .algebra import Spatial, SpatialMatrix, add_scaled, inner, mul, transposed
 from .data import Workspace
 from .lanes import Real, compiled_with
 from .tables import Model, Tree
@@ -18,8 +18,8 @@ def has_free_root(tree: Tree) -> bool:
 @wp.func
 def add_dof_motion(model: Model, work: Workspace, dof: int, motion: Spatial, rate: Real) -> Spatial:
     if model.dofs[dof].is_rotational != 0:
-        return Spatial(motion.angular + work.axis[dof] * rate, motion.linear)
-    return Spatial(motion.angular, motion.linear + work.axis[dof] * rate)
+        return Spatial(add_scaled(motion.angular, work.axis[dof], rate), motion.linear)
+    return Spatial(motion.angular, add_scaled(motion.linear, work.axis[dof], rate))
 
 
 @wp.func

@@ -4,10 +4,11 @@ import warp as wp
 
 from vecrl.physics.records import BALL_JOINTS
 
-from .algebra import Spatial, Vec3, add, mul, splat, zero3, zero6
+from .algebra import Spatial, Vec3, add, add_scaled, mul, splat, zero3, zero6
 from .data import Frame, Table, Workspace, read3, read_quat
 from .joints import add_dof_motion, has_free_root
-from .lanes import Real, compiled_with, real
+from .lanes import Real, compiled_with, fused, real
+from .prefetch import fetch_ahead
 from .quaternions import Quat, compose, from_rotation_vector, half_angle_sin_cos, splat_quat, to_matrix
 from .spatial import motion_at
 from .tables import Model, Tree
@@ -24,6 +25,7 @@ def kinematics(model: Model, tree: Tree, index: int, table: Table, work: Workspa
     origin = read3(table, model.row.root_pos + 3 * index)
     place_root(model, tree, work, origin, Frame(quat, to_matrix(quat), velocity))
     for body in range(tree.first_body + 1, tree.end_body):
+        fetch_ahead(model, work)
         position = model.row.dof_pos + back + model.bodies[body].first_dof
         speed = model.row.dof_vel + back + model.bodies[body].first_dof
         if has_ball_joint(model, body):
@@ -67,7 +69,9 @@ def place_on_axis(model: Model, work: Workspace, index: int, position: Real, spe
     if dof.is_rotational != 0:
         sine, cosine = half_angle_sin_cos(position)
         half_turned = splat_quat(body.half_turned_quat)
-        local = Quat(local.vector * cosine + half_turned.vector * sine, local.w * cosine + half_turned.w * sine)
+        local = Quat(
+            add_scaled(local.vector * cosine, half_turned.vector, sine), fused(half_turned.w, sine, local.w * cosine)
+        )
     quat = compose(parent.quat, local)
     rotation = to_matrix(quat)
     axis = rotation * dof.axis

@@ -22,6 +22,7 @@ typedef float Floats __attribute__((ext_vector_type({WIDTH}), aligned({4 * WIDTH
 #define alignof(type) 4
 #define LANES_ANY(mask) (__builtin_reduce_or(mask) != 0)
 #define LANES_SQRT __builtin_elementwise_sqrt
+#define LANES_FMA __builtin_elementwise_fma
 #define LANES_GET(x, index) (x)[index]
 #define LANES_SET(x, index, value) (Floats{{{", ".join(map(str, range(WIDTH)))}}} == float(index) ? Floats(value) : (x))
 """
@@ -29,6 +30,7 @@ _SCALAR = """
 typedef float Floats;
 #define LANES_ANY(mask) (mask)
 #define LANES_SQRT sqrtf
+#define LANES_FMA fmaf
 #define LANES_GET(x, index) (x)
 #define LANES_SET(x, index, value) (value)
 """
@@ -38,6 +40,7 @@ struct Real { Floats lanes; };
 LANES_FUNCTION Real real(float x) { return {Floats(x)}; }
 LANES_FUNCTION Real neg(Real x) { return {-x.lanes}; }
 LANES_FUNCTION Real lane_sqrt(Real x) { return {LANES_SQRT(x.lanes)}; }
+LANES_FUNCTION Real fused(Real a, Real b, Real c) { return {LANES_FMA(a.lanes, b.lanes, c.lanes)}; }
 LANES_FUNCTION Real if_less(Real a, Real b, Real yes, Real no) { return {a.lanes < b.lanes ? yes.lanes : no.lanes}; }
 LANES_FUNCTION bool any_less(Real a, Real b) { return LANES_ANY(a.lanes < b.lanes); }
 LANES_FUNCTION float in_lane(Real x, int lane) { return LANES_GET(x.lanes, lane); }
@@ -46,6 +49,9 @@ LANES_FUNCTION bool compiled_with(int feature) { return (LANES_FEATURES & featur
 #ifndef __CUDACC__
 LANES_FUNCTION int claim(wp::array_t<int> cursor, int count) {
     return __atomic_fetch_add(cursor.data, count, __ATOMIC_RELAXED);
+}
+LANES_FUNCTION void prefetch(wp::array_t<Real> rows, int row) {
+    __builtin_prefetch((char*)rows.data + (long long)row * rows.strides[0], 0, 2);
 }
 #endif
 #define LANES_DECLARE(array, length) Real local_memory[length]; (array).data = local_memory
@@ -69,7 +75,7 @@ class Real(ctypes.Structure):
 add_native_type(Real, native_name=f"{NAMESPACE}::Real")
 
 
-def _builtin(name: str, result: type, **arguments: type) -> Any:
+def _builtin(name: str, result: type | None, **arguments: type) -> Any:
     # Overloads must differ in their arguments, so a builtin that takes no Real needs a name per width.
     key = name if Real in arguments.values() else f"{name}{WIDTH}"
     return add_builtin(key, arguments, result, native_name=f"{NAMESPACE}::{name}")
@@ -81,28 +87,30 @@ for _operator in ("add", "sub", "mul", "div"):
 _builtin("neg", Real, x=Real)
 real = _builtin("real", Real, x=float)
 lane_sqrt = _builtin("lane_sqrt", Real, x=Real)
+fused = _builtin("fused", Real, a=Real, b=Real, c=Real)  # a b + c, rounded once
 if_less = _builtin("if_less", Real, a=Real, b=Real, yes=Real, no=Real)  # per lane: yes if a < b, else no
 any_less = _builtin("any_less", bool, a=Real, b=Real)  # whether a < b in some lane
 in_lane = _builtin("in_lane", float, x=Real, lane=int)
 claim = _builtin("claim", int, cursor=wp.array[int], count=int)  # Warp's own atomics are plain sums on a CPU
+prefetch = _builtin("prefetch", None, rows=wp.array[Real], row=int)  # a hint, on a CPU
 compiled_with = _builtin("compiled_with", bool, feature=int)  # a constant, so what it rules out is dropped
 with_lane = _builtin("with_lane", Real, x=Real, lane=int, value=float)
 # Points an array at unwritten memory in the caller's frame. Warp's own local arrays are cleared, and at times copied.
 declare = add_builtin(f"declare{WIDTH}", {"array": wp.array[Real], "length": int}, native_name="LANES_DECLARE")
 
 
-_CHOOSES_INLINING = WIDTH == 1 and "inline" in inspect.signature(wp.func).parameters  # not in Warp 1.17
+_CHOOSES_INLINING = "inline" in inspect.signature(wp.func).parameters  # not in Warp 1.17
 
 
 def inlined_func(function: Any) -> Any:
-    """Like `wp.func`, for one so long that CUDA would call it. The model and the work arrays would then be pointers
+    """Like `wp.func`, for one so long that it would be called. The model and the work arrays would then be pointers
     to anywhere, and a copy of the model would take local memory."""
     return wp.func(function, inline=True) if _CHOOSES_INLINING else wp.func(function)
 
 
 def called_func(function: Any) -> Any:
     """Like `wp.func`, for a long search with several callers. Inlining each call makes CUDA slow to compile."""
-    return wp.func(function, inline=False) if _CHOOSES_INLINING else wp.func(function)
+    return wp.func(function, inline=False) if _CHOOSES_INLINING and WIDTH == 1 else wp.func(function)
 
 
 @wp.func

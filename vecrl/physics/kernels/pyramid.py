@@ -5,7 +5,7 @@ Each of the four edges, normal +- mu tangent, costs weight x^2 / 2 while the err
 
 import warp as wp
 
-from .algebra import Symmetric, Vec3, add, cross3, inner, mul, sub, symmetric_outer
+from .algebra import Symmetric, Vec3, add, add_outer, add_scaled, cross3, inner, mul, sub, symmetric_outer
 from .data import Contact
 from .lanes import Real, if_less, real
 
@@ -22,8 +22,8 @@ def edge_weights(contact: Contact, normal: Real, sideways: Real) -> tuple[Real, 
 @wp.func
 def in_pyramid(contact: Contact, tangent: Vec3, v: Vec3) -> Vec3:
     """The parts of v along the normal, and along the two tangents times the friction."""
-    mu = contact.friction
-    return Vec3(inner(v, contact.normal), inner(v, tangent) * mu, inner(v, cross3(contact.normal, tangent)) * mu)
+    side = tangent * contact.friction
+    return Vec3(inner(v, contact.normal), inner(v, side), inner(v, cross3(contact.normal, side)))
 
 
 @wp.func
@@ -46,9 +46,9 @@ def pyramid_hessian(contact: Contact, tangent: Vec3, error: Vec3) -> Symmetric:
     x = contact.normal
     y = tangent * contact.friction
     z = cross3(x, y)
-    hessian = symmetric_outer(x * local.diagonal.x + y * local.off.z + z * local.off.y, x)
-    hessian = hessian + symmetric_outer(x * local.off.z + y * local.diagonal.y, y)
-    return hessian + symmetric_outer(x * local.off.y + z * local.diagonal.z, z)
+    hessian = symmetric_outer(add_scaled(add_scaled(x * local.diagonal.x, y, local.off.z), z, local.off.y), x)
+    hessian = add_outer(hessian, add_scaled(x * local.off.z, y, local.diagonal.y), y)
+    return add_outer(hessian, add_scaled(x * local.off.y, z, local.diagonal.z), z)
 
 
 @wp.func

@@ -4,8 +4,8 @@ import math
 
 import warp as wp
 
-from .algebra import Mat3, Vec3, add, cross3, inner, length3, mul, splat
-from .lanes import Real, at_least, lane_sqrt, magnitude, real, sign_of
+from .algebra import Mat3, Vec3, add_cross, add_scaled, inner, length3, mul, splat
+from .lanes import Real, at_least, fused, lane_sqrt, magnitude, real, sign_of
 
 # Adding and subtracting 1.5 * 2^23 rounds a float32 to the nearest whole number.
 ROUNDER = 12582912.0
@@ -22,15 +22,21 @@ class Quat:
 
 
 @wp.func
+def horner(x: Real, constant: float, linear: float, square: float, cube: Real) -> Real:
+    """The polynomial with these coefficients."""
+    return fused(x, fused(x, fused(x, cube, real(square)), real(linear)), real(constant))
+
+
+@wp.func
 def half_angle_sin_cos(angle: Real) -> tuple[Real, Real]:
     """Sine and cosine of half of any angle. Both may be negated, which is the same rotation."""
-    turns = (angle * TURNS_PER_RADIAN + ROUNDER) - ROUNDER
-    x = ((angle - turns * TURN_HEAD) - turns * TURN_TAIL) * 0.5
+    turns = fused(angle, real(TURNS_PER_RADIAN), real(ROUNDER)) - ROUNDER
+    x = fused(turns, real(-TURN_TAIL), fused(turns, real(-TURN_HEAD), angle)) * 0.5
     # Taylor series, within a float32's rounding for |x| up to pi / 2.
     s = x * x
-    sine = 1.0 / 120.0 + s * (-1.0 / 5040.0 + s * (1.0 / 362880.0 + s * (-1.0 / 39916800.0)))
-    cosine = -1.0 / 720.0 + s * (1.0 / 40320.0 + s * (-1.0 / 3628800.0 + s * (1.0 / 479001600.0)))
-    return x + x * s * (-1.0 / 6.0 + s * sine), 1.0 + s * (-0.5 + s * (1.0 / 24.0 + s * cosine))
+    sine = horner(s, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362880.0, real(-1.0 / 39916800.0))
+    cosine = horner(s, -1.0 / 720.0, 1.0 / 40320.0, -1.0 / 3628800.0, real(1.0 / 479001600.0))
+    return fused(x * s, fused(s, sine, real(-1.0 / 6.0)), x), horner(s, 1.0, -0.5, 1.0 / 24.0, cosine)
 
 
 @wp.func
@@ -40,17 +46,20 @@ def splat_quat(q: wp.vec4) -> Quat:
 
 @wp.func
 def compose(a: Quat, b: Quat) -> Quat:
-    return Quat(b.vector * a.w + a.vector * b.w + cross3(a.vector, b.vector), a.w * b.w - inner(a.vector, b.vector))
+    vector = add_cross(add_scaled(b.vector * a.w, a.vector, b.w), a.vector, b.vector)
+    return Quat(vector, fused(a.w, b.w, -inner(a.vector, b.vector)))
 
 
 @wp.func
 def to_matrix(q: Quat) -> Mat3:
     v = q.vector
     d = v * 2.0
+    w = d * q.w
+    but_x = fused(-d.x, v.x, real(1.0))
     return Mat3(
-        Vec3(1.0 - (d.y * v.y + d.z * v.z), d.x * v.y + d.z * q.w, d.x * v.z - d.y * q.w),
-        Vec3(d.x * v.y - d.z * q.w, 1.0 - (d.x * v.x + d.z * v.z), d.y * v.z + d.x * q.w),
-        Vec3(d.x * v.z + d.y * q.w, d.y * v.z - d.x * q.w, 1.0 - (d.x * v.x + d.y * v.y)),
+        Vec3(fused(-d.z, v.z, fused(-d.y, v.y, real(1.0))), fused(d.x, v.y, w.z), fused(d.x, v.z, -w.y)),
+        Vec3(fused(d.x, v.y, -w.z), fused(-d.z, v.z, but_x), fused(d.y, v.z, w.x)),
+        Vec3(fused(d.x, v.z, w.y), fused(d.y, v.z, -w.x), fused(-d.y, v.y, but_x)),
     )
 
 

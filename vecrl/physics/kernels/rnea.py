@@ -10,13 +10,14 @@ from .algebra import (
     Symmetric,
     Vec3,
     add,
+    add_cross,
+    add_outer,
     columns,
     cross3,
     inner,
     mul,
     scaled_identity,
     splat,
-    symmetric_outer,
     transposed,
     upper_triangle,
     zero3,
@@ -41,11 +42,14 @@ def rnea_forward(model: Model, tree: Tree, index: int, table: Table, work: Works
             acceleration = Spatial(acceleration.angular, acceleration.linear + gravity * compensation)
         rigid = body_inertia(model, table, work, body)
         spin = work.frame[body].velocity.angular
-        gyroscopic = Spatial(cross3(spin, rigid.rotational * spin), cross3(spin, cross3(spin, rigid.moment)))
         if body == tree.first_body and can_tumble(model, tree):
-            gyroscopic = gyroscopic * (1.0 - tumbling_lanes(model, spin))
+            spin = spin * (1.0 - tumbling_lanes(model, spin))  # `tumble` takes the place of the gyroscopic force
+        force = apply_inertia(rigid, acceleration)
         work.inertia[body] = rigid
-        work.force[body] = apply_inertia(rigid, acceleration) + gyroscopic
+        work.force[body] = Spatial(
+            add_cross(force.angular, spin, rigid.rotational * spin),
+            add_cross(force.linear, spin, cross3(spin, rigid.moment)),
+        )
     if any_positive(table[model.row.has_external_force]):
         subtract_external_forces(model, tree, table, work)
 
@@ -62,8 +66,9 @@ def body_inertia(model: Model, table: Table, work: Workspace, body: int) -> Rigi
     local = Symmetric(read3(table, row) * mass, read3(table, row + 3) * mass)
     about_com = upper_triangle(rotation * columns(local) * transposed(rotation))
     moment = com * mass
-    parallel_axis = scaled_identity(inner(moment, com)) + symmetric_outer(moment * -1.0, com)
-    return RigidInertia(mass, moment, about_com + parallel_axis)
+    shift = inner(moment, com)
+    shifted = Symmetric(about_com.diagonal + Vec3(shift, shift, shift), about_com.off)
+    return RigidInertia(mass, moment, add_outer(shifted, moment * -1.0, com))
 
 
 @wp.func
@@ -82,14 +87,13 @@ def bias_acceleration(model: Model, table: Table, work: Workspace, body: int, sp
     dof = model.bodies[body].first_dof
     spin = work.frame[parent].velocity.angular
     carried = motion_at(work.motion[parent], work.offset[body])
-    linear = carried.linear + cross3(spin, cross3(spin, work.offset[body]))
+    linear = add_cross(carried.linear, spin, cross3(spin, work.offset[body]))
     own = work.axis[dof] * table[speeds + dof]
     for later in range(dof + 1, model.bodies[body].end_dof):
         own = own + work.axis[later] * table[speeds + later]
-    swept = cross3(spin, own)
     if model.dofs[dof].is_rotational != 0:
-        return Spatial(carried.angular + swept, linear)
-    return Spatial(carried.angular, linear + swept * 2.0)
+        return Spatial(add_cross(carried.angular, spin, own), linear)
+    return Spatial(carried.angular, add_cross(linear, spin, own * 2.0))
 
 
 @wp.func

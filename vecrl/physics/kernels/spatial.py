@@ -9,16 +9,16 @@ from .algebra import (
     Symmetric,
     Vec3,
     add,
+    add_cross,
+    add_cross_columns,
     columns,
     cross3,
     cross_columns,
     mul,
-    scaled_identity,
-    sub,
     transposed,
     upper_triangle,
 )
-from .lanes import Real, real
+from .lanes import Real
 
 
 @wp.struct
@@ -31,22 +31,27 @@ class RigidInertia:
 @wp.func
 def apply_inertia(inertia: RigidInertia, motion: Spatial) -> Spatial:
     return Spatial(
-        inertia.rotational * motion.angular + cross3(inertia.moment, motion.linear),
-        motion.linear * inertia.mass - cross3(inertia.moment, motion.angular),
+        add_cross(inertia.rotational * motion.angular, inertia.moment, motion.linear),
+        add_cross(motion.linear * inertia.mass, motion.angular, inertia.moment),
     )
 
 
 @wp.func
-def as_matrix(inertia: RigidInertia) -> SpatialMatrix:
+def add_rigid(m: SpatialMatrix, inertia: RigidInertia) -> SpatialMatrix:
     h = inertia.moment
-    zero = real(0.0)
-    coupling = Mat3(Vec3(zero, h.z, -h.y), Vec3(-h.z, zero, h.x), Vec3(h.y, -h.x, zero))
-    return SpatialMatrix(inertia.rotational, coupling, scaled_identity(inertia.mass))
+    c = m.coupling
+    coupling = Mat3(
+        Vec3(c.x.x, c.x.y + h.z, c.x.z - h.y),
+        Vec3(c.y.x - h.z, c.y.y, c.y.z + h.x),
+        Vec3(c.z.x + h.y, c.z.y - h.x, c.z.z),
+    )
+    linear = Symmetric(m.linear.diagonal + Vec3(inertia.mass, inertia.mass, inertia.mass), m.linear.off)
+    return SpatialMatrix(m.angular + inertia.rotational, coupling, linear)
 
 
 @wp.func
 def motion_at(motion: Spatial, point: Vec3) -> Spatial:
-    return Spatial(motion.angular, motion.linear + cross3(motion.angular, point))
+    return Spatial(motion.angular, add_cross(motion.linear, motion.angular, point))
 
 
 @wp.func
@@ -57,7 +62,7 @@ def force_from(force: Vec3, point: Vec3) -> Spatial:
 
 @wp.func
 def force_from(wrench: Spatial, point: Vec3) -> Spatial:
-    return Spatial(wrench.angular + cross3(point, wrench.linear), wrench.linear)
+    return Spatial(add_cross(wrench.angular, point, wrench.linear), wrench.linear)
 
 
 @wp.func
@@ -69,6 +74,6 @@ def inertia_from(linear: Symmetric, point: Vec3) -> SpatialMatrix:
 
 @wp.func
 def inertia_from(m: SpatialMatrix, point: Vec3) -> SpatialMatrix:
-    coupling = m.coupling + cross_columns(point, columns(m.linear))
-    change = cross_columns(point, transposed(m.coupling)) + transposed(cross_columns(point, transposed(coupling)))
-    return SpatialMatrix(m.angular + upper_triangle(change), coupling, m.linear)
+    coupling = add_cross_columns(m.coupling, point, columns(m.linear))
+    angular = transposed(add_cross_columns(columns(m.angular), point, transposed(m.coupling)))
+    return SpatialMatrix(upper_triangle(add_cross_columns(angular, point, transposed(coupling))), coupling, m.linear)

@@ -19,11 +19,23 @@ from .integrate import average_forces, integrate, remember_state
 from .inverse_weights import compute_inverse_weights
 from .joint_cost import make_joint_terms
 from .kinematics import kinematics
-from .lanes import Real, any_positive, at_least, claim, compiled_with, declare, if_positive, inlined_func, larger, real
+from .lanes import (
+    Real,
+    any_positive,
+    at_least,
+    claim,
+    compiled_with,
+    declare,
+    if_positive,
+    inlined_func,
+    larger,
+    real,
+)
 from .outputs import write_link_states
+from .prefetch import fetch_the_rest, plan_fetch
 from .rnea import rnea_forward
 from .solve import solve
-from .stiff_joints import stabilise_joints
+from .stiff_joints import may_be_unsteady, stabilise_joints
 from .tables import Model, ModelTables, Tree
 from .workspace import lay_out, share_of
 
@@ -91,7 +103,9 @@ def make_kernel(module: Any, variant: Any) -> Any:
         return tally
 
     @inlined_func
-    def physics_step(model: Model, table: Table, work: Workspace, earlier_steps: int, is_last: bool) -> None:
+    def physics_step(
+        model: Model, table: Table, work: Workspace, earlier_steps: int, is_last: bool, is_stiff: bool
+    ) -> None:
         trees = model.trees.shape[0]
         for index in range(trees):
             rnea_forward(model, model.trees[index], index, table, work)
@@ -108,21 +122,21 @@ def make_kernel(module: Any, variant: Any) -> Any:
                 tally = collide(model, tree, table, work, tally)
             work.spans[index] = Span(first, tally.slots)
         make_joint_terms(model, model.forest, table, work)
-        stabilise_joints(model, table, work)
+        if is_stiff:
+            stabilise_joints(model, table, work)
         if wp.static(has_body_pairs):
             bear_burdens(model, table, work, work.spans[trees])
         solve(model, table, work)
         average_forces(model, table, work, tally.slots, earlier_steps)
         integrate(model, table, work, is_last)
-        deliver_targets(model, table)
-        if is_last:
-            queue_targets(model, table)
         dropped = at_least(tally.touching - float(model.max_contacts), 0.0)
         table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
 
     @inlined_func
     def run_block(model: Model, table: Table, work: Workspace, steps: Steps) -> None:
         serve_requests(model, table, work)
+        is_stiff = steps.count > 0 and may_be_unsteady(model, table)
+        has_delays = bool(True)
         # After the steps comes a look back at the last one, for accelerometers, and then one at the present.
         for step in range(steps.count + 2):
             looks_back = step == steps.count
@@ -133,7 +147,11 @@ def make_kernel(module: Any, variant: Any) -> Any:
                     if looks_back:
                         write_accelerometers(model, model.trees[index], index, table, work)
             if step < steps.count:
-                physics_step(model, table, work, steps.earlier + step, step == steps.count - 1)
+                physics_step(model, table, work, steps.earlier + step, step == steps.count - 1, is_stiff)
+                if has_delays:
+                    has_delays = deliver_targets(model, table)
+        if has_delays and steps.count > 0:
+            queue_targets(model, table)
         for index in range(model.trees.shape[0]):
             write_link_states(model, model.trees[index], index, table, work)
 
@@ -145,12 +163,19 @@ def make_kernel(module: Any, variant: Any) -> Any:
         if wp.static(has_local_lists):
             run_block(model, blocks[first], work, steps)
         else:
-            start = claim(cursor, BLOCKS_PER_CLAIM)
-            while start < blocks.shape[0]:
-                for block in range(start, wp.min(start + BLOCKS_PER_CLAIM, blocks.shape[0])):
-                    if has_work(model, blocks[block], steps):
-                        run_block(model, blocks[block], work, steps)
-                start = claim(cursor, BLOCKS_PER_CLAIM)
+            last = blocks.shape[0] - 1
+            block = claim(cursor, BLOCKS_PER_CLAIM)
+            plan_fetch(model, work, blocks[wp.min(block, last)], steps.count > 0 and block <= last)
+            while block <= last:
+                following = block + 1
+                if following % BLOCKS_PER_CLAIM == 0:
+                    following = claim(cursor, BLOCKS_PER_CLAIM)
+                if wp.static(WIDTH > 1):
+                    fetch_the_rest(model, work)
+                plan_fetch(model, work, blocks[wp.min(following, last)], steps.count > 0 and following <= last)
+                if has_work(model, blocks[block], steps):
+                    run_block(model, blocks[block], work, steps)
+                block = following
 
     @wp.kernel(module=module, enable_backward=False)
     def step_blocks(model: ModelTables, blocks: Blocks, lists: Lists, cursor: Cursor, steps: Steps) -> None:

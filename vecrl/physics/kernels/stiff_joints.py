@@ -15,15 +15,19 @@ SWINGING = 0.1  # so low that real arms, whose drives swing a little in MuJoCo t
 
 
 @wp.func
-def stabilise_joints(model: Model, table: Table, work: Workspace) -> None:
-    in_doubt = bool(False)
+def may_be_unsteady(model: Model, table: Table) -> bool:
+    """In some lane and some pose. That depends on parameters alone, so it holds for a whole launch."""
     for dof in range(model.forest.end_dof):
         if model.dofs[dof].resists != 0:
             # Its armature is the least inertia that a joint can have in any pose.
             room = table[model.row.armature + dof] * model.stable_share
-            in_doubt = in_doubt or any_less(room, unsteadiness(model, table, dof))
-    if not in_doubt:
-        return
+            if any_less(room, unsteadiness(model, table, dof)):
+                return True
+    return False
+
+
+@wp.func
+def stabilise_joints(model: Model, table: Table, work: Workspace) -> None:
     for dof in range(model.forest.end_dof):
         work.curvature[dof] = table[model.row.armature + dof]
         work.gradient[dof] = real(0.0)

@@ -52,6 +52,7 @@ class Body:
     link_pos: wp.vec3
     first_dof: int  # it has one, or a ball joint's three, or a free root's six
     end_dof: int
+    has_hinge: int
     pos: wp.vec3  # in the parent's frame
     quat: wp.vec4
     half_turned_quat: wp.vec4  # `quat` with the joint at pi
@@ -194,6 +195,7 @@ class ModelTables:
     dofs: wp.array[Dof]
     joint_dofs: wp.array[int]  # the dofs that are not a free root's
     links: wp.array[Link]
+    touching_links: wp.array[int]  # those that can feel a contact
     frames: wp.array[Link]
     shapes: wp.array[Shape]
     vertices: wp.array[wp.vec3]
@@ -202,6 +204,7 @@ class ModelTables:
     terrains: wp.array[TerrainTables]  # the terrain and the scenery; a call can point here, not to an argument
     initial_state: wp.array[float]
     row: Rows
+    busy_rows: wp.array[int]
     dt: float
     max_contacts: int
     ball_limits: int
