@@ -14,6 +14,7 @@ from benchmarks import reference
 from vecrl.assets.loading import is_mjcf
 from vecrl.bench.standing import BUILT_IN_ROBOT
 from vecrl.env import kernels as env_kernels
+from vecrl.learn.cuda.kernels.acting import finish_and_sample
 from vecrl.locomotion.kernels import measure_feet
 from vecrl.physics import compiler
 from vecrl.physics.engine import local_bytes
@@ -52,6 +53,7 @@ def check_every_kernel(arch: int) -> None:
     report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arch)
     report(env_kernels.assemble, "any task, with its module's others", arch)
     report(measure_feet, "any gait", arch)
+    report(finish_and_sample, "the learner, with its module's others", arch, same_bits=False)
     report(measure, "any ray sensor", arch, same_bits=False)
     report(shading.finish, "any picture", arch, same_bits=False)
 

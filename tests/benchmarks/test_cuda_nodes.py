@@ -8,7 +8,7 @@ import vecrl
 from benchmarks import cuda_nodes
 from tests.env.drifter import Drifter
 from tests.helpers import ROOT, needs_gpu
-from vecrl.learn.optimizer import Optimizer
+from vecrl.learn.cuda import CudaOptimizer
 
 RECORD = "tests/data/cuda_nodes.json"
 TO_RECORD = f"python -m benchmarks.cuda_nodes --json > {RECORD}"
@@ -38,13 +38,13 @@ def test_one_more_kernel_shows_in_its_own_part_and_under_its_own_name(monkeypatc
             self.sim.core.table.launch()
             torch.ones(3).atan()  # the host's own work
 
-    def step(optimizer, *arguments, step=Optimizer.step):
+    def step(optimizer, *arguments, step=CudaOptimizer.step):
         step(optimizer, *arguments)
         optimizer.gradient.erf_()
 
     with cuda_nodes.pretend_count(by_name=True) as count:
         before = cuda_nodes.measure(Drifter, torch.device("cuda:0"), count)
-        monkeypatch.setattr(Optimizer, "step", step)
+        monkeypatch.setattr(CudaOptimizer, "step", step)
         after = cuda_nodes.measure(Busier, torch.device("cuda:0"), count)
     train = vecrl.make(Drifter, 1, "cpu").settings.train
     in_a_step, in_a_minibatch = [("torch", "atan"), ("Warp", "Engine.launch")], [("torch", "erf_")]
@@ -83,7 +83,7 @@ def test_the_table_splits_each_total_by_kind_and_by_origin(capsys):
     rows = {line.split()[0]: int(line.split()[-1]) for line in capsys.readouterr().out.strip().splitlines()[1:]}
     origins = {name: count for name, count in rows.items() if name.endswith(".py")}
     assert rows["all"] == rows["torch"] + rows["copy"] + rows["Warp"] == sum(origins.values())
-    assert {"tasks/cartpole.py", "learn/optimizer.py"} < origins.keys()
+    assert {"tasks/cartpole.py", "learn/cuda/optimizer.py"} < origins.keys()
 
 
 @needs_gpu

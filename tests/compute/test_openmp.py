@@ -4,7 +4,7 @@ import threading
 import pytest
 import torch
 
-from vecrl.compute import openmp, pool
+from vecrl.compute import openmp, pool, threads
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="torch has GNU's OpenMP only there")
 
@@ -20,10 +20,19 @@ def borrowed(monkeypatch):
 
 
 def test_jobs_run_at_once_on_the_caller_and_torchs_other_thread():
-    both_there, threads = threading.Barrier(2, timeout=60), []
-    pool.Pool(2).run([lambda: (both_there.wait(), threads.append(threading.current_thread().name))] * 2)
-    assert len(set(threads)) == 2
-    assert "vecrl" not in threads
+    both_there, names = threading.Barrier(2, timeout=60), []
+    pool.Pool(2).run([lambda: (both_there.wait(), names.append(threading.current_thread().name))] * 2)
+    assert len(set(names)) == 2
+    assert "vecrl" not in names
+
+
+def test_torch_can_be_kept_to_one_thread_while_kernels_keep_theirs_and_their_own_pool():
+    both_there, names = threading.Barrier(2, timeout=60), []
+    with threads.torch_on_one_thread(), threads.torch_on_one_thread():
+        assert (torch.get_num_threads(), threads.kernel_threads()) == (1, 2)
+        pool.Pool(2).run([lambda: (both_there.wait(), names.append(threading.current_thread().name))] * 2)
+    assert "vecrl" in names
+    assert (torch.get_num_threads(), openmp.is_borrowed.get()) == (2, True)
 
 
 def test_more_jobs_than_threads_each_run_once():

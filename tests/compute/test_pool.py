@@ -1,9 +1,14 @@
 import os
 import threading
+import time
 
 import pytest
 
 from vecrl.compute import pool
+
+needs_two_cores = pytest.mark.skipif(
+    len(getattr(os, "sched_getaffinity", lambda _: ())(0)) < 2, reason="it needs Linux and two cores"
+)
 
 
 @pytest.mark.parametrize(
@@ -47,19 +52,48 @@ def test_an_error_is_raised_once_the_other_jobs_have_ended(failing):
     assert ended
 
 
-@pytest.mark.skipif(len(getattr(os, "sched_getaffinity", lambda _: ())(0)) < 2, reason="it needs Linux and two cores")
+def test_the_caller_does_the_job_of_a_worker_that_does_not_come():
+    workers, blocked, free, threads = pool.Pool(2), threading.Event(), threading.Event(), []
+    other = threading.Thread(target=workers.run, args=([blocked.wait, lambda: (blocked.set(), free.wait(60))],))
+    other.start()
+    blocked.wait()
+    workers.run([lambda: threads.append(threading.current_thread())] * 2)
+    free.set()
+    other.join()
+    assert threads == [threading.current_thread()] * 2
+
+
+@needs_two_cores
+def test_a_worker_that_stalls_in_a_job_gets_the_callers_core_until_the_next_run(monkeypatch):
+    cores, workers, begun, seen = os.sched_getaffinity(0), pool.Pool(2), threading.Semaphore(0), []
+    monkeypatch.setattr(pool, "_current_core", lambda: min(cores))
+
+    def stall():
+        seen.append(os.sched_getaffinity(0))
+        begun.release()
+        deadline = time.monotonic() + 60
+        while os.sched_getaffinity(0) == seen[-1] and time.monotonic() < deadline:
+            time.sleep(0.01)
+        seen.append(os.sched_getaffinity(0))
+
+    for _ in range(2):
+        workers.run([begun.acquire, stall])
+    assert seen == [cores - {min(cores)}, {min(cores)}] * 2
+
+
+@needs_two_cores
 def test_a_worker_keeps_off_the_callers_core_and_the_caller_stays_free(monkeypatch):
     workers, cores = pool.Pool(2), os.sched_getaffinity(0)
     for core in sorted(cores)[:2]:
-        allowed = []
+        allowed, begun = [], threading.Semaphore(0)
         monkeypatch.setattr(pool, "_current_core", lambda core=core: core)
-        workers.run([lambda: None, lambda allowed=allowed: allowed.append(os.sched_getaffinity(0))])
+        workers.run([begun.acquire, lambda to=allowed, own=begun: (to.append(os.sched_getaffinity(0)), own.release())])
         assert (allowed, os.sched_getaffinity(0)) == ([cores - {core}], cores)
 
 
 def test_stacks_are_small_unless_a_kernel_needs_more(monkeypatch):
     sizes, stack_size = [], threading.stack_size
     monkeypatch.setattr(threading, "stack_size", lambda size: sizes.append(size) or stack_size(size))
-    small, large = pool.shared_pool(5), pool.shared_pool(5, 5 * 2**20)
-    assert pool.shared_pool(5, 300_000) is small is not large
+    small, large = pool.shared_pool(7), pool.shared_pool(7, 5 * 2**20)
+    assert pool.shared_pool(7, 300_000) is small is not large
     assert [size // 2**20 for size in sizes if size] == [2, 12]

@@ -1,3 +1,5 @@
+"""The CUDA kernels run on the CPU here, and `tests/ptx` shows that a card gives the same."""
+
 import copy
 import math
 from dataclasses import replace
@@ -9,6 +11,7 @@ from torch.distributions import Normal, kl_divergence
 
 from vecrl.config.settings import TrainSettings
 from vecrl.learn.cpu import CpuObjective
+from vecrl.learn.cuda import CudaObjective
 from vecrl.learn.loss import imitation_loss, ppo_loss
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.objective import Batch, Imitation, Objective
@@ -29,7 +32,7 @@ def _no_grad():
 def prepared(kind, inputs, layers, actions, rows, create=lambda *_: None, **settings):
     """The batch comes from an older policy, far enough off for the clip to matter."""
     torch.manual_seed(0)
-    settings = replace(SETTINGS, actor_layers=layers, critic_layers=layers[::-1], **settings)
+    settings = replace(SETTINGS, **{"actor_layers": layers, "critic_layers": layers[::-1]} | settings)
     with torch.enable_grad():
         networks = ActorCritic(inputs, inputs + 2, actions, settings, 0, create)
     networks.log_std.requires_grad_(False)
@@ -106,7 +109,7 @@ def assert_matches_autograd(kind, sizes, tolerance, **settings):
         assert run(seen[:0]).shape == network(seen[:0]).shape
 
 
-@pytest.mark.parametrize("kind", [Objective, CpuObjective, Imitation])
+@pytest.mark.parametrize("kind", [Objective, CpuObjective, CudaObjective, Imitation])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize(
     "sizes",
@@ -139,9 +142,16 @@ def test_bfloat16_comes_near(activation):
     assert_matches_autograd(Objective, (10, (32, 16), 3, 2000), 0.1, activation=activation, precision="bfloat16")
 
 
+@pytest.mark.parametrize("critic_layers", [(), (7,), (5, 4, 3)], ids=str)
+@pytest.mark.parametrize("kind", [CpuObjective, CudaObjective])
+def test_the_networks_may_differ_in_depth(kind, critic_layers):
+    assert_matches_autograd(kind, (6, (8, 12), 3, 300), 2e-5, activation="silu", critic_layers=critic_layers)
+
+
+@pytest.mark.parametrize("kind", [CpuObjective, CudaObjective])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
-def test_nan_reaches_its_own_samples_outputs_and_the_losses(activation):
-    objective, _, batch, old_log_std = prepared(CpuObjective, 5, (20,), 3, 9, activation=activation)
+def test_nan_reaches_its_own_samples_outputs_and_the_losses(kind, activation):
+    objective, _, batch, old_log_std = prepared(kind, 5, (20,), 3, 9, activation=activation)
     batch.actor_observations[4, 2] = math.nan
     assert objective.means(batch.actor_observations).isnan().sum(1).tolist() == [3 * (row == 4) for row in range(29)]
     assert objective.add_gradients(batch, torch.arange(9), old_log_std).isnan().tolist() == [True, False, True]

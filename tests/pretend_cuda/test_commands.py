@@ -239,4 +239,4 @@ def test_a_mistake_in_vecrl_stops_a_card(cards, cli, monkeypatch):
     monkeypatch.setattr(ActorCritic, "to", lambda networks, device: networks)
     train = ("train", "--task", "Cartpole", *SMALL, "--max_iterations", 1)
     cli(*train, *CPU)
-    assert "on the same device" in cli(*train, *CARD, status=2).err
+    assert "which a kernel on cpu cannot reach" in cli(*train, *CARD, status=2).err

@@ -87,7 +87,8 @@ def learned(envs, *peers):
             whole[:, :6] += 1  # so that neither half has the moments of all
             tensor.copy_(whole[:, envs] > 1.5 if tensor.dtype == torch.bool else whole[:, envs])
         losses = ppo.update()
-    return losses, ppo.state_dict()
+    # Each rank finds the extremes of its own samples.
+    return losses, {name: tensor for name, tensor in ppo.state_dict().items() if name != "usual_ranges"}
 
 with joined(Place.from_environment(), ()) as peers:
     half = slice(6 * peers.rank, 6 * peers.rank + 6)

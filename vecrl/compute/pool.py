@@ -8,12 +8,15 @@ import os
 import queue
 import sys
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from vecrl.compute import openmp
 
 STACK_UNIT = 2 * 2**20  # bytes; Windows commits all of a stack, used or not
+FIRST_PATIENCE, MOST_PATIENCE = 1e-4, 1e-3  # s between the looks at whether a worker has stalled
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
 
@@ -44,14 +47,15 @@ def _quotas() -> list[float]:
 
 
 class Pool:
-    """Has a worker for each job of a run. The first worker only stands in for a caller whose stack may be too small."""
+    """Has a worker for each job of a run. The first worker only stands in for a caller whose stack may be too small.
+
+    Another program may keep a worker off its core for milliseconds, which is longer than a whole run. So a job that
+    no worker has begun goes to whoever is free, and a worker that stalls within a job is lent the caller's core.
+    """
 
     def __init__(self, threads: int, stack_bytes: int = STACK_UNIT) -> None:
-        self._queues: list[queue.SimpleQueue[tuple[Job, Receipts]]] = [queue.SimpleQueue() for _ in range(threads)]
-        self._workers = [
-            threading.Thread(target=_work, args=(jobs,), name="vecrl", daemon=True) for jobs in self._queues
-        ]
-        self._callers_core = -1
+        self._workers = [_Worker() for _ in range(threads)]
+        self._callers_core, self._has_lent = -1, False  # only Linux tells the core
         usual_stack = threading.stack_size(stack_bytes)
         try:
             for worker in self._workers:
@@ -60,52 +64,96 @@ class Pool:
             threading.stack_size(usual_stack)
 
     def run(self, jobs: Sequence[Job], caller_works: bool = True) -> None:
-        """Takes at most one job for each thread, and returns when all have ended."""
-        if caller_works and len(jobs) > 1 and openmp.is_borrowed.get():
+        """Takes at most one job for each thread, and returns when all have ended. None may wait for another."""
+        if caller_works and len(jobs) == 1:
+            jobs[0]()
+            return
+        if caller_works and openmp.is_borrowed.get():
             openmp.run(jobs)
             return
-        receipts: Receipts = queue.SimpleQueue()
-        handed = range(int(caller_works), len(jobs))
-        outcomes: list[Exception | None] = []
-        if handed and (core := _current_core()) != self._callers_core:
+        first, receipts = int(caller_works), Receipts()
+        waiting, outcomes, handed = deque(jobs[first:]), list[Exception | None](), len(jobs) - first
+        if (core := _current_core()) != self._callers_core or self._has_lent:
             self._make_way_for(core)
-        for index in handed:
-            self._queues[index].put((jobs[index], receipts))
+        for index in range(first, len(jobs)):
+            self._workers[index].runs.put((waiting, receipts))
         try:
             if caller_works:
                 jobs[0]()
-            while len(outcomes) < len(handed):
-                outcomes.append(receipts.get())
+                while job := _next_of(waiting):
+                    handed -= 1
+                    job()
+            elif handed:
+                outcomes.append(receipts.get())  # until then, the stand-in has the caller's core
+            while len(outcomes) < handed:
+                outcomes.append(self._await(receipts))
         except BaseException:
             # The workers write to memory that the caller may free as it unwinds.
             with contextlib.suppress(queue.Empty):
-                for _ in range(len(handed) - len(outcomes)):
+                for _ in range(handed - len(outcomes)):
                     receipts.get(timeout=5)
             raise
         for outcome in outcomes:
             if outcome:
                 raise outcome
 
+    def _await(self, receipts: Receipts) -> Exception | None:
+        patience = FIRST_PATIENCE
+        while self._callers_core >= 0 and receipts.empty():
+            busy = {worker: worker.cpu_seconds() for worker in self._workers if worker.is_busy}
+            with contextlib.suppress(queue.Empty):
+                return receipts.get(timeout=patience)
+            for worker, before in busy.items():
+                if worker.is_busy and worker.cpu_seconds() - before < patience / 4:
+                    self._has_lent = True
+                    worker.keep_to([_current_core()])
+                    return receipts.get()
+            patience = min(2 * patience, MOST_PATIENCE)
+        return receipts.get()
+
     def _make_way_for(self, core: int) -> None:
         """Linux tends to wake a thread on its waker's core, and a job is over before it would move it."""
-        self._callers_core = core
-        others = sorted(os.sched_getaffinity(0) - {core})
+        self._callers_core, self._has_lent = core, False
+        cores = sorted(os.sched_getaffinity(0))
+        others = [other for other in cores if other != core] or cores
         # With cores to spare, the choice stays the system's, or two processes would crowd onto the same ones.
         one_each = len(others) == len(self._workers) - 1
-        for index, worker in enumerate(self._workers[1:] if others else ()):
-            with contextlib.suppress(OSError):
-                os.sched_setaffinity(worker.native_id or 0, others[index : index + 1] if one_each else others)
+        self._workers[0].keep_to(cores)
+        for index, worker in enumerate(self._workers[1:]):
+            worker.keep_to(others[index : index + 1] if one_each else others)
 
 
-def _work(jobs: queue.SimpleQueue[tuple[Job, Receipts]]) -> None:
-    while True:
-        job, receipts = jobs.get()
-        try:
-            job()
-            receipts.put(None)
-        except Exception as error:
-            receipts.put(error)
-        del job  # or it would keep its tensors alive until the next one comes
+class _Worker(threading.Thread):
+    def __init__(self) -> None:
+        super().__init__(name="vecrl", daemon=True)
+        self.runs: queue.SimpleQueue[tuple[deque[Job], Receipts]] = queue.SimpleQueue()
+        self.is_busy = False
+
+    def run(self) -> None:
+        while True:
+            waiting, receipts = self.runs.get()
+            while job := _next_of(waiting):
+                self.is_busy, outcome = True, None
+                try:
+                    job()
+                except Exception as error:
+                    outcome = error
+                self.is_busy = False
+                receipts.put(outcome)
+
+    def cpu_seconds(self) -> float:
+        return time.clock_gettime(time.pthread_getcpuclockid(self.ident or 0))
+
+    def keep_to(self, cores: Sequence[int]) -> None:
+        with contextlib.suppress(OSError, ValueError):
+            os.sched_setaffinity(self.native_id or 0, cores)
+
+
+def _next_of(waiting: deque[Job]) -> Job | None:
+    try:
+        return waiting.popleft()
+    except IndexError:
+        return None
 
 
 def _find_core_query() -> Callable[[], int]:

@@ -25,6 +25,7 @@ class Learner(Protocol):
     collecting: Phase
     updating: Phase
     has_own_actor: bool  # from the task's `create_learner_network`
+    needs_torchs_threads: bool  # or else all of its torch calls on a CPU are small
     # Live: the last update's outlier, or 0, in each column of the actor's, the critic's, and then the reward.
     outliers: torch.Tensor
 

@@ -22,6 +22,8 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "tanh": nn.Tanh,
 }
 
+ACTIVATION_TYPES: list[type] = [nn.ELU, nn.ReLU, nn.SiLU, nn.Tanh]  # kernels know them by their places here
+
 Create = Callable[[str, int, int], nn.Module | None]  # (role, inputs, outputs); None asks for the usual one
 
 
@@ -68,6 +70,14 @@ class ActorCritic(nn.Module):
             for name, network in (("actor", self.actor), ("critic", self.critic))
         )
         return [actor[depth : depth + 1] + critic[depth : depth + 1] for depth in range(max(len(actor), len(critic)))]
+
+
+def linear_layers(network: nn.Sequential) -> list[nn.Linear]:
+    return [layer for layer in network if isinstance(layer, nn.Linear)]
+
+
+def activation_number(network: nn.Sequential) -> int:
+    return ACTIVATION_TYPES.index(type(network[1])) if len(network) > 1 else 0
 
 
 def _mlp(sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator) -> nn.Sequential:

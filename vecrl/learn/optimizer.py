@@ -28,11 +28,10 @@ class Optimizer:
         self.gradient, self._mean, self._square, self._direction = (torch.zeros_like(self.parameters) for _ in range(4))
         self.learning_rate = self.parameters.new_tensor(learning_rate)
         self._steps = self.parameters.new_zeros(())
-        values, gradients, directions = map(self._by_name, (self.parameters, self.gradient, self._direction))
+        values, gradients = map(self._by_name, (self.parameters, self.gradient))
         for name, parameter in named.items():
             parameter.data, parameter.grad = values[name], gradients[name]
-        means = self._by_name(self._mean)
-        self._muon = [_MuonBatch([(gradients[n], means[n], directions[n]) for n in names]) for names in muon]
+        self._prepare(muon)
 
     def step(self, max_norm: float) -> None:
         """Shortens `gradient` to `max_norm`, moves the parameters against it, and clears it."""
@@ -61,6 +60,11 @@ class Optimizer:
             if state[name].shape != tensor.shape:
                 raise KeyError(name)
             tensor.copy_(state[name])
+
+    def _prepare(self, muon: Sequence[Sequence[str]]) -> None:
+        """Makes what `step` needs besides the state."""
+        gradients, means, directions = map(self._by_name, (self.gradient, self._mean, self._direction))
+        self._muon = [_MuonBatch([(gradients[n], means[n], directions[n]) for n in names]) for names in muon]
 
     def _by_name(self, flat: torch.Tensor) -> dict[str, torch.Tensor]:
         pieces = flat.split([shape.numel() for shape in self._shapes.values()])

@@ -4,7 +4,7 @@ The first of a rare but real event looks the same. So an outlier is only ever cu
 and each one widens its column's range: what recurs soon counts in full.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -18,6 +18,17 @@ LEAST_CUT_WIDTH = 1e-4  # for cutting them, so that one differs from a constant
 GROWTH = 2.0  # the widths by which a rare value may extend the range at one time
 GROUPS, WITNESSES = 16, 4  # a value is usual at once if this many groups of samples reach it
 
+Peaks = Callable[[torch.Tensor, int], torch.Tensor]
+
+
+def peaks_of(table: torch.Tensor, groups: int) -> torch.Tensor:
+    """(2, groups, columns). Samples take turns, so the steps of one environment mostly share a group."""
+    whole, last = table[: len(table) // groups * groups].unflatten(0, (-1, groups)), table[-groups:]
+    highest, lowest = whole.amax(0), whole.amin(0)
+    if len(table) % groups:
+        highest, lowest = torch.maximum(highest, last), torch.minimum(lowest, last)
+    return torch.stack([highest, -lowest])
+
 
 class Outliers:
     """Watches tables of (samples, columns), whose columns together have one of `reaches` each."""
@@ -28,10 +39,10 @@ class Outliers:
         self.found = torch.zeros_like(self._reach)  # each column's outlier in the last tables, or 0
         self.bounds = torch.zeros_like(self.ranges)  # the lowest and the highest to cut those tables to
 
-    def examine(self, tables: Sequence[torch.Tensor], peers: Peers = ALONE) -> None:
+    def examine(self, tables: Sequence[torch.Tensor], peers: Peers = ALONE, find: Peaks = peaks_of) -> None:
         """Sets `found` and `bounds`. Only outliers, and others of their columns, can lie beyond the bounds."""
         groups = min(GROUPS, *map(len, tables))
-        peaks = torch.cat([_peaks(table, groups) for table in tables], dim=2)
+        peaks = torch.cat([find(table, groups) for table in tables], dim=2)
         ranked = peaks.topk(max(groups * WITNESSES // GROUPS, 1), dim=1).values
         extremes, usual = ranked[:, 0], torch.maximum(ranked[:, -1], self.ranges)
         width = usual.sum(0)
@@ -44,12 +55,3 @@ class Outliers:
         torch.stack([-negated_lowest, highest], out=self.bounds)
         torch.clamp(extremes, usual, usual.add(lenient_width, alpha=GROWTH), out=self.ranges)
         peers.average(self.ranges)
-
-
-def _peaks(table: torch.Tensor, groups: int) -> torch.Tensor:
-    """(2, groups, columns). Samples take turns, so the steps of one environment mostly share a group."""
-    whole, last = table[: len(table) // groups * groups].unflatten(0, (-1, groups)), table[-groups:]
-    highest, lowest = whole.amax(0), whole.amin(0)
-    if len(table) % groups:
-        highest, lowest = torch.maximum(highest, last), torch.minimum(lowest, last)
-    return torch.stack([highest, -lowest])

@@ -10,18 +10,19 @@ import torch
 from vecrl.compute.reads import read_on_cpu, reads_are_free
 from vecrl.config.settings import TrainSettings
 from vecrl.errors import VecrlError
-from vecrl.learn import cpu
+from vecrl.learn.backends import backend_for
 from vecrl.learn.backprop import has_fast_bfloat16
 from vecrl.learn.collectives import ALONE, Peers
+from vecrl.learn.cpu import CpuObjective
 from vecrl.learn.homes import Homes
 from vecrl.learn.learner import Phase, section
 from vecrl.learn.memory import Memory
 from vecrl.learn.networks import ActorCritic, Create
-from vecrl.learn.objective import Batch, Imitation, Objective, log_probability
-from vecrl.learn.optimizer import Optimizer
+from vecrl.learn.normalizer import Normalizer
+from vecrl.learn.objective import Batch
 from vecrl.learn.outliers import OBSERVATION_REACH, REWARD_REACH, Outliers
 from vecrl.learn.policy import Policy
-from vecrl.learn.rollout import Env, Observations, Rollout, estimate_advantages
+from vecrl.learn.rollout import Env, Observations, Outcome, Rollout, estimate_advantages
 
 logger = logging.getLogger(__name__)
 
@@ -48,19 +49,22 @@ class PPO:
         self.networks = networks = ActorCritic(actor_size, critic_size, num_actions, settings, seed, create).to(device)
         networks.log_std.requires_grad_(False)
         muon = networks.hidden_weights() if settings.optimizer == "muon" else []
-        self.optimizer = Optimizer(networks, settings.learning_rate, muon)
+        self._backend = backend = backend_for(networks, settings, device)
+        self.optimizer = backend.optimizer(networks, settings.learning_rate, muon)
         self.rollout = Rollout(steps, observations, num_actions)
         self._outliers = Outliers([OBSERVATION_REACH] * (actor_size + critic_size) + [REWARD_REACH], device)
         self.outliers, self._bounds = self._outliers.found, self._outliers.bounds.split([actor_size, critic_size, 1], 1)
         self.memory = Memory(networks, steps, num_envs) if networks.gru else None
         self.teacher_actions = torch.zeros_like(self.rollout.actions) if settings.algorithm == "distill" else None
         self.noise, self.shuffling = torch.Generator(device), torch.Generator(device)
-        self.objective = _objective(networks, settings, num_envs)
+        self.objective = backend.objective(networks, settings, _most_rows(settings, num_envs))
+        self._acting = backend.acting(networks, self.rollout, self.objective.means, self.memory)
         if settings.precision == "bfloat16" and not has_fast_bfloat16(device):
             logger.warning("train.precision is bfloat16, which %s only emulates. float32 is faster here.", device)
         self._seed, self._peers = seed, peers
         self._homes = [Homes(getattr(networks, role)) for role in networks.own_roles]
         self.has_own_actor = "actor" in networks.own_roles
+        self.needs_torchs_threads = device.type == "cpu" and backend.objective is not CpuObjective
         self.collecting = Phase(self.noise, list(vars(self.rollout).values()))
         self.updating = Phase(self.shuffling, [self.optimizer.parameters])
 
@@ -72,21 +76,15 @@ class PPO:
 
     @torch.no_grad()
     def collect(self, env: Env) -> None:
-        rollout, networks, memory = self.rollout, self.networks, self.memory
-        rollout.actions.normal_(generator=self.noise).mul_(networks.log_std.exp())
-        rollout.observe(rollout.latest, step=0)
-        for step in range(self.settings.rollout_steps):
-            seen = networks.actor_normalizer(rollout.actor_observations[step])
-            rollout.means[step] = self.objective.means(memory.advance(seen, step) if memory else seen)
-            rollout.actions[step] += rollout.means[step]
-            observations, reward, terminated, truncated, info = env.step(rollout.actions[step].clone())
-            rollout.rewards[step], rollout.terminated[step], rollout.truncated[step] = reward, terminated, truncated
-            rollout.final_critic_observations[step] = info["final_observations"]["critic"]
-            rollout.observe(observations, step + 1)
-            if memory:
-                memory.carry_over(terminated | truncated, step)
+        steps, outcome = self.settings.rollout_steps, None
+        self.rollout.actions.normal_(generator=self.noise)
+        for step in range(steps):
+            observations, reward, terminated, truncated, info = env.step(self._acting.act(step, outcome))
+            outcome = Outcome(reward, terminated, truncated, info["final_observations"]["critic"], observations)
             if self.teacher_actions is not None:
                 self.teacher_actions[step] = info["teacher_actions"]
+        assert outcome
+        self._acting.finish(steps, outcome)
 
     @torch.no_grad()
     def update(self) -> dict[str, torch.Tensor]:
@@ -101,7 +99,7 @@ class PPO:
                 self._peers.average(optimizer.gradient)
                 optimizer.step(settings.max_grad_norm)
         # Only now, so that the update saw observations exactly as the policy did when it acted.
-        networks.actor_normalizer.update(self.rollout.actor_observations[:-1].flatten(0, 1), self._peers)
+        self._update_normalizer(networks.actor_normalizer, self.rollout.actor_observations[:-1])
         totals = self._peers.average(totals) / (settings.epochs * settings.minibatches)
         means = dict(zip(self.objective.LOSS_NAMES, totals, strict=True))
         self._adapt_learning_rate(means["kl"])
@@ -110,8 +108,8 @@ class PPO:
     def prepare_batch(self) -> Batch:
         rollout, networks, settings = self.rollout, self.networks, self.settings
         self._cut_outliers()
-        networks.critic_normalizer.update(rollout.critic_observations[:-1].flatten(0, 1), self._peers)
-        actor_observations = networks.actor_normalizer(rollout.actor_observations[:-1])
+        self._update_normalizer(networks.critic_normalizer, rollout.critic_observations[:-1])
+        actor_observations = self._backend.normalize(networks.actor_normalizer, rollout.actor_observations[:-1])
         critic_observations = self._for_critic(rollout.critic_observations)
         if self.memory:
             actor_observations = self.memory.for_training(actor_observations)
@@ -126,13 +124,12 @@ class PPO:
         networks.value_normalizer.update(returns, self._peers)
         advantages -= self._peers.average(advantages.mean())
         advantages /= self._peers.average(advantages.square().mean()).sqrt() + 1e-8
-        squares = ((rollout.actions - rollout.means) / networks.log_std.exp()).square_().flatten(0, 1)
         return Batch(
             actor_observations.flatten(0, 1),
             critic_observations[:-1].flatten(0, 1),
             (rollout.actions if self.teacher_actions is None else self.teacher_actions).flatten(0, 1),
             rollout.means.flatten(0, 1),
-            log_probability(squares, networks.log_std),
+            rollout.log_probabilities.flatten(),
             advantages.flatten(),
             networks.value_normalizer(returns),
         )
@@ -181,7 +178,7 @@ class PPO:
         rollout = self.rollout
         steps = rollout.actor_observations[:-1], rollout.critic_observations[:-1], rollout.rewards[..., None]
         tables = [each.flatten(0, 1) for each in steps]
-        self._outliers.examine(tables, self._peers)
+        self._outliers.examine(tables, self._peers, self._backend.peaks)
         if not reads_are_free(self.outliers.device) or read_on_cpu(self.outliers.any()):
             for table, bounds in zip(tables, self._bounds, strict=True):
                 table.clamp_(*bounds)
@@ -189,7 +186,12 @@ class PPO:
     def _for_critic(self, observations: torch.Tensor) -> torch.Tensor:
         """The last observations of a rollout or an episode were not examined, so they need a clip of some kind."""
         normalizer = self.networks.critic_normalizer
-        return normalizer(observations) if normalizer.enabled else observations.clamp(*self._bounds[1])
+        if normalizer.enabled:
+            return self._backend.normalize(normalizer, observations)
+        return observations.clamp(*self._bounds[1])
+
+    def _update_normalizer(self, normalizer: Normalizer, observations: torch.Tensor) -> None:
+        normalizer.update(observations.flatten(0, 1), self._peers, self._backend.moments)
 
     def _minibatches(self) -> Sequence[torch.Tensor]:
         if self.memory:
@@ -234,11 +236,7 @@ def _check_minibatches(settings: TrainSettings, num_envs: int) -> None:
         )
 
 
-def _objective(networks: ActorCritic, settings: TrainSettings, num_envs: int) -> Objective | cpu.CpuObjective:
+def _most_rows(settings: TrainSettings, num_envs: int) -> int:
+    """That a network takes at one time."""
     steps, count = settings.rollout_steps, settings.minibatches
-    most_rows = max(-(-num_envs // count) * steps if networks.gru else -(-num_envs * steps // count), num_envs)
-    if settings.algorithm == "distill":
-        return Imitation(networks, settings, most_rows)
-    is_plain = not networks.gru and not networks.own_roles and settings.precision == "float32"
-    has_kernel = is_plain and networks.log_std.device.type == "cpu" and cpu.is_available()
-    return (cpu.CpuObjective if has_kernel else Objective)(networks, settings, most_rows)
+    return max(-(-num_envs // count) * steps if settings.gru_size else -(-num_envs * steps // count), num_envs)

@@ -1,7 +1,7 @@
 """What the learner asks of an environment, and the experience that it collects from one."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -16,8 +16,19 @@ class Env(Protocol):
 
         Observations have the groups "actor" and "critic". A finished environment is already reset, and
         `info["final_observations"]` holds what it saw last. For distillation, `info["teacher_actions"]` is what the
-        teacher would have done in place of `actions`. The learner copies what it needs before the next call.
+        teacher would have done in place of `actions`. The learner copies what it needs before the next call, and then
+        overwrites `actions`. Any strides will do, and those with the environment last in memory are fast.
         """
+
+
+class Outcome(NamedTuple):
+    """What the learner keeps of a step. The first four are named as in `Rollout`."""
+
+    rewards: torch.Tensor
+    terminated: torch.Tensor
+    truncated: torch.Tensor
+    final_critic_observations: torch.Tensor
+    observations: Observations
 
 
 class Rollout:
@@ -33,6 +44,7 @@ class Rollout:
         self.final_critic_observations = like(observations["critic"])  # valid where an episode ended
         self.means = column.new_zeros(steps, len(column), num_actions)
         self.actions = torch.zeros_like(self.means)
+        self.log_probabilities = like(column)
         self.rewards = like(column)
         self.terminated = like(column.bool())
         self.truncated = like(column.bool())
@@ -41,6 +53,22 @@ class Rollout:
     @property
     def latest(self) -> Observations:
         return {"actor": self.actor_observations[-1], "critic": self.critic_observations[-1]}
+
+    def sources(self, outcome: Outcome | None) -> dict[str, torch.Tensor]:
+        """For a kernel to copy: what goes into each tensor, with its shape and type. None is a rollout's start."""
+        seen = outcome.observations if outcome else self.latest
+        given = {"actor_observations": seen["actor"], "critic_observations": seen["critic"]}
+        given |= zip(Outcome._fields[:4], outcome[:4], strict=True) if outcome else ()
+        for name, tensor in given.items():
+            home = getattr(self, name)
+            if (tensor.shape, tensor.dtype, tensor.device) != (home.shape[1:], home.dtype, home.device):
+                given[name] = torch.empty_like(home[0]).copy_(tensor)
+        return given
+
+    def store(self, step: int, outcome: Outcome) -> None:
+        self.rewards[step], self.terminated[step], self.truncated[step] = outcome[:3]
+        self.final_critic_observations[step] = outcome.final_critic_observations
+        self.observe(outcome.observations, step + 1)
 
     def observe(self, observations: Observations, step: int = -1) -> None:
         self.actor_observations[step] = observations["actor"]

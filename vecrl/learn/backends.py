@@ -1,0 +1,50 @@
+"""Chooses who does each part of the learner's work: a device's own kernels where they can, and otherwise torch."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+
+from vecrl.config.settings import TrainSettings
+from vecrl.learn import cpu
+from vecrl.learn.acting import Acting
+from vecrl.learn.networks import ActorCritic
+from vecrl.learn.normalizer import Moments, Normalizer, moments
+from vecrl.learn.objective import Imitation, Objective
+from vecrl.learn.optimizer import Optimizer
+from vecrl.learn.outliers import Peaks, peaks_of
+
+# Beyond these numbers of weights, a library's matrix products win back more than its many calls cost.
+MOST_IN_MUON_MATRIX, MOST_IN_CUDA_ACTOR = 2**18, 2**17
+
+
+class Backend(NamedTuple):
+    acting: type[Acting] = Acting
+    objective: type[Objective] = Objective
+    optimizer: type[Optimizer] = Optimizer
+    normalize: Callable[[Normalizer, torch.Tensor], torch.Tensor] = Normalizer.forward
+    moments: Moments = moments
+    peaks: Peaks = peaks_of
+
+
+def backend_for(networks: ActorCritic, settings: TrainSettings, device: torch.device) -> Backend:
+    """Kernels know only the usual networks, in float32."""
+    backend = Backend()
+    is_usual = not networks.gru and not networks.own_roles and settings.precision == "float32"
+    steps_well = settings.optimizer == "adam" or max(map(torch.numel, networks.parameters())) <= MOST_IN_MUON_MATRIX
+    if device.type == "cpu" and cpu.is_available():
+        backend = Backend(normalize=cpu.normalize, moments=cpu.moments, peaks=cpu.peaks)
+        if steps_well:
+            backend = backend._replace(optimizer=cpu.CpuOptimizer)
+        if is_usual:
+            backend = backend._replace(acting=cpu.CpuActing, objective=cpu.CpuObjective)
+    elif device.type == "cuda":
+        from vecrl.learn import cuda  # Warp takes a while to parse kernels
+
+        if steps_well:
+            backend = backend._replace(optimizer=cuda.CudaOptimizer)
+        if is_usual:
+            backend = backend._replace(objective=cuda.CudaObjective)
+        if is_usual and sum(map(torch.numel, networks.actor.parameters())) <= MOST_IN_CUDA_ACTOR:
+            backend = backend._replace(acting=cuda.CudaActing)
+    return backend._replace(objective=Imitation) if settings.algorithm == "distill" else backend
