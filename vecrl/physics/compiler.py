@@ -52,6 +52,14 @@ template <class T> CUDA_CALLABLE inline void array_store(const array_t<T>& items
 }
 }
 """
+# For `array[struct.field].member`, Warp 1.17 passes the field's address as the index.
+_INDEX_BY_ADDRESS = """
+namespace wp {
+template <class T> CUDA_CALLABLE inline T* address(const array_t<T>& items, int* index) {
+    return address(items, *index);
+}
+}
+"""
 _STRIDED_TABLE = """
 namespace wp {
 CUDA_CALLABLE inline Real* address(const array_t<Real>& rows, int row) {
@@ -212,7 +220,7 @@ def _module(name: str, width: int, checked: bool, features: int = records.ALL_FE
     start_warp()
     # Warp's cache key misses functions that are reached only through an operator, so it is given all the sources.
     sources = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_KERNELS.rglob("*.py"))))
-    indexing = "" if checked else _STRIDED_TABLE + _PLAIN_INDEXING
+    indexing = ("" if checked else _STRIDED_TABLE + _PLAIN_INDEXING) + _INDEX_BY_ADDRESS
     loops = "" if features & records.CONTACTS else _ROLLED_LOOPS  # with no contacts, physics is little of a step
     lanes = kernel_module(width, "lanes").PREAMBLE
     preamble = f"// {sources.hexdigest()}\n#define LANES_FEATURES {features}\n{lanes}{indexing}{_PLAIN_LOOPS}{loops}"

@@ -14,7 +14,6 @@ Rules for code in this package:
 - Some work arrays share their memory. Read `workspace.SHARES_WITH` before using one in another stage.
 - Look-ups and searches run lane by lane on plain floats. A lane's result must not depend on which others are active.
 - Never index from the end, and keep every array but the table contiguous: `compiler` relies on both.
-- Warp 1.17 cannot compile `array[struct.field].member`: put the index in a variable first.
 """
 
 WIDTH = 1  # the importer sets this before it loads any module of the package
