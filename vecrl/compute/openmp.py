@@ -29,12 +29,6 @@ def borrowed() -> Iterator[None]:
         is_borrowed.reset(token)
 
 
-def set_threads(count: int) -> None:
-    """For this thread's calls. `torch.set_num_threads` would also rebuild other pools, and clear oneDNN's cache."""
-    if hasattr(_process(), "omp_set_num_threads"):
-        _process().omp_set_num_threads(count)
-
-
 def run(jobs: Sequence[Callable[[], object]]) -> None:
     """The jobs must not wait for each other, since one thread may take several."""
     waiting, errors = deque(jobs[1:]), list[Exception]()

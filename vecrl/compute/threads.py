@@ -25,10 +25,10 @@ def torch_on_one_thread() -> Iterator[None]:
     """For work whose torch calls are all small. It is quick enough to enter in every iteration."""
     usual = torch.get_num_threads()
     tokens = _kernel_threads.set(kernel_threads()), openmp.is_borrowed.set(False)
-    openmp.set_threads(1)
+    torch.set_num_threads(1)
     try:
         yield
     finally:
-        openmp.set_threads(usual)
+        torch.set_num_threads(usual)
         _kernel_threads.reset(tokens[0])
         openmp.is_borrowed.reset(tokens[1])
