@@ -7,19 +7,21 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import torch
 import warp as wp
 
 import vecrl
 from benchmarks import reference
 from vecrl.assets.loading import is_mjcf
 from vecrl.bench.standing import BUILT_IN_ROBOT
-from vecrl.env import kernels as env_kernels
+from vecrl.compiled.kernels import kernel_for
+from vecrl.errors import quiet
 from vecrl.learn.cuda.kernels.acting import finish_and_sample
-from vecrl.locomotion.kernels import measure_feet
 from vecrl.physics import compiler
 from vecrl.physics.engine import local_bytes
 from vecrl.physics.model import Model
 from vecrl.rays.measure import measure
+from vecrl.training.training import Training
 from vecrl.view import shading
 
 # Attributes in a cubin's .nv.info section.
@@ -51,8 +53,7 @@ def check_every_kernel(arch: int) -> None:
             raise SystemExit(f"That is over the limit of {most:,} bytes.")
     check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arch)
     report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arch)
-    report(env_kernels.assemble, "any task, with its module's others", arch)
-    report(measure_feet, "any gait", arch)
+    report(task_kernel("Quadruped"), "Quadruped's compiled step", arch)
     report(finish_and_sample, "the learner, with its module's others", arch, same_bits=False)
     report(measure, "any ray sensor", arch, same_bits=False)
     report(shading.finish, "any picture", arch, same_bits=False)
@@ -69,6 +70,17 @@ def scene_of(path: Path, self_collision: bool) -> vecrl.Scene:
 
 def step_kernel(scene: vecrl.Scene) -> Any:
     return compiler.step_kernel(compiler.CUDA_WIDTH, compiler.Variant.tight(Model(scene.blueprint)))
+
+
+def task_kernel(name: str, overrides: dict[str, Any] | None = None) -> Any:
+    """That of training. Its source is the same on every device."""
+    with quiet():
+        training = Training(vecrl.make(name, 64, "cpu", overrides=overrides), torch.device("cpu"))
+        training.rehearse()
+    step = training.env.runner.compiled
+    assert step
+    assert step.program
+    return kernel_for(step.program.plan.source, compiler.CUDA_WIDTH)
 
 
 def compiled(module: Any, arch: int, suffix: str) -> bytes:
@@ -102,7 +114,7 @@ def report(kernel: Any, name: str, arch: int, same_bits: bool = True) -> int:
 def check_rounding(ptx: str) -> None:
     """The same bits as a CPU need each operation rounded once, to nearest, with subnormals kept."""
     arithmetic = set(re.findall(r"\b(?:add|sub|mul|div|rcp|sqrt|rsqrt|fma|mad|sin|cos|ex2|lg2)[.\w]*\.f(?:32|64)", ptx))
-    exact = {f"{name}.rn.f32" for name in ("add", "sub", "mul", "div", "rcp", "sqrt")}
+    exact = {f"{name}.rn.f{bits}" for name in ("add", "sub", "mul", "fma", "div", "rcp", "sqrt") for bits in (32, 64)}
     if not arithmetic or arithmetic - exact:
         raise SystemExit(f"The CUDA code rounds differently from a CPU's: {sorted(arithmetic - exact)}")
 

@@ -3,13 +3,9 @@
 import argparse
 import concurrent.futures
 import time
-from unittest import mock
-
-import torch
-import warp as wp
 
 import vecrl
-from benchmarks.cuda_compile import compiled
+from benchmarks.cuda_compile import compiled, task_kernel
 from vecrl.config.built_in import built_in_tasks
 from vecrl.errors import quiet
 from vecrl.physics import compiler
@@ -19,20 +15,18 @@ SMALL_TERRAIN = {"task.terrain": {"boxes": 1}}  # the kernels are the same for a
 
 
 def seconds_of(task_name: str, arch: int) -> tuple[float, float]:
-    """Of one core, for the physics and for the other kernels. A step on the CPU shows which those are."""
-    with quiet(), mock.patch.object(wp, "launch", wraps=wp.launch) as launch:
-        task = vecrl.make(task_name, 1, "cpu", overrides=SMALL_TERRAIN if task_name == "QuadrupedRough" else {})
-        task.step(torch.zeros_like(task.actions))
-    used = {call.args[0].module.name: call.args[0].module for call in launch.call_args_list}
+    """Of one core, for the physics and for the other kernels."""
+    overrides = SMALL_TERRAIN if task_name == "QuadrupedRough" else {}
+    with quiet():
+        task = vecrl.make(task_name, 1, "cpu", overrides=overrides)
+    others = [task_kernel(task_name, overrides)]
+    others += [compiler.heights_kernel(compiler.CUDA_WIDTH)] if task.sim.core.model.terrain else []
     variant = compiler.Variant.tight(task.sim.core.model)
     start = time.process_time()
     compiled(compiler.step_kernel(compiler.CUDA_WIDTH, variant).module, arch, "cubin")
     physics = time.process_time()
-    for name, module in used.items():
-        if name.startswith("vecrl_heights"):
-            compiled(compiler.heights_kernel(compiler.CUDA_WIDTH).module, arch, "cubin")
-        elif not name.startswith("vecrl_step"):
-            compiled(module, arch, "cubin")
+    for kernel in others:
+        compiled(kernel.module, arch, "cubin")
     return physics - start, time.process_time() - physics
 
 

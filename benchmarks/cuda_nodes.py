@@ -22,7 +22,6 @@ from benchmarks.cuda_weights import nodes_of
 from benchmarks.pretend_cuda import pretend_cuda
 from benchmarks.pretend_cuda.cards import Work
 from vecrl.config.built_in import built_in_tasks
-from vecrl.env.task import runtime_of
 from vecrl.errors import quiet
 from vecrl.sim.devices import resolve_device
 from vecrl.training.training import Training
@@ -40,7 +39,6 @@ def measure(
     """A step and a minibatch are what one more of them adds. They run as they would be captured."""
     with quiet():
         training = Training(vecrl.make(task, num_envs, device, overrides={"train.cuda_graphs": False}), device)
-    runtime_of(training.task).prepare_for_replay()
     learner, settings = training.learner, training.task.settings.train
 
     def shortened(work: Callable[[], object], steps: int = 1, more_minibatches: int = 0) -> Nodes:

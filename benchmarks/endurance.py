@@ -6,15 +6,12 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
-from typing import Any
-from unittest import mock
 
 import psutil
 import torch
 
 import vecrl
 from vecrl.bench.commands import Run, start
-from vecrl.env.faults import Faults
 from vecrl.env.task import runtime_of
 from vecrl.training.training import Training
 
@@ -67,20 +64,15 @@ def memory(iterations: int = 1000) -> bool:
 
 
 def guards(pairs: int = 60) -> bool:
-    """Times iterations of one training in turn with and without the checks for faults."""
+    """Times iterations of two trainings in turn, one of which has no checks for faults."""
     passed = True
     for name in ("Quadruped", "Cartpole"):
-        training, ratios = Training(vecrl.make(name, device=CPU), CPU), []
-        none = torch.zeros_like(training.task.reset_buf)
-        absent = mock.Mock(Faults, envs=none, settle=none.clone, count=none.sum())
-        absent.screen_observations = lambda groups, _: groups
-        absent.before_physics = absent.after_physics = absent.screen_rewards = lambda *_: None
-        both: list[Any] = [runtime_of(training.task).faults, absent]
+        both, ratios = [Training(vecrl.make(name, device=CPU), CPU) for _ in range(2)], []
+        faults = runtime_of(both[1].task).faults
+        for check in ("before_physics", "after_physics", "screen_rewards", "note_observations"):
+            setattr(faults, check, lambda *_: None)
         for pair in range(pairs):
-            speeds = {}
-            for faults in both[:: 1 if pair % 2 else -1]:
-                runtime_of(training.task).faults = faults
-                speeds[faults is absent] = training.run_iteration()["steps_per_second"]
+            speeds = {each is both[1]: each.run_iteration()["steps_per_second"] for each in both[:: pair % 2 * 2 - 1]}
             ratios.append(speeds[True] / speeds[False])
         low, median, high = (ratio - 1 for ratio in statistics.quantiles(ratios, n=4))
         print(f"{name}: the checks cost {median:.1%} (quartiles {low:.1%} to {high:.1%}).")

@@ -48,8 +48,8 @@ class QuadrupedBall(Quadruped):
         self.steer()
 
     def somewhere(self, distance: tuple[float, float]) -> torch.Tensor:
-        angle = self.random.uniform(0, math.tau)
-        return self.random.uniform(*distance, 1) * torch.stack([angle.cos(), angle.sin(), 0 * angle], dim=1)
+        angle = self.random.uniform(0, math.tau).double()  # a float's sine differs between devices in its last bit
+        return self.random.uniform(*distance, 1) * torch.stack([angle.cos(), angle.sin(), 0 * angle], 1).float()
 
     def pre_physics_step(self, actions: torch.Tensor) -> None:
         super().pre_physics_step(actions)

@@ -46,7 +46,8 @@ class QuadrupedRough(Quadruped):
             (-0.2, -0.2, self.start_height), (0.2, 0.2, self.start_height)
         )
         yaw = random.integers(0, 4) * (math.pi / 2) + random.uniform(-cfg.crossing_angle, cfg.crossing_angle)
-        quat = torch.nn.functional.pad(torch.stack([(yaw / 2).sin(), (yaw / 2).cos()], dim=1), (2, 0))
+        half = yaw.double() / 2  # a float's sine differs between devices in its last bit, which physics would magnify
+        quat = torch.nn.functional.pad(torch.stack([half.sin(), half.cos()], dim=1), (2, 0))
         self.robot.set_root_state(pos=start, quat=quat, envs=envs)
         course = torch.stack([yaw.cos(), yaw.sin(), random.uniform(*cfg.crossing_speed)], dim=1)
         self.course = torch.where(envs[:, None], course, self.course)

@@ -34,7 +34,7 @@ FLAGS = {
 }
 SETTINGS = {
     "sim": "dt decimation gravity max_contacts",
-    "env": "num_envs episode_length clip_actions max_speed max_gpu_envs",
+    "env": "num_envs episode_length clip_actions max_speed max_gpu_envs compile",
     "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
         entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
         normalize_observations normalize_values stagger_episodes save_interval keep_checkpoints max_fault_rate

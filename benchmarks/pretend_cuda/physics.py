@@ -1,4 +1,4 @@
-"""Has the engine of a card run the CPU's kernel, which is cached and many times faster than one lane at a time."""
+"""Has a card run the CPU's kernels of physics and of a step, which are cached and faster than one lane at a time."""
 
 import contextlib
 from collections.abc import Iterator
@@ -9,8 +9,10 @@ from weakref import WeakKeyDictionary
 import torch
 
 from benchmarks.pretend_cuda.cards import HOST, Cards, Work
-from vecrl.physics.compiler import Variant
+from vecrl.compiled import lines, program, recorder
+from vecrl.physics.compiler import CPU_WIDTH, Variant
 from vecrl.physics.engine import Engine
+from vecrl.support.own_code import is_library
 
 
 @contextlib.contextmanager
@@ -35,7 +37,16 @@ def physics_on(cards: Cards) -> Iterator[None]:
             cards.check_address(address, homes.get(engine, HOST), f"'{name}' of find_heights")
         launch(engine, points, count, width, heights, cuda_stream, method=real_heights)
 
+    def init_part(part: program.Part, owner: program.Program, which: int, real: Any = program.Part.__init__) -> None:
+        for tensor in owner.addressed:
+            cards.check_address(tensor.data_ptr(), owner.tables[0].device, "A tensor of the compiled step")
+        real(part, owner, which)
+
     with (
+        mock.patch.object(program.Part, "__init__", init_part),
+        mock.patch.object(lines, "is_library", lambda name: name.startswith(__package__) or is_library(name)),
+        mock.patch.object(program, "CUDA_WIDTH", CPU_WIDTH),
+        mock.patch.object(recorder, "on_one_device", lambda *pair: len(set(map(cards.device_of, pair))) == 1),
         mock.patch.multiple(Engine, __init__=init, launch=launch, find_heights=find_heights),
         mock.patch.object(Variant, "of", lambda model, _: real_variant(model, "cpu")),
     ):

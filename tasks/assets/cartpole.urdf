@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <robot name="cartpole">
   <link name="rail">
-    <inertial><mass value="0"/></inertial>
+    <inertial><mass value="0"/><inertia ixx="0" iyy="0" izz="0" ixy="0" ixz="0" iyz="0"/></inertial>
     <collision><geometry><box size="8 0.03 0.03"/></geometry></collision>
   </link>
   <joint name="slider" type="prismatic">

@@ -83,7 +83,7 @@ def test_tests_that_could_not_run_have_not_passed(tmp_path, text, verdict):
     assert gpu_check.run(step, time.monotonic() + 200).verdict == verdict
 
 
-@pytest.mark.parametrize("instruction", ["fma.rn.f32", "div.approx.f32", "add.f32", "sqrt.rn.ftz.f32"])
+@pytest.mark.parametrize("instruction", ["fma.rz.f32", "div.approx.f32", "add.f32", "sqrt.rn.ftz.f32"])
 def test_cuda_code_that_could_round_differently_is_refused(instruction):
     cuda_compile.check_rounding("mul.rn.f32 %f1, %f2, %f3;")
     with pytest.raises(SystemExit, match=instruction):

@@ -9,17 +9,15 @@ import vecrl
 from tests.env.drifter import Drifter
 from tests.helpers import log_of, only_run, same_bits, write_task
 from vecrl.env.task import runtime_of
-from vecrl.env.watcher import StepWatcher
+from vecrl.env.waits import WaitFinder
 
 OTHERS = [0, 1, 2, 4]
 
 
-@pytest.fixture(params=["as on a CPU", "as on a GPU"])
+@pytest.fixture(params=[False, pytest.param(True, marks=pytest.mark.slow)], ids=["plain", "compiled"])
 def make(request):
     def make(task, **overrides):
-        made = vecrl.make(task, 5, "cpu", overrides=overrides)
-        runtime_of(made).faults._reads_are_free = request.param == "as on a CPU"
-        return made
+        return vecrl.make(task, 5, "cpu", overrides=overrides | {"env.compile": request.param})
 
     return make
 
@@ -51,7 +49,7 @@ def test_a_blown_up_environment_is_reset_alone(make, value):
 
 def test_only_the_first_fault_is_kept_and_none_waits_for_the_device(make):
     task = make(Drifter)
-    watcher = StepWatcher(task)
+    watcher, runtime_of(task).faults.announces_early = WaitFinder(task.device), False
     for env, value in ((None, 0), (4, math.nan), (1, math.nan)):
         actions = torch.zeros(5, 3)
         actions[env] = value
@@ -61,7 +59,7 @@ def test_only_the_first_fault_is_kept_and_none_waits_for_the_device(make):
         assert reward.isfinite().all()
     count, fault = runtime_of(task).faults.collect()
     assert (count, str(fault)) == (2, "an action was not finite in env 4 at step 4")
-    assert runtime_of(task).faults._reads_are_free or watcher.obstacles == []
+    assert watcher.obstacles == []
 
 
 def spoiled(hook, term, when):

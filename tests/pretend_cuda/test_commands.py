@@ -36,7 +36,7 @@ BRIEF = ("--json", "--num_envs", 4, "play.episode_length=3")
 BOTH = ["rollout", "update"]
 ONE_TERRAIN = ("task.terrain={stairs_up: 1}", "play.task.terrain={stairs_up: 1}")  # each kind takes time to build
 WALKING_ITERATIONS = 320  # both robots walk from about 300
-UNTIL_REPLAYED = ("--max_iterations", 5)
+UNTIL_REPLAYED = ("--max_iterations", 5, "env.compile=true")
 
 
 def graphs(caplog):
@@ -202,8 +202,9 @@ def setup(self):
 
 
 def test_a_replayed_iteration_waits_for_the_card_once(cards):
-    training = Training(vecrl.make(DRIFTER, 8, "cuda:0", overrides={"train.rollout_steps": 2}), torch.device("cuda:0"))
-    for _ in range(4):
+    overrides = {"train.rollout_steps": 2, "env.compile": True}
+    training = Training(vecrl.make(DRIFTER, 8, "cuda:0", overrides=overrides), torch.device("cuda:0"))
+    for _ in range(5):
         training.run_iteration()
     torch.cuda.set_sync_debug_mode("warn")
     with pytest.warns(UserWarning, match="synchroniz") as caught:
@@ -228,7 +229,7 @@ def test_a_mistake_in_a_task_passes_on_a_cpu_and_stops_a_card(cards, cli, line, 
 
 
 def test_a_wait_that_only_the_card_tells_of_costs_the_rollouts_graph(cards, cli, caplog):
-    task = write_task("def post_physics_step(self): self.actions[[0, 1]]")
+    task = write_task("def post_physics_step(self): self.actions.to('cpu')")
     cli("train", "--task", task, *CARD, *SMALL, *UNTIL_REPLAYED)
     (complaint,) = (message for message in caplog.messages if "without a CUDA graph" in message)
     assert "The rollout runs" in complaint

@@ -9,8 +9,8 @@ import warp as wp
 
 import vecrl
 from benchmarks.pretend_cuda import pretend_cuda
+from tests import small_kernels as kernels
 from tests.helpers import DRIFTER
-from vecrl.env import kernels
 from vecrl.learn.cpu import CpuObjective
 from vecrl.learn.networks import ActorCritic
 from vecrl.rays import cast

@@ -15,6 +15,8 @@ from tests.ptx import machine
 from tests.ptx.assembler import Program, PtxError
 from tests.ptx.memory import Memory
 from tests.ptx.nvrtc import ptx_of
+from vecrl.compiled.kernels import kernel_for
+from vecrl.compiled.program import Part
 from vecrl.physics import compiler, engine
 from vecrl.sim import launch
 
@@ -28,23 +30,27 @@ PtxLaunch = collections.namedtuple("PtxLaunch", "program entry memory threads bl
 class Card(contextlib.ExitStack):
     """`edit` changes each PTX text. `tolerances` are absolute, by buffer; all other buffers must have the same bits."""
 
-    def __init__(self, sim, edit=lambda ptx: ptx, tolerances=None):
+    def __init__(self, sim=None, edit=lambda ptx: ptx, tolerances=None):
         super().__init__()
-        self._engine, self._edit, self._tolerances = sim.core.table._engine, functools.cache(edit), tolerances or {}
+        self._engine = sim and sim.core.table._engine
+        self._edit, self._tolerances = functools.cache(edit), tolerances or {}
         self._scratch, self._started = [], []
         self._runs = collections.defaultdict(int)  # of each instruction, by program
         self.programs = {}  # by the name of each kernel that was launched
         self.changed = set()  # the names of the buffers that PTX has changed
+        if not sim:
+            return
         with self._as_a_card():
             address, variant = sim.core.table.memory.data_ptr(), compiler.Variant.of(sim.core.model, "cuda")
             self._twin = engine.Engine(sim.core.model, address, sim.num_envs, DEVICE, 1, variant)
 
     def __enter__(self):
-        for name in ("launch", "find_heights"):
+        for name in ("launch", "find_heights") if self._engine else ():
             both = functools.partial(self._call_engines, getattr(self._twin, name), getattr(self._engine, name))
             self.enter_context(mock.patch.object(self._engine, name, both))
         call = launch.Launch.__call__
         self.enter_context(mock.patch.object(launch.Launch, "__call__", lambda small: self._call_small(small, call)))
+        self.enter_context(mock.patch.object(Part, "__call__", lambda part: self._call_part(part, call)))
         return self
 
     def share_run(self, kernel):
@@ -66,19 +72,19 @@ class Card(contextlib.ExitStack):
         ):
             yield
 
-    def _record(self, kernel, dim, inputs, device, block_dim=DEFAULT_BLOCK_DIM, *, record_cmd):
+    def _record(self, kernel, dim, inputs, device, block_dim=DEFAULT_BLOCK_DIM, *, record_cmd, addressed=()):
         """Packs as `wp.launch` does, which would also compile the kernel for the CPU."""
         packed = [context._build_launch_bounds_from_tuple((dim,), 1)] + [
             context.pack_arg(kernel, argument.type, argument.label, value, wp.get_device(device))
             for argument, value in zip(kernel.adj.args, inputs, strict=True)
         ]
-        start = lambda stream: self._started.append(self._prepare(kernel, packed, block_dim))
+        start = lambda stream: self._started.append(self._prepare(kernel, packed, block_dim, addressed))
         return SimpleNamespace(launch=start, inputs=inputs)  # so that their memory stays
 
-    def _prepare(self, kernel, packed, block_dim):
+    def _prepare(self, kernel, packed, block_dim, addressed=()):
         program = self.programs[kernel.func.__name__] = assembled(self._edit(ptx_of(kernel.module, block_dim)))
         (entry,) = (name for name in program.starts if re.fullmatch(rf"{kernel.key}_\w{{8}}_cuda_kernel_forward", name))
-        memory = Memory(kernel, packed, len(program.variables) + 1, self._scratch)
+        memory = Memory(kernel, packed, len(program.variables) + 1, self._scratch, addressed)
         return PtxLaunch(program, entry, memory, packed[0].size, block_dim)
 
     def _call_engines(self, on_card, on_cpu, *arguments):
@@ -90,6 +96,15 @@ class Card(contextlib.ExitStack):
     def _call_small(self, small, call):
         launches = [self._prepare(share.kernel, share.params, launch.CUDA_BLOCK_DIM) for share in small._shares]
         self._compare(launches, lambda: call(small))
+
+    def _call_part(self, part, call):
+        """A card has a thread for each environment, where the CPU has a lane."""
+        kernel, inputs = kernel_for(part.plan.source, 1), [0, 0, part.which, *map(launch.as_array, part.tables)]
+        self._started, size = [], part.plan.num_envs
+        self._record(
+            kernel, size, inputs, "cpu", launch.CUDA_BLOCK_DIM, record_cmd=True, addressed=part.addressed
+        ).launch(None)
+        self._compare(self._started, lambda: [call(each) for each in part._launches])
 
     def _compare(self, launches, run_on_cpu):
         buffers = [buffer for each in launches for buffer in each.memory.buffers]

@@ -4,8 +4,6 @@ import vecrl
 from tests.helpers import ROOT
 from tests.ptx.card import DEFAULT_BLOCK_DIM
 from tests.ptx.nvrtc import compile_side_by_side
-from vecrl.env.kernels import assemble
-from vecrl.locomotion.kernels import measure_feet
 from vecrl.physics import compiler
 from vecrl.rays.cast import place
 from vecrl.rays.measure import measure
@@ -28,7 +26,7 @@ def compiled():
     variants = [compiler.Variant.of(make().sim.core.model, "cuda") for make in (make_cluttered, make_quadruped)]
     width = compiler.CUDA_WIDTH
     steps = [(compiler.step_kernel(width, variant).module, compiler.CUDA_BLOCK_DIM) for variant in variants]
-    small = [(kernel.module, launch.CUDA_BLOCK_DIM) for kernel in (finish, assemble, measure, place, measure_feet)]
+    small = [(kernel.module, launch.CUDA_BLOCK_DIM) for kernel in (finish, measure, place)]
     compile_side_by_side([*steps, *small, (compiler.heights_kernel(width, False).module, DEFAULT_BLOCK_DIM)])
 
 

@@ -4,6 +4,7 @@ import ctypes
 from typing import NamedTuple
 
 import numpy as np
+import torch
 import warp as wp
 from warp._src.types import array_t
 
@@ -42,9 +43,13 @@ class Buffer(NamedTuple):
 
 
 class Memory:
-    """`scratch` are the Warp arrays whose contents mean nothing when a launch starts."""
+    """`scratch` are the Warp arrays whose contents mean nothing when a launch starts.
 
-    def __init__(self, kernel, packed, first_region, scratch=()):
+    `addressed` are the tensors that the argument `addresses` points to.
+    """
+
+    def __init__(self, kernel, packed, first_region, scratch=(), addressed=()):
+        self._addressed = addressed
         self.buffers, self._first_region, self._scratch = [], first_region, scratch
         self.parameters = [np.frombuffer(bytearray(argument), np.uint8) for argument in packed]
         for argument, copy in zip(kernel.adj.args, self.parameters[1:], strict=True):  # the first is the launch's size
@@ -85,7 +90,14 @@ class Memory:
                 pitch, row = (stride, size) if stride > size else (pitch, row)
                 size += stride * (length - 1)
         contents = _bytes_at(array.data, size)
-        if _has_pointers(name, dtype):
+        if name == "addresses":
+            storages = [(tensor.untyped_storage(), tensor.dtype == torch.float32) for tensor in self._addressed]
+            places = [
+                self._add(f"memory {number}", _bytes_at(each.data_ptr(), each.nbytes()), holds_floats=holds_floats)
+                for number, (each, holds_floats) in enumerate(storages)
+            ]
+            contents = np.array(places, np.uint64).view(np.uint8)
+        elif _has_pointers(name, dtype):
             contents = contents.copy()
             for index in range(size // item):
                 self._relocate(f"{name}[{index}]", dtype, contents[index * item :])

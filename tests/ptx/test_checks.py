@@ -5,10 +5,10 @@ import re
 import pytest
 import torch
 
+from tests import small_kernels as kernels
 from tests.ptx import machine
 from tests.ptx.assembler import PtxError
 from tests.ptx.card import Card
-from vecrl.env import kernels
 from vecrl.sim.launch import Launch
 
 pytestmark = pytest.mark.ptx

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from benchmarks import reference
+from tests.compiled.programs import PROGRAMS, check_functions, check_program
 from tests.ptx.card import Card
 from vecrl.physics import compiler
 from vecrl.training.training import Training
@@ -14,7 +15,7 @@ from vecrl.view.camera import Camera
 
 pytestmark = pytest.mark.ptx
 
-EVERY_TASK = {"step_blocks", "find_keys", "draw_bits", "randomize", "assemble", "measure_feet"}
+EVERY_TASK = {"step_blocks", "run_part"}
 
 
 def shadowed_training(task, iterations, every):
@@ -34,7 +35,7 @@ def test_a_training_on_a_plane_gives_the_bits_of_the_cpu(quadruped):
     card = shadowed_training(quadruped, iterations=20, every=5)
     assert card.programs.keys() == EVERY_TASK
     assert card.share_run("step_blocks") > 0.6
-    assert card.share_run("assemble") > 0.5
+    assert card.share_run("run_part") > 0.5
 
 
 @pytest.mark.slow
@@ -43,6 +44,20 @@ def test_a_training_with_terrain_and_bodies_and_rays_gives_the_bits_of_the_cpu(c
     assert card.programs.keys() == {*EVERY_TASK, "find_heights", "place", "measure"}
     assert card.share_run("step_blocks") > 0.6
     assert card.share_run("measure") > 0.6
+
+
+@pytest.mark.slow
+def test_a_random_torch_program_gives_the_bits_of_the_cpu():
+    with Card() as card:
+        check_program(*PROGRAMS[0])
+    assert card.share_run("run_part") > 0.6
+
+
+@pytest.mark.slow
+def test_the_functions_of_a_compiled_step_give_the_bits_of_the_cpu():
+    with Card() as card:
+        check_functions()
+    assert card.share_run("run_part") > 0.6
 
 
 def test_the_contacts_of_fallen_robots_move_to_global_memory(quadruped):

@@ -17,8 +17,15 @@ from vecrl.learn import cpu
 from vecrl.training import training as training_module
 from vecrl.training.training import Training
 
+COUNT, COUNTER = 0, itertools.count()
 TIMES = ("seconds", "steps_per_second", "collection_seconds", "learning_seconds")
-SMALL = {"train.rollout_steps": 3, "train.epochs": 1, "train.minibatches": 2, "env.episode_length": 7}
+SMALL = {
+    "train.rollout_steps": 3,
+    "train.epochs": 1,
+    "train.minibatches": 2,
+    "env.episode_length": 7,
+    "env.compile": True,
+}
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda:0", marks=needs_gpu, id="cuda")])
@@ -82,18 +89,12 @@ def test_a_gru_a_tasks_own_network_and_a_ray_sensor_replay_with_the_same_bits(de
     assert (training.collect.is_replayed, training.update.is_replayed) == (True, True)
 
 
-def test_a_replay_runs_none_of_the_tasks_python_and_torchs_own_generator_goes_on(device):
-    calls = []
-
-    def post_physics_step(self):
-        calls.append(None)
-        self.ball.set_body_forces(torch.rand(3, device=self.device))
-
-    training = assert_graphs_change_nothing(with_hooks(post_physics_step=post_physics_step), device)
+def test_a_replay_runs_none_of_the_steps_python_and_torchs_own_generator_goes_on(device, monkeypatch):
+    task = with_hooks(post_physics_step=lambda self: self.ball.set_body_forces(torch.rand(3, device=self.device)))
+    training = assert_graphs_change_nothing(task, device)
     assert training.collect.is_replayed
-    calls.clear()
+    monkeypatch.setattr(training.env, "step", None)
     training.run_iteration()
-    assert calls == []
 
 
 @pytest.mark.slow
@@ -102,28 +103,34 @@ def test_a_replay_runs_none_of_the_tasks_python_and_torchs_own_generator_goes_on
     [
         (lambda self: self.rew_buf.sum().item(), "test_graphs.py, line"),
         (lambda self: setattr(self, "count", self.count + 1), "self.count is a Python value"),
+        (lambda self: globals().update(COUNT=COUNT + 1), "the global COUNT is a Python value"),
+        (lambda self: next(COUNTER), "the global COUNTER is an iterator"),
         (lambda self: torch.masked_select(self.rew_buf, self.reset_buf), "depends on the data"),
         (lambda self: torch.repeat_interleave(self.progress_buf), "depends on the data"),
-        (lambda self: self.actions.clone().__setitem__((0, 1), 0.0), "test_graphs.py, line"),
-        (lambda self: torch.rand(3).to(self.device), "test_graphs.py, line"),
+        (lambda self: torch.linalg.inv(torch.eye(3, device=self.device)), "waits for the device"),
     ],
 )
 def test_a_task_that_cannot_be_replayed_is_told_why_once_and_goes_on(device, caplog, hook, reason):
     training = assert_graphs_change_nothing(with_hooks(post_physics_step=hook), device)
     assert (training.collect.is_replayed, training.update.is_replayed) == (False, True)
-    (message,) = (message for message in caplog.messages if "runs without a CUDA graph" in message)
+    message, *more = (message for message in caplog.messages if "more slowly" in message)
+    assert more in ([], [message])  # the training without graphs may be told too
     assert reason in message
 
 
-def test_a_capture_that_fails_is_told_once_and_changes_nothing(device, caplog):
-    calls = []
+def listened_to(listener):
+    """A listener's Python runs in a compiled step, but not in a replay."""
+    return with_hooks(setup=lambda self: (Drifter.setup(self), runtime_of(self).listeners.append(listener(self))))
 
-    def post_physics_step(self):
-        calls.append(None)
-        if len(calls) == 4 * SMALL["train.rollout_steps"] + 2:
+
+def test_a_capture_that_fails_is_told_once_and_changes_nothing(device, caplog):
+    calls = itertools.count(1)
+
+    def listener(info):
+        if next(calls) == 4 * SMALL["train.rollout_steps"] + 2:
             raise RuntimeError("not while capturing")
 
-    training = assert_graphs_change_nothing(with_hooks(post_physics_step=post_physics_step), device)
+    training = assert_graphs_change_nothing(listened_to(lambda task: listener), device)
     assert (training.collect.is_replayed, training.update.is_replayed) == (False, True)
     assert caplog.text.count("the capture failed (not while capturing)") == 1
 
@@ -143,14 +150,14 @@ def test_a_network_that_waits_in_the_update_is_named_and_reaches_no_capture(devi
     assert f"test_graphs.py, line {Critic.forward.__code__.co_firstlineno + 2}:" in caplog.text
 
 
-def test_state_that_hides_from_the_watcher_is_found_by_the_first_replay(device, caplog):
-    counter = itertools.count()
-    task = with_hooks(post_physics_step=lambda self: self.ball.set_root_state(lin_vel=self.actions + next(counter)))
+def test_state_that_hides_in_a_listener_is_found_by_the_first_replay(device, caplog):
+    calls = itertools.count()
+    task = listened_to(lambda task: lambda info: task.rew_buf.add_(max(next(calls) - 2, 0)))
     assert not trained(task, device, 6)[0].collect.is_replayed
     assert "a replay gave another result" in caplog.text
 
 
-def test_a_value_that_a_curriculum_changes_is_captured_anew(device, caplog):
+def test_a_value_that_a_curriculum_changes_is_captured_anew(device):
     def update_curriculum(self, iteration, metrics):
         self.force = 50.0 if iteration >= 6 else 1.0
 
@@ -158,7 +165,6 @@ def test_a_value_that_a_curriculum_changes_is_captured_anew(device, caplog):
         post_physics_step=lambda self: self.ball.set_body_forces(self.force), update_curriculum=update_curriculum
     )
     assert assert_graphs_change_nothing(task, device, 12).collect.is_replayed
-    assert "update_curriculum changed self.force" in caplog.text
 
 
 @pytest.mark.parametrize("reads_it", [False, True])

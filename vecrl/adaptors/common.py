@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from gymnasium import spaces
 
-from vecrl.env.kernels import LARGEST
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.env.terms import Terms
+from vecrl.env.terms import LARGEST, Terms
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.layout import PARAMETERS
 from vecrl.support import checks

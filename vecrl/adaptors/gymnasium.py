@@ -123,7 +123,7 @@ class VectorEnv(_Adaptor, gymnasium.vector.VectorEnv):  # type: ignore[misc]
         self._convert = _as_numpy if arrays == "numpy" else torch.clone
         self._defers = mode == AutoresetMode.NEXT_STEP
         self._waiting = torch.zeros_like(made.reset_buf)  # ended, and the caller has not seen the new episode yet
-        self._shown = runtime_of(made).latest[group]
+        self._shown = runtime_of(made).lasting_observations()[group]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"reset_mask": mask}` resets only some."""

@@ -37,7 +37,7 @@ class RslRlEnv(VecEnv):  # type: ignore[misc]
         self._stepper.stagger(lengths)
 
     def get_observations(self) -> TensorDict:
-        return self._grouped(runtime_of(self.task).latest)
+        return self._grouped(runtime_of(self.task).lasting_observations())
 
     def reset(self) -> tuple[TensorDict, dict[str, Any]]:
         return self._grouped(self.task.reset()), {}

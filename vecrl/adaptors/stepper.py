@@ -5,12 +5,11 @@ from typing import Any
 
 import torch
 
+from vecrl.env.runtime import Step
 from vecrl.env.statistics import Statistics
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.terms import Terms
 from vecrl.errors import VecrlError
-
-Step = tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]
 
 
 class Stepper:
@@ -23,6 +22,7 @@ class Stepper:
         if not isinstance(curriculum, int | None) or (curriculum or 0) < 0:
             raise VecrlError(f"curriculum must be True, False or the iterations done so far, not {curriculum!r}.")
         self.task, self._runtime = task, runtime_of(task)
+        self._runtime.compiles_every_step = True
         self._iteration, self._steps = 0 if curriculum is True else curriculum or 0, 0
         if curriculum is not None:
             self._runtime.runs_curriculum = curriculum is not False

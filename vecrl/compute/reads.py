@@ -17,11 +17,6 @@ def read_on_cpu(flag: torch.Tensor) -> bool:
     return bool(flag)
 
 
-def largest_on_cpu(tensor: torch.Tensor) -> float:
-    """The largest size of its numbers, or NaN. NumPy's calls cost less than torch's."""
-    return float(abs(tensor.numpy()).max(initial=0))
-
-
 def write_count(tensor: torch.Tensor) -> int:
     """How often it was written in place. Torch counts that on the host."""
     return tensor._version

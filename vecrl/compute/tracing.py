@@ -33,8 +33,8 @@ class Tracer(Protocol):
     def show(self, watcher: Callable[[Any], object], tensors: Any) -> None:
         """`watcher(tensors)` may read anything, and changes nothing that the step uses."""
 
-    def afterwards(self, work: Callable[[], object]) -> None:
-        """`work` can as well be done once, when the step is over."""
+    def afterwards(self, work: Callable[[], object], only_if: torch.Tensor | None = None) -> None:
+        """`work` can as well be done once, when the step is over, or be left out unless any of `only_if` holds."""
 
     def apply(self, name: str, function: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> torch.Tensor:
         """`function` does for each number what the kernels' function of that name does."""

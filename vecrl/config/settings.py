@@ -41,6 +41,9 @@ class EnvSettings:
     episode_length: Steps = 1000  # control steps until a time-out
     clip_actions: Positive | None = 1.0  # actions are clipped to plus or minus this; null for no clipping
     max_speed: Positive = 1000.0  # m/s or rad/s; a faster root or joint is a fault, and ends the episode
+    # whether steps run as generated kernels. With null they do in training, evaluation and the adaptors, but not when
+    # you call `step` yourself
+    compile: bool | None = None
 
 
 @dataclass(frozen=True)

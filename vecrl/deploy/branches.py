@@ -13,9 +13,9 @@ from typing import Any
 import torch
 
 from vecrl.deploy.outer_state import MUTABLE, contents, default_arguments, outer_variables
+from vecrl.deploy.snapshots import changes, snapshot
 from vecrl.deploy.tracer import Tracer, is_users
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.env.watcher import changes, snapshot
 
 ACTING, OBSERVING = "pre_physics_step", "compute_observations"
 _OUTCOME = ("compute_terminations", "compute_rewards", "total_reward", "compute_metrics")

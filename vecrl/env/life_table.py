@@ -33,10 +33,13 @@ class LifeTable:
         self.num_envs = self._weights.new_full((1,), num_envs)  # a tensor, for ranks to add up
         self._history = np.zeros((IDLE + 1, 0))
 
-    def add(self, samples: torch.Tensor) -> None:
-        """Takes a step as four rows: ones, ones, the rewards, and whether the episode ended."""
-        self.totals.scatter_add_(1, self._ages.expand(4, -1), samples * self._weights)
+    def add(self, reward: torch.Tensor, ended: torch.Tensor) -> None:
+        """The one sum over environments comes last, so that it does not split a compiled step's kernel."""
+        samples = torch.stack([torch.ones_like(reward), torch.ones_like(reward), reward, ended.float()]) * self._weights
+        ages = self._ages.clone()
         self._ages.add_(1).clamp_(max=self._most_ages)
+        self.restart(ended)
+        self.totals.scatter_add_(1, ages.expand(4, -1), samples)
 
     def restart(self, envs: torch.Tensor) -> None:
         self._ages.masked_fill_(envs, 0)

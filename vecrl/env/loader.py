@@ -31,6 +31,7 @@ from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.sim import Sim
 from vecrl.support.files import is_file, missing_file
+from vecrl.support.shell import as_command
 
 Task = str | os.PathLike[str] | type[VecTask]
 
@@ -86,7 +87,9 @@ def build(
         Sim, num_envs=settings.env.num_envs, device=device, num_threads=num_threads, debug=debug
     )
     with torch.inference_mode(False):
-        return task_class(Runtime(settings, AssetRecord(folders, saved_assets or {}), make_sim, donor))
+        runtime = Runtime(settings, AssetRecord(folders, saved_assets or {}), make_sim, donor)
+        runtime.may_compile &= not debug
+        return task_class(runtime)
 
 
 def task_settings(task_class: type[VecTask], overrides: Mapping[str, Any]) -> Settings:
@@ -175,9 +178,8 @@ def _task_in(path: Path, class_name: str | None) -> type[VecTask]:
     if not tasks:
         raise VecrlError(f"{path} defines no task. Define a subclass of vecrl.VecTask in it.")
     if class_name is None and len(tasks) > 1:
-        raise VecrlError(
-            f"{path} defines several tasks: {', '.join(tasks)}. Choose one, as {path}:{next(iter(tasks))}."
-        )
+        first = as_command(f"{path}:{next(iter(tasks))}")
+        raise VecrlError(f"{path} defines several tasks: {', '.join(tasks)}. Choose one, as {first}.")
     if class_name is not None and class_name not in tasks:
         raise VecrlError(f"{path} defines no task '{class_name}'. {suggest(class_name, tasks)}")
     return tasks[class_name or next(iter(tasks))]

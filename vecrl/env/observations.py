@@ -8,13 +8,11 @@ from typing import NamedTuple
 import torch
 
 from vecrl.config.settings import ObservationSettings
-from vecrl.env import kernels
-from vecrl.env.random import place_keys
-from vecrl.env.terms import Terms
+from vecrl.env.random import place_keys, unit_draws
+from vecrl.env.terms import LARGEST, Terms
 from vecrl.errors import VecrlError, suggest
 from vecrl.physics.engine import row_stride
 from vecrl.sim.capacity import check_memory
-from vecrl.sim.launch import Launch
 
 LEARNER_GROUPS = ("actor", "critic")
 COPIES = 4  # of each group, that a step holds at once
@@ -30,6 +28,12 @@ class Slot(NamedTuple):
     @property
     def width(self) -> int:
         return self.size * self.history
+
+
+class Assembled(NamedTuple):
+    groups: Terms  # with zeros for the bad environments
+    bad: torch.Tensor  # (envs,): whether a number is not finite, or is huge
+    values: torch.Tensor  # (numbers, envs): the newest, without noise
 
 
 def columns_of(slots: Sequence[Slot]) -> dict[str, slice]:
@@ -60,20 +64,23 @@ class Observations:
             if not sum(slot.size for slot in slots):
                 raise VecrlError(f"The {group} observes nothing. Return a term from compute_observations that it sees.")
 
-        num_envs = len(keys)
-        check_memory(keys.device, num_envs, COPIES * 4 * sum(map(self.width, self.layout)))
-        # Environments last, as in the simulator, whose rows are then copied whole.
-        self._terms = keys.new_zeros(sum(self._sizes.values()), row_stride(num_envs), dtype=torch.float32)[:, :num_envs]
-        self._rows = [rows.T for rows in self._terms.split(list(self._sizes.values()))]
-        self._forgotten = torch.zeros_like(keys, dtype=torch.bool)
-        self._groups: Terms = {}
-        # Per group: the environments with a number that is not finite, or is huge.
-        self.unsound = {group: torch.zeros_like(self._forgotten) for group in self.layout}
-        # Per group and term with a history: every frame, as last observed.
-        self.frames: dict[tuple[str, str], torch.Tensor] = {}
-        self._launches: dict[bool, list[Launch]] = {False: [], True: []}
-        for group in self.layout:
-            self._prepare(group, keys)
+        num_envs, device = len(keys), keys.device
+        check_memory(device, num_envs, COPIES * 4 * sum(map(self.width, self.layout)))
+        self._keys, self._forgotten = keys, torch.zeros_like(keys, dtype=torch.bool)
+        self._used = {name: term for name, term in self._settings.items() if term.groups}
+        self.term_of_each = [name for name in self._used for _ in range(self._sizes[name])]
+        self._noisy = {name: self._sizes[name] for name, term in self._used.items() if term.noise}
+        places = [place_keys(f"/noise of {name}", 0, size) for name, size in self._noisy.items()]
+        self._places = torch.cat([keys.new_zeros(0), *(each.to(device) for each in places)])
+        noise = [self._settings[name].noise for name in self.term_of_each if name in self._noisy]
+        self._noise = torch.tensor(noise, dtype=torch.float32, device=device)[:, None]
+        # Per group and term with a history: every frame, as last observed. Memory has the environments last.
+        self.frames = {
+            (group, slot.name): new_rows(slot.width, keys).unflatten(1, (slot.history, slot.size))
+            for group, slots in self.layout.items()
+            for slot in slots
+            if slot.history > 1
+        }
 
     def width(self, group: str) -> int:
         return sum(slot.width for slot in self.layout[group])
@@ -82,7 +89,7 @@ class Observations:
         """The next `assemble` clears their histories."""
         self._forgotten |= envs
 
-    def assemble(self, terms: Terms, ages: bool = False) -> Terms:
+    def assemble(self, terms: Terms, ages: bool = False) -> Assembled:
         """Returns new tensors. `ages` first makes room for a new frame. Within a step, the noise stays the same."""
         for name, size in self._sizes.items():
             if terms[name].shape[1] != size:
@@ -90,26 +97,36 @@ class Observations:
                     f"compute_observations: '{name}' had {size} numbers and now has {terms[name].shape[1]}. "
                     "Its size must not change."
                 )
-        torch._foreach_copy_(self._rows, [terms[name] for name in self._sizes])
-        for launch in self._launches[ages]:
-            launch()
+        clean = {name: self._scaled(name, terms[name].T) for name in self._used}
+        noise = (2 * self._noise * unit_draws(self._keys, self._places) - self._noise).split(list(self._noisy.values()))
+        noisy = {name: self._scaled(name, terms[name].T + rows) for name, rows in zip(self._noisy, noise, strict=False)}
+        values = torch.cat(list(clean.values()))
+        bad = ~(values.abs().sum(0) < LARGEST)
+        groups = {}
+        for group, slots in self.layout.items():
+            newest = clean if group == "critic" else clean | noisy
+            rows = torch.cat([self._with_history(group, slot, newest[slot.name], bad, ages) for slot in slots])
+            groups[group] = rows.masked_fill_(bad, 0).T.contiguous()
         self._forgotten.zero_()
-        return {group: tensor.clone() for group, tensor in self._groups.items()}
+        return Assembled(groups, bad, values)
 
-    def _prepare(self, group: str, keys: torch.Tensor) -> None:
-        slots, device = self.layout[group], keys.device
-        tensor = self._groups[group] = self._terms.new_zeros(len(keys), sum(slot.width for slot in slots))
-        for slot, columns in zip(slots, tensor.split([slot.width for slot in slots], dim=1), strict=True):
-            if slot.history > 1:
-                self.frames[group, slot.name] = columns.unflatten(1, (slot.history, slot.size))
-        first_rows = dict(zip(self._sizes, itertools.accumulate(self._sizes.values(), initial=0), strict=False))
-        settings = [self._settings[slot.name] for slot in slots]
-        tables = (
-            torch.cat([place_keys(f"/noise of {name}", 0, size) for name, size in self._sizes.items()]),
-            torch.tensor([(first_rows[slot.name], slot.size, slot.history) for slot in slots], dtype=torch.int32),
-            torch.tensor([(term.scale, term.noise * (group != "critic")) for term in settings], dtype=torch.float32),
-        )
-        inputs = self._terms, keys, *(table.to(device) for table in tables)
-        for ages, launches in self._launches.items():
-            outputs = self._forgotten, tensor, self.unsound[group]
-            launches.append(Launch(kernels.assemble, len(keys), *inputs, int(ages), *outputs))
+    def _scaled(self, name: str, rows: torch.Tensor) -> torch.Tensor:
+        return rows if (scale := self._settings[name].scale) == 1 else rows * scale
+
+    def _with_history(
+        self, group: str, slot: Slot, newest: torch.Tensor, bad: torch.Tensor, ages: bool
+    ) -> torch.Tensor:
+        if slot.history == 1:
+            return newest
+        frames = self.frames[group, slot.name].flatten(1).T
+        if ages:
+            frames[slot.size :] = frames[: -slot.size].clone()
+        frames[slot.size :].masked_fill_(self._forgotten, 0)
+        frames[: slot.size] = newest.masked_fill(bad, 0)
+        return frames
+
+
+def new_rows(width: int, like: torch.Tensor) -> torch.Tensor:
+    """(envs, width) floats, with the environments last in memory, as the compiled step likes them."""
+    with torch.inference_mode(False):
+        return like.new_zeros(width, row_stride(len(like)), dtype=torch.float32)[:, : len(like)].T

@@ -2,35 +2,33 @@
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from vecrl.env import kernels
+from vecrl.compute.tracing import tracer, untraced
 from vecrl.errors import VecrlError
-from vecrl.sim.launch import Launch
 from vecrl.sim.writes import as_floats
 from vecrl.support import checks
 
 Shape = int | Sequence[int] | None
 Bound = float | Sequence[float] | torch.Tensor
 
-MOST_LAUNCHES = 4096  # kept; only draws outside a step can have ever new places
+UNIT = 2.0**-24
+MOST_PLACES = 4096  # kept; only draws outside a step can have ever new places
 
 
 class Streams:
-    """A stream of bits for each environment. `counters` is all its state, and kernels draw from `keys`."""
+    """A stream of bits for each environment. `counters` is all its state, and draws hash `keys`."""
 
     def __init__(self, seed: int, num_envs: int, device: torch.device) -> None:
         self._device = device
         self._env_keys = _env_keys(seed, num_envs).to(device)
         self.counters = torch.zeros_like(self._env_keys)
         self.keys = torch.zeros_like(self._env_keys)
-        self._find_keys = Launch(kernels.find_keys, num_envs, self._env_keys, self.counters, self.keys)
-        self._launches: dict[tuple[str, int, int, int], Launch] = {}
-        self._scratch: dict[int, torch.Tensor] = {}  # by the number of columns
+        self._places: dict[tuple[str, int, int], torch.Tensor] = {}
         self._hook, self._draws = "", 0
         self.advance(0)
 
@@ -40,7 +38,10 @@ class Streams:
 
     def advance(self, amount: int | torch.Tensor) -> None:
         self.counters += amount
-        self._find_keys()
+        self.keys.copy_(mix(self._env_keys ^ mix(self.counters)))
+        self.restart_numbering()
+
+    def restart_numbering(self) -> None:
         if not self._hook:
             self._draws = 0
 
@@ -55,21 +56,14 @@ class Streams:
             self._hook, self._draws = outer
 
     def bits(self, row: tuple[int, ...], count: int) -> torch.Tensor:
-        """The result lasts until the next draw."""
-        columns = math.prod(row)
-        if columns not in self._scratch:
-            with torch.inference_mode(False):
-                self._scratch[columns] = self.keys.new_empty(len(self.keys), columns)
-        bits, place = self._scratch[columns], (self._hook, self._draws, columns, count)
-        launch = self._launches.get(place)
-        if launch is None:
-            places = place_keys(*place[:3]).to(self._device)
-            launch = Launch(kernels.draw_bits, len(bits), self.keys, places, 2**count - 1, bits)
-            if self._hook or len(self._launches) < MOST_LAUNCHES:
-                self._launches[place] = launch
-        launch()
+        place = self._hook, self._draws, math.prod(row)
+        if (places := self._places.get(place)) is None:
+            with torch.inference_mode(False), untraced():
+                places = place_keys(*place).to(self._device)
+            if self._hook or len(self._places) < MOST_PLACES:
+                self._places[place] = places
         self._draws += 1
-        return bits.view(len(bits), *row)
+        return mix(self.keys[:, None] + places).bitwise_and_(2**count - 1).view(len(self.keys), *row)
 
 
 class Random:
@@ -83,12 +77,12 @@ class Random:
 
     def uniform(self, low: Bound = 0.0, high: Bound = 1.0, shape: Shape = None) -> torch.Tensor:
         start, end, row = self._arguments("uniform", low, high, shape)
-        return (self._bits(row, 24) * kernels.UNIT).mul_(end - start).add_(start)
+        return (self._bits(row, 24) * UNIT).mul_(end - start).add_(start)
 
     def normal(self, mean: Bound = 0.0, std: Bound = 1.0, shape: Shape = None) -> torch.Tensor:
         centre, spread, row = self._arguments("normal", mean, std, shape)
         strictly_inside = (self._bits(row, 23) + 0.5) * 2.0**-22 - 1
-        return centre + spread * (math.sqrt(2) * torch.erfinv(strictly_inside))
+        return centre + spread * (math.sqrt(2) * _applied("inverse_erf", _inverse_erf, strictly_inside))
 
     def integers(self, low: int, high: int, shape: Shape = None) -> torch.Tensor:
         """Returns int64 values from `low` up to, but not including, `high`."""
@@ -134,8 +128,26 @@ def _int32(value: int) -> int:
     return (value + 2**31) % 2**32 - 2**31
 
 
+def unit_draws(keys: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """(places, envs), from 0 up to 1."""
+    return mix(places[:, None] + keys).bitwise_and_(2**24 - 1) * UNIT
+
+
+def mix(x: torch.Tensor) -> torch.Tensor:
+    return _applied("mix", _mix, x)
+
+
+def _applied(name: str, function: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor) -> torch.Tensor:
+    """Each of these has a twin of the same bits in compiled/functions.h."""
+    return tracing.apply(name, function, x) if (tracing := tracer()) else function(x)
+
+
+def _inverse_erf(x: torch.Tensor) -> torch.Tensor:
+    return x.double().erfinv_().float()
+
+
 def _mix(x: torch.Tensor) -> torch.Tensor:
-    """`kernels.mix`, for the keys that are made once. The masks make torch's shifts unsigned."""
+    """A 32-bit hash with the constants of Wellons's lowbias32. The masks make torch's shifts unsigned."""
     x = x ^ (x >> 16).bitwise_and_(0xFFFF)
     x *= 0x7FEB352D
     x ^= (x >> 15).bitwise_and_(0x1FFFF)

@@ -11,11 +11,11 @@ import torch
 
 from vecrl.compute.reads import write_count
 from vecrl.config.settings import Parameter, RandomizeSettings
-from vecrl.env import kernels
-from vecrl.env.random import place_keys
+from vecrl.env.observations import new_rows
+from vecrl.env.random import place_keys, unit_draws
 from vecrl.errors import VecrlError, suggest
 from vecrl.sim.actor import Actor
-from vecrl.sim.launch import Launch
+from vecrl.sim.selection import as_index
 from vecrl.sim.sim import Sim
 from vecrl.support import checks
 
@@ -25,7 +25,7 @@ ROOT = "$root"  # as a regular expression it matches nothing, so it hides no lin
 ON_BODIES = ("friction", "mass", "com")
 REWEIGHING = ("mass", "com", "armature")
 ABOVE_ZERO = ("mass", "motor_strength")
-OPERATIONS = {"scale": kernels.SCALE, "add": kernels.ADD, "set": kernels.SET}
+OPERATIONS = ("scale", "add", "set")
 FIELDS = {"stiffness": "drive_stiffness", "damping": "drive_damping", "motor_strength": "drive_strength"}
 
 
@@ -37,13 +37,14 @@ class Change:
     rows: list[int]  # of its `Varied`
     shape: tuple[int, ...]  # of one environment's draw
 
-    def apply(self, values: torch.Tensor, draw: float) -> None:
+    def apply(self, values: torch.Tensor, draw: float | torch.Tensor) -> None:
+        rows = as_index(tuple(self.rows), values.device)
         if self.operation == "scale":
-            values[self.rows] *= draw
+            values[rows] *= draw
         elif self.operation == "add":
-            values[self.rows] += draw
+            values[rows] += draw
         else:
-            values[self.rows] = draw
+            values[rows] = draw
 
 
 class Varied:
@@ -54,7 +55,8 @@ class Varied:
         chosen = {name: _columns(f"randomize.{name}", actor, parameter, entry) for name, entry in entries.items()}
         columns = sorted({column for each in chosen.values() for column in each})
         self.rows = actor.rows.core.table.rows_of(field)[columns]
-        self.nominal = field.movedim(0, -1)[columns]
+        self.field, self.columns = field.movedim(0, -1), as_index(tuple(columns), field.device)
+        self.nominal = self.field[columns]
         self.parameter, self.changes = parameter, []
         lowest = self.nominal.clone()
         for name, entry in entries.items():
@@ -78,22 +80,24 @@ class Randomizer:
         varied = _varied(settings, sim)
         self._reweighs = any(each.parameter in REWEIGHING for each in varied)
         self._needs_weights = sim.core.table.fields["needs_weights"][:, 0]
-        self._chosen = torch.zeros(sim.num_envs, dtype=torch.bool, device=sim.device)
-        self._varied, self._table = varied, sim.core.table
+        self._varied, self._table, self._keys = varied, sim.core.table, keys
         self.drawn_keys = torch.zeros_like(keys)  # those of each environment's last draw
         if varied:
-            self._rows, self._nominal, *tables = (table.to(sim.device) for table in _tables_of(varied))
-            arguments = self.drawn_keys, self._rows, self._nominal, *tables, self._table.memory
-            self._launch = Launch(kernels.randomize, sim.num_envs, self._chosen, keys, *arguments)
-            self._redraw = Launch(kernels.randomize, sim.num_envs, self._chosen, self.drawn_keys, *arguments)
+            self._rows = torch.cat([each.rows.flatten() for each in varied]).to(sim.device)
+            self._nominal = new_rows(len(self._rows), keys).T
+            self._nominal.copy_(torch.cat([each.nominal.flatten(0, -2) for each in varied]))
+            changes = [change for each in varied for change in each.changes]
+            places = [place_keys(f"/randomize.{change.name}", 0, math.prod(change.shape)) for change in changes]
+            self._places, self._draw_counts = torch.cat(places).to(sim.device), list(map(len, places))
+            self._row_counts = [each.rows.numel() for each in varied]
 
     def draw(self, envs: torch.Tensor) -> None:
         """The reset that must follow brings the simulator up to date."""
         if self._varied:
-            self._chosen.copy_(envs)
-            self._launch()
+            torch.where(envs, self._keys, self.drawn_keys, out=self.drawn_keys)
+            self._draw_with(self._keys, envs)
         if self._reweighs:
-            self._needs_weights.copy_(envs)
+            self._needs_weights.masked_fill_(envs, 1)
 
     @contextlib.contextmanager
     def at_nominal(self, refuses: bool) -> Iterator[None]:
@@ -104,7 +108,7 @@ class Randomizer:
         if not self._varied:
             yield
             return
-        memory = self._table.memory[:, : len(self._chosen)]
+        memory = self._table.memory[:, : len(self._keys)]
         drawn = memory[self._rows]
         memory[self._rows] = self._nominal
         writes, moved = write_count(memory), None
@@ -114,8 +118,7 @@ class Randomizer:
             if write_count(memory) != writes:
                 moved = memory[self._rows] != self._nominal
                 self._nominal.copy_(memory[self._rows])
-                self._chosen.fill_(True)
-                self._redraw()
+                self._draw_with(self.drawn_keys, torch.ones_like(self._keys, dtype=torch.bool))
                 drawn = torch.where(moved, memory[self._rows], drawn)
             memory[self._rows] = drawn
             if moved is not None and self._reweighs:
@@ -123,6 +126,15 @@ class Randomizer:
                 self._table.launch()
         if refuses and moved is not None:
             self._refuse_if_set(set(self._rows[moved.any(1)].tolist()))
+
+    def _draw_with(self, keys: torch.Tensor, envs: torch.Tensor) -> None:
+        draws = iter(unit_draws(keys, self._places).split(self._draw_counts))
+        for each, nominal in zip(self._varied, self._nominal.split(self._row_counts), strict=True):
+            values = nominal.unflatten(0, each.rows.shape).clone()
+            for change in each.changes:
+                low, high = change.bounds
+                change.apply(values, low + (high - low) * next(draws).unflatten(0, change.shape))
+            each.field[each.columns] = torch.where(envs, values, each.field[each.columns])
 
     def _refuse_if_set(self, rows: set[int]) -> None:
         for each in self._varied:
@@ -145,24 +157,6 @@ def _varied(settings: Mapping[str, RandomizeSettings], sim: Sim) -> list[Varied]
             raise VecrlError(f"randomize.{name}.actor cannot be '{actor}'. {suggest(actor, sim.actor_names)}")
         groups.setdefault((actor, parameter), {})[name] = entry
     return [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
-
-
-def _tables_of(varied: list[Varied]) -> tuple[torch.Tensor, ...]:
-    """Flattens every change into one for each row of the simulator's table."""
-    changes, ranges = [], []
-    for each in varied:
-        for change in each.changes:
-            rows, (low, high) = each.rows[change.rows], change.bounds
-            places = place_keys(f"/randomize.{change.name}", 0, math.prod(change.shape)).view(change.shape)
-            for row, place in zip(rows.flatten().tolist(), places.expand_as(rows).flatten().tolist(), strict=True):
-                changes.append((row, OPERATIONS[change.operation], place))
-                ranges.append((low, high - low))
-    return (
-        torch.cat([each.rows.flatten() for each in varied]).int(),
-        torch.cat([each.nominal.flatten(0, -2) for each in varied]),
-        torch.tensor(changes, dtype=torch.int32),
-        torch.tensor(ranges, dtype=torch.float32),
-    )
 
 
 def move_into_ranges(settings: Mapping[str, RandomizeSettings], sim: Sim) -> None:

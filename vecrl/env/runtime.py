@@ -11,7 +11,9 @@ import torch
 
 from vecrl.assets.description import Asset
 from vecrl.assets.loading import AssetRecord
+from vecrl.compiled.trace import mapped
 from vecrl.compute.reads import write_count
+from vecrl.compute.tracing import tracer
 from vecrl.config.settings import Settings
 from vecrl.env.attributes import Attributes
 from vecrl.env.buffers import Buffers
@@ -19,10 +21,11 @@ from vecrl.env.carried import Carried
 from vecrl.env.cfg_watch import CfgWatch
 from vecrl.env.faults import Faults
 from vecrl.env.generators import GlobalGenerators
-from vecrl.env.observations import Observations
+from vecrl.env.observations import Observations, new_rows
 from vecrl.env.random import Random, Streams
 from vecrl.env.randomizer import Randomizer
 from vecrl.env.side_effects import SideEffects
+from vecrl.env.stepping import StepRunner
 from vecrl.env.terms import RewardWeights, TermChecker, Terms
 from vecrl.errors import VecrlError
 from vecrl.physics.layout import PARAMETERS
@@ -35,6 +38,9 @@ from vecrl.support import checks
 
 TABLE_COPIES = 2  # a task's own tensors take about this many times the memory of its simulator's table
 MAY_END_EPISODES = ("pre_physics_step", "pre_physics_substep", "post_physics_step", "compute_terminations")
+
+
+Step = tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]
 
 
 class Donor(NamedTuple):
@@ -62,6 +68,10 @@ class Runtime:
         self.runs_curriculum = True  # but not in a task that holds a saved run's values, to be played or taught
         self._hook = ""  # the one that is running
         self._keeps_latest_in_place = False
+        self.may_compile = settings.env.compile is not False
+        self.compiles_every_step = bool(settings.env.compile)  # and not only those of training and evaluation
+        self.is_in_runner = False
+        self._runner: StepRunner[Step] | None = None
 
     def start(self, task: Any, base: type) -> None:
         """Builds the scene and sets the task up. A hook that is still `base`'s counts as not defined."""
@@ -90,10 +100,36 @@ class Runtime:
             self._set_up()
         sim.check()
 
-    def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
-        task, faults = self._task, self.faults
-        self._take(actions)
+    def step(self, actions: torch.Tensor) -> Step:
+        if not self.is_in_runner and not tracer() and self.compiles_every_step and self.may_compile:
+            self._runner = self._runner or StepRunner(self, self._task, self._plain_step)
+            return mapped(_callers_own, self._runner(actions))
+        return self._plain_step(actions)
+
+    def checked_actions(self, actions: torch.Tensor) -> torch.Tensor:
+        given, shape = as_floats("step: actions", actions, self._task.device), self._task.actions.shape
+        if given.shape != shape:
+            raise VecrlError(f"step: actions has shape {tuple(given.shape)}. It must be {tuple(shape)}.")
+        return given
+
+    def prepare_step(self) -> None:
+        """The Python that must run before every step, a compiled one too."""
         self.carried.apply_settings()
+        self._sim.core.check_without_waiting()
+
+    def _conclude_step(self) -> None:
+        self.streams.restart_numbering()
+        self.cfg_watch.has_stepped = True
+        self.cfg_watch.judge()
+
+    def _plain_step(self, actions: torch.Tensor) -> Step:
+        task, faults, tracing = self._task, self.faults, tracer()
+        given, bound = self.checked_actions(actions), self.settings.env.clip_actions
+        if not tracing:
+            self.prepare_step()
+        clipped = given.clone() if bound is None else given.clamp(-bound, bound)
+        task.last_actions = task.actions
+        task.actions = clipped
         self.streams.advance(1)
         self._run("pre_physics_step", task.actions)
         faults.before_physics()
@@ -105,17 +141,18 @@ class Runtime:
         self._run("post_physics_step")
         truncated, weighted, info = self._compute_outcome()
         info["final_observations"] = self._observe(ages=True)
-        faults.screen_rewards(weighted, list(task.reward_weights), task.rew_buf)
+        faults.screen_rewards(weighted, task.rew_buf)
         info["faults"] = faults.settle()
         task.terminated |= info["faults"]
         task.reset_buf |= info["faults"]
         for listener in self.listeners:
-            listener(info)
+            tracing.show(listener, info) if tracing else listener(info)
         reward, terminated = task.rew_buf.clone(), task.terminated.clone()
         self._restart(task.reset_buf.clone())
-        self.cfg_watch.has_stepped = True
-        self.cfg_watch.judge()
-        return self.refresh_observations(), reward, terminated, truncated, info
+        observations = self.refresh_observations()
+        faults.announce_early()
+        tracing.afterwards(self._conclude_step) if tracing else self._conclude_step()
+        return dict(self.latest) if tracing else observations, reward, terminated, truncated, info
 
     def reset(self, envs: Envs) -> Terms:
         if self._hook:
@@ -145,12 +182,13 @@ class Runtime:
         return network
 
     def state_dict(self) -> Terms:
-        state = {name: tensor.clone() for name, tensor in self._own_tensors().items()}
+        state = mapped(_callers_own, self._own_tensors())
         state |= {f"generators/{name}": tensor for name, tensor in self.generators.state_dict().items()}
         return state | {f"sim/{name}": tensor for name, tensor in self._sim.state_dict().items()}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> Terms:
-        self.latest: Terms = {group: tensor.clone() for group, tensor in self.latest.items()}  # callers hold the old
+        if not self._keeps_latest_in_place:
+            self.latest: Terms = mapped(torch.clone, self.latest)  # callers hold the old
         own = self._own_tensors()
         saved = {name: tensor for name, tensor in state.items() if not name.startswith(("sim/", "generators/"))}
         for name, tensor in saved.items():
@@ -163,7 +201,11 @@ class Runtime:
         for name, tensor in saved.items():
             own[name].copy_(tensor)
         self.streams.advance(0)
-        return dict(self.latest)
+        return self.lasting_observations()
+
+    def lasting_observations(self) -> Terms:
+        """The latest, in tensors that no step will change."""
+        return mapped(_callers_own, self.latest) if self._keeps_latest_in_place else dict(self.latest)
 
     def defines(self, hook: str) -> bool:
         return getattr(getattr(self._task, hook), "__func__", None) is not getattr(self._base, hook)
@@ -179,16 +221,17 @@ class Runtime:
         """Brings `latest` up to date, after a change of state from outside a step too."""
         observations = self._observe()
         if self._keeps_latest_in_place:
-            torch._foreach_copy_(list(self.latest.values()), list(observations.values()))
+            for group, tensor in observations.items():
+                self.latest[group].copy_(tensor)
         else:
             self.latest = observations
         return dict(observations)
 
-    def prepare_for_replay(self) -> None:
-        """From now on a step binds no new tensor, and waits for nothing."""
-        self.latest = {group: tensor.clone() for group, tensor in self.latest.items()}
-        self._keeps_latest_in_place = True
-        self.faults.announces_early = False
+    def keep_latest_in_place(self) -> None:
+        """From now on a step binds no new tensor."""
+        if not self._keeps_latest_in_place:
+            self.latest = {group: new_rows(each.shape[1], each).copy_(each) for group, each in self.latest.items()}
+            self._keeps_latest_in_place = True
 
     @contextlib.contextmanager
     def holding_still(self, ids: torch.Tensor) -> Iterator[None]:
@@ -223,8 +266,9 @@ class Runtime:
         terms = self._check.observations(self._run("compute_observations"))  # this call alone may fill caches
         self._side_effects = SideEffects(task, self.attributes)
         self.observations = Observations(terms, self.settings.observations, self.streams.keys)
-        self.latest = self.observations.assemble(terms)
-        self.faults = Faults(sim, self.settings.env.max_speed, task.actions, self.observations.layout)
+        self.latest = self.observations.assemble(terms).groups
+        names = list(task.reward_weights), self.observations.term_of_each
+        self.faults = Faults(sim, self.settings.env.max_speed, task.actions, *names)
         # A trial run finds wrong terms and weights now. Those that need what a step creates wait for the first step.
         before = {name: tensor.clone() for name, tensor in self.buffers.tensors.items()}
         with contextlib.suppress(AttributeError):
@@ -266,15 +310,6 @@ class Runtime:
             self._restart(envs)
             return self.refresh_observations()
 
-    def _take(self, actions: torch.Tensor) -> None:
-        task, bound = self._task, self.settings.env.clip_actions
-        given = as_floats("step: actions", actions, task.device)
-        if given.shape != task.actions.shape:
-            raise VecrlError(f"step: actions has shape {tuple(given.shape)}. It must be {tuple(task.actions.shape)}.")
-        clipped = given.clone() if bound is None else given.clamp(-bound, bound)
-        task.last_actions = task.actions
-        task.actions = clipped
-
     def _compute_outcome(self) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
         """Terminations, rewards and metrics. Returns the time-outs, the weighted terms, and the step's info."""
         task = self._task
@@ -300,8 +335,9 @@ class Runtime:
         self._run("reset_envs", envs)
 
     def _observe(self, ages: bool = False) -> Terms:
-        groups = self.observations.assemble(self.observation_terms(), ages)
-        return self.faults.screen_observations(groups, self.observations.unsound)
+        groups, bad, values = self.observations.assemble(self.observation_terms(), ages)
+        self.faults.note_observations(bad, values)
+        return groups
 
     def _own_tensors(self) -> Terms:
         return (
@@ -310,3 +346,7 @@ class Runtime:
             | {f"history/{group}/{name}": frames for (group, name), frames in self.observations.frames.items()}
             | {f"observations/{group}": tensor for group, tensor in self.latest.items()}
         )
+
+
+def _callers_own(leaf: Any) -> Any:
+    return leaf.clone(memory_format=torch.contiguous_format) if isinstance(leaf, torch.Tensor) else leaf

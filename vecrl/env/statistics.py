@@ -1,4 +1,4 @@
-"""Sums up steps on the device, so that reading the results is one synchronisation."""
+"""Sums up each environment's steps on the device, so that reading the results is one synchronisation."""
 
 import math
 from collections.abc import Mapping
@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 
-from vecrl.compute.reads import largest_on_cpu, reads_are_free
+from vecrl.compute.tracing import untraced
 from vecrl.env.life_table import LifeTable
+from vecrl.physics.engine import row_stride
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,7 @@ class Statistics:
     def __init__(self, num_envs: int, device: torch.device, episode_length: int | None = None) -> None:
         self.life_table = LifeTable(num_envs, device, episode_length) if episode_length else None
         self._keys: list[tuple[str, str]] = []
-        self._mask_rows: dict[int, torch.Tensor] = {}
-        self._totals = torch.zeros(0)  # the sums, then the counts
+        self._sums = self._counts = torch.zeros(0, num_envs, dtype=torch.float64, device=device)
 
     def add(
         self,
@@ -53,21 +53,22 @@ class Statistics:
         }
         if not self._keys:
             self._keys = list(samples)
-            self._totals = reward.new_zeros(2, len(samples), dtype=torch.float64)
-            self._padded = reward.new_ones(len(samples) + 2, len(reward))
-            self._values, self._weights = self._padded[2:], reward.new_ones(len(samples), len(reward))
-            self._rows = list(self._values)
-        pairs = [sample if isinstance(sample, tuple) else (sample,) for sample in samples.values()]
-        masks = {row: pair[1] for row, pair in enumerate(pairs) if pair[1:]}
-        if masks.keys() != self._mask_rows.keys():  # a metric may have a mask on some steps only
-            self._weights.fill_(1)
-            self._mask_rows = {row: self._weights[row] for row in masks}
-        torch._foreach_copy_(self._rows, [pair[0] for pair in pairs])
-        torch._foreach_copy_(list(self._mask_rows.values()), list(masks.values()))
-        self._totals += self._sums(info.get("faults"), counted)
+            with untraced():
+                self._sums = reward.new_zeros(len(samples), row_stride(len(reward)), dtype=torch.float64)[
+                    :, : len(reward)
+                ]
+                self._counts = torch.zeros_like(self._sums, dtype=torch.int32)
+        everywhere = torch.ones_like(ended)
+        pairs = [sample if isinstance(sample, tuple) else (sample, everywhere) for sample in samples.values()]
+        values, masks = torch.stack([value.float() for value, _ in pairs]), torch.stack([mask for _, mask in pairs])
+        if counted is not None:
+            masks &= counted
+        if "faults" in info:  # what spoiled a term has often spoiled a metric too
+            masks &= ~info["faults"] | (values.abs() < math.inf)
+        self._sums += torch.where(masks, values, 0)
+        self._counts += masks
         if self.life_table:
-            self.life_table.add(self._padded[:4])
-            self.life_table.restart(ended)
+            self.life_table.add(reward, ended)
 
     def restart(self, envs: torch.Tensor) -> None:
         """Those environments were reset between steps."""
@@ -81,13 +82,15 @@ class Statistics:
     def take_totals(self) -> torch.Tensor:
         """One vector, which ranks may add up."""
         table = self.life_table
-        totals = torch.cat([self._totals.flatten(), *((table.num_envs, table.totals.flatten()) if table else ())])
-        torch._foreach_zero_([self._totals, table.totals] if table else [self._totals])
+        own = self._sums.sum(1), self._counts.sum(1)
+        totals = torch.cat([*own, *((table.num_envs, table.totals.flatten()) if table else ())])
+        for tensor in (self._sums, self._counts, *([table.totals] if table else [])):
+            tensor.zero_()
         return totals
 
     def summary_of(self, totals: torch.Tensor) -> Summary:
         """Call it once for each of `take_totals`' results."""
-        flat, size = totals.cpu().numpy(), self._totals.numel()
+        flat, size = totals.cpu().numpy(), 2 * len(self._keys)
         sums, counts = flat[:size].reshape(2, -1).tolist()
         means: dict[str, dict[str, float]] = {"step": {}, "rewards": {}, "terminations": {}, "metrics": {}}
         for (kind, name), total, count in zip(self._keys, sums, counts, strict=True):
@@ -98,14 +101,3 @@ class Statistics:
         else:
             mean_return, mean_length = reward / (episodes or math.nan), steps / (episodes or math.nan)
         return Summary(int(episodes), mean_return, mean_length, means.pop("step")["reward"], **means)
-
-    def _sums(self, faults: torch.Tensor | None, counted: torch.Tensor | None) -> torch.Tensor:
-        values, weights = self._values, self._weights if counted is None else self._weights * counted
-        if reads_are_free(values.device):  # the usual case, in which all is finite, in fewer passes
-            sums = (values * weights).sum(1)
-            if largest_on_cpu(sums) < math.inf:
-                return torch.stack([sums, weights.sum(1)])
-        masks = weights > 0
-        if faults is not None:  # what spoiled a term has often spoiled a metric too
-            masks &= ~faults | (values.abs() < math.inf)
-        return torch.stack([torch.where(masks, values, 0).sum(1), masks.sum(1)])

@@ -127,7 +127,7 @@ class VecTask:
     @property
     def obs_buf(self) -> torch.Tensor:
         """The actor's latest observation."""
-        return runtime_of(self).latest["actor"]
+        return runtime_of(self).lasting_observations()["actor"]
 
     def reset(self, envs: Envs = None) -> Terms:
         """Starts new episodes, in all environments or some, and returns all environments' observations by group."""

@@ -9,6 +9,8 @@ from vecrl.errors import VecrlError, suggest
 from vecrl.support import checks
 from vecrl.support.shell import as_command
 
+LARGEST = 1e15  # of a term; squares of larger ones would overflow the normalisers
+
 Terms = dict[str, torch.Tensor]
 Metrics = Mapping[str, torch.Tensor | tuple[torch.Tensor, torch.Tensor]]
 
@@ -81,54 +83,52 @@ class RewardWeights(MutableMapping[str, float]):
     """A dict of floats that keeps a copy on the device, so that a step reads no Python value."""
 
     def __init__(self, weights: Mapping[str, float], device: torch.device) -> None:
-        self._values = dict(weights)
+        self._names = dict.fromkeys(weights)
+        self._floats = dict(weights)  # apart, so that only a step which reads these is traced again when one changes
         self._column = torch.tensor(list(weights.values()), dtype=torch.float32, device=device)[:, None]
         self.takes_new_names = True  # until the task's setup ends
-        self.was_read = False
 
     def __getitem__(self, name: str) -> float:
-        self.was_read = True
-        if name not in self._values:
-            raise _UnknownReward(f"reward_weights has no '{name}'. {suggest(name, self._values)}")
-        return self._values[name]
+        if name not in self._names:
+            raise _UnknownReward(f"reward_weights has no '{name}'. {suggest(name, self._names)}")
+        return self._floats[name]
 
     def __setitem__(self, name: str, weight: float) -> None:
         weight = checks.number(f"reward_weights['{name}']", weight)
-        if self.takes_new_names and name not in self._values:
+        if self.takes_new_names and name not in self._names:
             self._column = torch.nn.functional.pad(self._column, (0, 0, 0, 1))
         else:
             self[name]
-        self._values[name] = weight
-        self._column[list(self._values).index(name)] = self._values[name]
+        self._names[name], self._floats[name] = None, weight
+        self._column[list(self._names).index(name)] = weight
 
     def __delitem__(self, name: str) -> NoReturn:
         raise VecrlError(f"reward_weights['{name}'] cannot be deleted. Set it to 0.")
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter(self._names)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._names)
 
     def __repr__(self) -> str:
-        return repr(self._values)
+        return repr(self._floats)
 
     def copy(self) -> dict[str, float]:
-        """Unlike a look-up, this does not count as a read by the task."""
-        return dict(self._values)
+        return dict(self._floats)
 
     def weighted(self, terms: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """Returns (terms, envs), in the order of the weights."""
-        if terms.keys() != self._values.keys() or not terms:
+        if terms.keys() != self._names.keys() or not terms:
             self._refuse(terms)
-        return torch.stack([terms[name] for name in self._values]) * self._column
+        return torch.stack([terms[name] for name in self._names]) * self._column
 
     def _refuse(self, terms: Mapping[str, torch.Tensor]) -> NoReturn:
-        for name in self._values:
+        for name in self._names:
             if name not in terms:
                 raise VecrlError(f"rewards.{name} is set, but compute_rewards has no such term. {suggest(name, terms)}")
         for name in terms:
-            if name not in self._values:
+            if name not in self._names:
                 raise VecrlError(
                     f"The reward '{name}' has no weight. Add 'rewards: {{{name}: 1.0}}' to the task's YAML; "
                     f"for a saved run, which keeps its own settings, pass {as_command(f'rewards.{name}=1.0')}."

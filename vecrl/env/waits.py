@@ -19,7 +19,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vecrl.compute.reads import largest_on_cpu, read_on_cpu
+from vecrl.compute.reads import read_on_cpu
 
 _READS = {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"}
 _READS |= {"__bool__", "__int__", "__float__", "__index__", "__array__", "__format__", "__repr__", "__contains__"}
@@ -71,7 +71,7 @@ class WaitFinder(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         name, caller, kwargs = getattr(func, "__name__", ""), sys._getframe(1), kwargs or {}
-        if name == "__get__" or caller.f_code in (read_on_cpu.__code__, largest_on_cpu.__code__):
+        if name == "__get__" or caller.f_code is read_on_cpu.__code__:
             return func(*args, **kwargs)
         from_host, to_host = all(map(self._is_on_host, _tensors(args, kwargs))), self._goes_to_host(name, args, kwargs)
         stays_on_host = from_host and to_host is not False

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from vecrl.env.statistics import Statistics, Summary
+from vecrl.env.stepping import StepRunner
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError
 
@@ -22,22 +23,29 @@ def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_t
     """`to_the_end` goes on stepping after the last episode, as a film needs."""
     statistics = Statistics(task.num_envs, task.device)
     running = torch.ones(task.num_envs, dtype=torch.bool, device=task.device)
-    faults = running.new_zeros((), dtype=torch.int64)
+    faults = torch.zeros_like(running)
+
+    def counted_step(actions: torch.Tensor) -> torch.Tensor:
+        observations, reward, terminated, truncated, info = task.step(actions)
+        statistics.add(reward, terminated, truncated, info, counted=running)
+        faults.logical_or_(running & info["faults"])
+        running.logical_and_(~(terminated | truncated))
+        return observations["actor"]
+
+    runner = StepRunner(runtime_of(task), task, counted_step)
     with runtime_of(task).generators.active():
-        observations = task.reset()
+        observations = task.reset()["actor"]
         for step in range(1, task.settings.env.episode_length + 1):
-            observations, reward, terminated, truncated, info = task.step(policy(observations["actor"]))
-            statistics.add(reward, terminated, truncated, info, counted=running)
-            faults += (running & info["faults"]).sum()
-            running &= ~(terminated | truncated)
+            observations = runner(policy(observations))
             if step % CHECK_INTERVAL == 0 and not to_the_end and not running.any():
                 break
+    runner.check(wait=True)
     task.sim.check()
     first = runtime_of(task).faults.collect()[1]
-    if faults > MOST_FAULTS * task.num_envs:
-        raise RunError(f"There is no result, since faults ended {int(faults)} episodes. The first: {first}.")
-    if faults:
-        logger.warning("Faults ended %d of %d episodes, which count as terminated.", faults, task.num_envs)
+    if (count := int(faults.sum())) > MOST_FAULTS * task.num_envs:
+        raise RunError(f"There is no result, since faults ended {count} episodes. The first: {first}.")
+    if count:
+        logger.warning("Faults ended %d of %d episodes, which count as terminated.", count, task.num_envs)
     return statistics.summarize()
 
 

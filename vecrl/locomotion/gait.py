@@ -6,15 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from vecrl.env.parts import register
+from vecrl.env.parts import TOUCH_FORCE, register
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
-from vecrl.locomotion.kernels import measure_feet
+from vecrl.locomotion.frames import rotate
 from vecrl.robots.biped import middle_of_sole
 from vecrl.robots.legs import find_legs
 from vecrl.sim.actor import Actor
-from vecrl.sim.launch import Launch
 from vecrl.support import checks
 
 LONGEST_FOOT = 0.06  # m from a link's origin to its far end; a longer link is a shank, and its foot is that end
@@ -40,7 +39,7 @@ class Gait:
     ) -> None:
         self._task = task
         self.feet = robot.find_bodies(feet)
-        force = robot.contact_sensor(feet)
+        self._robot, self._force = robot, robot.contact_sensor(feet)
         self.set_timing(period, swing)
 
         links, own = robot.rows.asset.links, self.feet.tolist()
@@ -52,17 +51,9 @@ class Gait:
         at_tips = bool(legs) and (flat_feet or np.linalg.norm(tips, axis=1).max() > LONGEST_FOOT)
         for index, link in enumerate(links):
             own += [index] if link.sensed_by in own else []
-        others = self.feet.new_tensor([index for index, link in enumerate(links) if link.shapes and index not in own])
-        # Environments are last in memory, as in the simulator, which is the faster way for sums over the feet.
-        self._positions = force.new_zeros(len(self.feet), 3, task.num_envs).movedim(-1, 0)
-        self._slip = force.new_zeros(len(self.feet), task.num_envs).T
-        self._touching = self._slip.new_zeros(self._slip.shape, dtype=torch.bool)
-        self._collisions = self.feet.new_zeros(task.num_envs)
-        motion = robot.body_pos, robot.body_quat, robot.body_lin_vel, robot.body_ang_vel
-        ends = force.new_tensor(tips.reshape(-1, 1)) if at_tips else force.new_zeros(0, 1)
-        per_link = *motion, force, robot.contact_force, self._touching, self._positions, self._slip
-        tables = (tensor.movedim(0, -1).view(-1, task.num_envs) for tensor in per_link)
-        self._measure = Launch(measure_feet, task.num_envs, self.feet, ends, others, *tables, self._collisions)
+        others = [index for index, link in enumerate(links) if link.shapes and index not in own]
+        self._others = self.feet.new_tensor(others)
+        self._tips = self._force.new_tensor(tips) if at_tips else None  # from each link's origin
         if offsets is None:
             x, y, _ = self.positions()[0].T
             offsets = (0.5 * ((x > x.mean()) != (y > y.mean()))).tolist()
@@ -95,23 +86,27 @@ class Gait:
 
     def touching(self) -> torch.Tensor:
         """(envs, feet) bool."""
-        return self._read(self._touching)
+        return _is_touch(self._force)
 
     def positions(self) -> torch.Tensor:
         """(envs, feet, 3), in the world."""
-        return self._read(self._positions)
+        origins = _of_links(self._robot.body_pos, self.feet)
+        return origins if self._tips is None else origins + self._turned_tips()
 
     def heights(self) -> torch.Tensor:
         """(envs, feet): the z of each foot."""
-        return self._read(self._positions[:, :, 2])
+        return self.positions()[:, :, 2]
 
     def slip(self) -> torch.Tensor:
         """(envs, feet): each foot's speed over the ground while it touches, in m/s."""
-        return self._read(self._slip)
+        velocity = _of_links(self._robot.body_lin_vel, self.feet)
+        if self._tips is not None:
+            velocity += torch.linalg.cross(_of_links(self._robot.body_ang_vel, self.feet), self._turned_tips())
+        return velocity[:, :, :2].square().sum(2).sqrt_() * self.touching()
 
     def collisions(self) -> torch.Tensor:
         """(envs,): how many links other than the feet bear a force."""
-        return self._read(self._collisions)
+        return _is_touch(_of_links(self._robot.contact_force, self._others)).sum(1)
 
     def update(self, moving: torch.Tensor) -> None:
         """Call in `post_physics_step`, for `metrics`. `moving` is (envs,) bool."""
@@ -130,6 +125,15 @@ class Gait:
     def _phase(self) -> torch.Tensor:
         return self._task.progress_buf * (math.tau * self._task.dt / self.period)
 
-    def _read(self, measure: torch.Tensor) -> torch.Tensor:
-        self._task.sim.core.derive(self._measure)
-        return measure.clone()
+    def _turned_tips(self) -> torch.Tensor:
+        assert self._tips is not None
+        return rotate(_of_links(self._robot.body_quat, self.feet), self._tips)
+
+
+def _of_links(tensor: torch.Tensor, links: torch.Tensor) -> torch.Tensor:
+    """The environments stay last in memory, as in the simulator, which is the faster way."""
+    return tensor.movedim(0, -1).index_select(0, links).movedim(-1, 0)
+
+
+def _is_touch(force: torch.Tensor) -> torch.Tensor:
+    return force.square().sum(2) > TOUCH_FORCE**2

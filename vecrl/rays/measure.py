@@ -2,9 +2,9 @@
 
 import warp as wp
 
-from vecrl.env.kernels import uniform
 from vecrl.physics.compiler import configure
 from vecrl.rays.cast import Targets, cast
+from vecrl.rays.noise import uniform
 
 configure(__name__)
 

@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 
 from vecrl.assets.description import Pose, Quaternion, Vector
 from vecrl.assets.visuals import solid_visuals
-from vecrl.compute.reads import read_on_cpu, reads_are_free
 from vecrl.env.random import place_keys
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
@@ -139,12 +138,11 @@ class RaySensor:
         progress, actor = self._task.progress_buf, self._actor
         age = progress - self._read_at
         torch.logical_or(self._read_at < 0, (age >= self._period_steps) | (age < 0), out=self._due)
-        if not reads_are_free(progress.device) or read_on_cpu(self._due.any()):
-            mounts = torch.cat([actor.body_pos[:, self._link], actor.body_quat[:, self._link]], dim=1)
-            torch.where(self._due[:, None], mounts, self.mounts, out=self.mounts)
-            torch.where(self._due, progress, self._read_at, out=self._read_at)
-            self._targets.place()
-            self._measure()
+        mounts = torch.cat([actor.body_pos[:, self._link], actor.body_quat[:, self._link]], dim=1)
+        torch.where(self._due[:, None], mounts, self.mounts, out=self.mounts)
+        torch.where(self._due, progress, self._read_at, out=self._read_at)
+        self._targets.place()
+        self._measure()
         return self.readings.view(-1, *self._shape).clone()
 
     def segments(self, mount: Array, readings: Array) -> Array:

@@ -68,7 +68,7 @@ class Stepping:
     """How the task's step was run, for the record."""
 
     device: str  # "cpu" or "cuda"
-    mode: str  # "python", or "graph" once it is replayed
+    mode: str  # "python", "compiled", or "graph" once that is replayed
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,7 @@ class Actor:
         for write in call.stage_vector("quat", self._fields["root_quat"], quat):
             if write.value.shape[-1:] != (4,):
                 raise VecrlError(f"{write.what} must be four numbers, (x, y, z, w).")
-            length = write.value.square().sum(-1, keepdim=True).sqrt()
+            length = write.value.square().sum(-1, keepdim=True).double().sqrt().float()  # the same on every device
             call.forbid(write, length == 0, "is zero. No rotation is (0, 0, 0, 1).")
             # A unit quaternion keeps its bits, so that a state that was read can be written back exactly.
             write.value = torch.where((length - 1).abs() > 1e-6, write.value / length, write.value)

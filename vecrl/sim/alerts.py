@@ -4,7 +4,6 @@ import logging
 
 import torch
 
-from vecrl.compute.reads import reads_are_free
 from vecrl.compute.tracing import tracer
 from vecrl.errors import RunError
 from vecrl.physics.layout import ALERTS, QUEUE_LENGTH
@@ -24,12 +23,10 @@ class Alerts:
     def collect(self) -> None:
         """Call after a step. A CPU reports at once, and a GPU sends the flags for a later `report` to find."""
         if tracing := tracer():
-            tracing.afterwards(self.collect)
-        elif self._rows.is_cpu and reads_are_free(self._rows.device):
-            self._rows.numpy().max(axis=1, out=self._worst)
-            self.report()
+            tracing.afterwards(self.collect, only_if=self._rows > 0)
         else:
             self._on_host.copy_(self._rows.amax(dim=1), non_blocking=True)
+            self.report()
 
     def report(self, wait: bool = False) -> None:
         if wait:

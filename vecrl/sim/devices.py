@@ -4,7 +4,7 @@ import re
 
 import torch
 
-from vecrl.compute.reads import read_on_cpu, reads_are_free
+from vecrl.compute.reads import read_on_cpu
 from vecrl.compute.tracing import tracer
 from vecrl.errors import VecrlError
 from vecrl.sim import machine
@@ -45,7 +45,7 @@ class DeviceChecks:
             with tracing.paused():
                 self.forbid(wrong, message, error)
             return
-        if wrong.is_cpu and reads_are_free(wrong.device):
+        if wrong.is_cpu:
             if read_on_cpu(wrong.any()):
                 raise error(message)
             return

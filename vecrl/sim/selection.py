@@ -10,6 +10,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from vecrl.compute.reads import write_count
+from vecrl.compute.tracing import untraced
 from vecrl.errors import VecrlError
 from vecrl.support import checks
 
@@ -76,6 +77,12 @@ def index_tensor(indices: tuple[int, ...], device: torch.device) -> torch.Tensor
     return result
 
 
+def as_index(columns: tuple[int, ...], device: torch.device) -> slice | torch.Tensor:
+    if columns and columns == tuple(range(columns[0], columns[-1] + 1)):
+        return slice(columns[0], columns[-1] + 1)
+    return constant(columns, torch.int64, device)
+
+
 def constant(values: tuple[Any, ...] | float, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """A shared tensor that nobody writes to. Copying the numbers to a GPU at every step would synchronise."""
     tensor = _recent_constant(values, dtype, device)
@@ -86,7 +93,7 @@ def constant(values: tuple[Any, ...] | float, dtype: torch.dtype, device: torch.
 
 @functools.lru_cache(maxsize=1024)
 def _recent_constant(values: tuple[Any, ...] | float, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), untraced():
         return torch.tensor(values, dtype=dtype, device=device)
 
 

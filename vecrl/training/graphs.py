@@ -10,7 +10,6 @@ from typing import Any, Generic, TypeVar
 import torch
 
 from vecrl.env.waits import WaitFinder
-from vecrl.env.watcher import StepWatcher
 from vecrl.errors import RunError
 from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.learner import Phase
@@ -109,7 +108,7 @@ class Replayed(Generic[Result]):
         recorder: CudaRecorder | None,
         phase: Phase,
         owners: Sequence[object],
-        new_watcher: Callable[[], StepWatcher | WaitFinder] | None = None,
+        new_watcher: Callable[[], WaitFinder] | None = None,
         peers: Peers = ALONE,
     ) -> None:
         self._name, self._work, self._recorder, self._new_watcher = name, work, recorder, new_watcher
@@ -152,6 +151,10 @@ class Replayed(Generic[Result]):
         self._recording, self._rehearsals = None, 0
         if self._recorder:
             self._recorder.free()
+
+    def give_up(self) -> None:
+        self.forget()
+        self._recorder = None
 
     def _replay(self, replay: Callable[[], None], recorder: CudaRecorder) -> None:
         replay()
@@ -203,8 +206,7 @@ class Replayed(Generic[Result]):
             obstacle = next(found, "")
         if self._recorder and peers.rank == 0:
             logger.warning("The %s runs without a CUDA graph, and so more slowly: %s.", self._name, obstacle)
-        self.forget()
-        self._recorder = None
+        self.give_up()
         return False
 
 

@@ -1,24 +1,19 @@
 """The task, on its way to the learner."""
 
-import contextlib
-import logging
 from typing import Any
 
 import torch
 
 from vecrl.env.observations import LEARNER_GROUPS
 from vecrl.env.statistics import Statistics
+from vecrl.env.stepping import StepRunner
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.env.terms import Terms
-from vecrl.env.watcher import StepWatcher
+from vecrl.env.terms import Metrics, Terms
 from vecrl.errors import RunError
+from vecrl.training.advice import StepAdvice
 from vecrl.training.fault_watch import REMEDY, FaultWatch
 from vecrl.training.outlier_watch import OutlierWatch
 from vecrl.training.teacher import Teacher
-
-logger = logging.getLogger(__name__)
-
-WATCHED_STEPS = range(2, 10)  # under --debug; the first two fill caches
 
 
 class LearnerEnv:
@@ -33,39 +28,38 @@ class LearnerEnv:
         self.outlier_watch = OutlierWatch(task)
         self._task, self._faults = task, runtime_of(task).faults
         self._device = device
-        self._watcher = StepWatcher(task) if debug else None
-        self._steps = 0
+        self._debug, self._faults.announces_early = debug, False
+        runtime_of(task).may_compile &= not debug
+        self.runner = StepRunner(runtime_of(task), task, self._counted_step)
+        self._step = StepAdvice(self.runner, task.device) if debug else self.runner
 
     def move(self, observations: Terms) -> Terms:
         return {group: observations[group].to(self._device) for group in LEARNER_GROUPS}
 
     def step(self, actions: torch.Tensor) -> tuple[Terms, torch.Tensor, torch.Tensor, torch.Tensor, dict[str, Any]]:
-        watcher = self._watcher if self._steps in WATCHED_STEPS else None
-        actions = actions.to(self._task.device)
         taught = {"teacher_actions": self._teacher.actions().to(self._device)} if self._teacher else {}
-        with watcher.watching() if watcher else contextlib.nullcontext():
-            observations, reward, terminated, truncated, info = self._task.step(actions)
-        if watcher and self._steps == WATCHED_STEPS[-1]:
-            for obstacle in watcher.obstacles:
-                logger.warning("A CUDA graph could not replay this task's step: %s.", obstacle)
-            if not watcher.obstacles:
-                logger.info("Nothing was found in this task's step that a CUDA graph could not replay.")
-        if self._watcher:
-            self._check_every_term(info)
-        self._steps += 1
-        self.statistics.add(reward, terminated, truncated, info)
-        self.outlier_watch.add(info)
-        reward, terminated, truncated = (tensor.to(self._device) for tensor in (reward, terminated, truncated))
-        final = {"final_observations": self.move(info["final_observations"])}
-        return self.move(observations), reward, terminated, truncated, final | taught
+        observations, final, outcome, terms, metrics = self._step(actions.to(self._task.device))
+        if self._debug:
+            self._check_every_term(metrics)
+        self.outlier_watch.add(terms)
+        reward, terminated, truncated = (tensor.to(self._device) for tensor in outcome)
+        ended_on = {"final_observations": {"critic": final.to(self._device)}}
+        return self.move(observations), reward, terminated, truncated, ended_on | taught
 
-    def _check_every_term(self, info: dict[str, Any]) -> None:
+    def _counted_step(self, actions: torch.Tensor) -> tuple[Any, ...]:
+        """It returns only what training needs, so that the compiled step stores no more."""
+        observations, reward, terminated, truncated, info = self._task.step(actions)
+        terms, metrics = self.outlier_watch.values_in(info), info["metrics"] if self._debug else {}
+        self.statistics.add(reward, terminated, truncated, info)
+        return observations, info["final_observations"]["critic"], (reward, terminated, truncated), terms, metrics
+
+    def _check_every_term(self, metrics: Metrics) -> None:
         if fault := self._faults.collect()[1]:
             self._fault_watch.first = self._fault_watch.first or fault
             raise RunError(f"--debug stops at the first fault: {fault}. {REMEDY}")
-        for name, metric in info["metrics"].items():
+        for name, metric in metrics.items():
             values, counted = metric if isinstance(metric, tuple) else (metric, True)
             for env in (~values.isfinite() & counted).nonzero()[:1, 0].tolist():
                 raise RunError(
-                    f"The metric '{name}' was {values[env]} in env {env} at step {self._faults.steps}. Mend it."
+                    f"The metric '{name}' was {values[env]} in env {env} at step {self._faults.steps[env]}. Mend it."
                 )

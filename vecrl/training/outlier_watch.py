@@ -27,22 +27,29 @@ class OutlierWatch:
         slots = [slot for group in LEARNER_GROUPS for slot in layout[group]]
         self._observed = [("observation", slot.name) for slot in slots for _ in range(slot.width)]
         self._logged: list[tuple[str, str]] = []
+        self._outliers: Outliers | None = None
         self._announced: set[tuple[str, str]] = set()
 
-    def add(self, info: Mapping[str, Any]) -> None:
-        """Takes a step's, and keeps one rollout's."""
+    def values_in(self, info: Mapping[str, Any]) -> torch.Tensor:
+        """(terms, envs), for `add`."""
+        self._logged = [(kind, name) for kind in ("reward", "metric") for name in info[f"{kind}s"]]
         terms = [*info["rewards"].values(), *info["metrics"].values()]
-        if not self._logged:
-            self._prepare(info)
-        pairs = [term if isinstance(term, tuple) else (term, self._everywhere) for term in terms]
-        for rows, sources in zip(self._rows[self._step], zip(*pairs, strict=True), strict=True):
-            torch._foreach_copy_(rows, sources)
+        values = torch.stack([torch.where(term[1], term[0], 0) if isinstance(term, tuple) else term for term in terms])
+        return values.nan_to_num_(0, 0, 0)  # the log shows those for itself
+
+    def add(self, values: torch.Tensor) -> None:
+        """Takes a step's, and keeps one rollout's."""
+        if not self._outliers:
+            self._values = values.new_zeros(len(values), self._steps, values.shape[1])
+            reaches = [REWARD_REACH if kind == "reward" else METRIC_REACH for kind, _ in self._logged]
+            self._outliers = Outliers(reaches, values.device)
+        self._values[:, self._step] = values
         self._step = (self._step + 1) % self._steps
 
     def find(self) -> torch.Tensor:
         """After a rollout. Returns each reward term's and metric's outlier, or 0."""
-        values = torch.where(self._masks, self._values, 0).nan_to_num_(0, 0, 0)  # the log shows those for itself
-        self._outliers.examine([values.flatten(1).T])
+        assert self._outliers
+        self._outliers.examine([self._values.flatten(1).T])
         return self._outliers.found
 
     def announce(self, found: torch.Tensor, of_learner: torch.Tensor, iteration: int) -> None:
@@ -56,12 +63,3 @@ class OutlierWatch:
                 self._announced.add((kind, name))
                 what = f"the {kind} '{name}' was {value:.3g} in iteration {iteration}"
                 logger.warning("Outlier: %s, far beyond its other values. %s", what, EFFECTS[kind])
-
-    def _prepare(self, info: Mapping[str, Any]) -> None:
-        self._logged = [(kind, name) for kind in ("reward", "metric") for name in info[f"{kind}s"]]
-        self._everywhere = torch.ones_like(info["faults"])
-        self._masks = self._everywhere.repeat(len(self._logged), self._steps, 1)
-        self._values = torch.zeros_like(self._masks, dtype=torch.float32)
-        self._rows = [(list(self._values[:, step]), list(self._masks[:, step])) for step in range(self._steps)]
-        reaches = [REWARD_REACH if kind == "reward" else METRIC_REACH for kind, _ in self._logged]
-        self._outliers = Outliers(reaches, self._masks.device)

@@ -152,7 +152,7 @@ def _write(training: Training, path: Path, parts: dict[str, Tensors], bulk: Tens
         files=files,
         models={digest: assets[file] for file, digest in files.items()},
         terrain_hash=terrain_hash(task),
-        stepping=Stepping(task.device.type, "graph" if training.collect.is_replayed else "python"),
+        stepping=Stepping(task.device.type, training.step_mode),
         iteration=training.iteration,
         env_steps=training.env_steps,
         seconds=training.seconds,

@@ -1,6 +1,5 @@
 """One training run, an iteration at a time."""
 
-import logging
 import time
 from typing import Any
 
@@ -10,7 +9,6 @@ from vecrl.config.convert import plain
 from vecrl.env.faults import Fault
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.waits import WaitFinder
-from vecrl.env.watcher import StepWatcher, changes, snapshot
 from vecrl.errors import RunError
 from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.learner import Learner, Tensors
@@ -22,8 +20,6 @@ from vecrl.training.learner_env import LearnerEnv
 from vecrl.training.readout import Moment, Packer, to_host
 from vecrl.training.teacher import Teacher
 from vecrl.training.torchrun import can_be_captured
-
-logger = logging.getLogger(__name__)
 
 
 class Training:
@@ -54,7 +50,7 @@ class Training:
         self.life_table.leave_out_staggered(task.progress_buf)
         with self._runtime.generators.active():
             observations = self.env.move(self._runtime.refresh_observations())
-        learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task))
+            learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task))
         self.learner: Learner = learner
         self._packer = Packer(learner.state_dict())
         # Packed, and on the host, so that it outlives the GPU's failure.
@@ -63,11 +59,11 @@ class Training:
         wants_graphs = settings.train.cuda_graphs and not debug
         self.collect = Replayed(
             "rollout",
-            self._collect,
-            recorder_for(device) if wants_graphs and task.device == device else None,
+            lambda: learner.collect(self.env),
+            recorder_for(device) if wants_graphs and task.device == device and self.env.runner.compiles else None,
             learner.collecting,
             owners=(self.env, learner),
-            new_watcher=lambda: StepWatcher(task),
+            new_watcher=lambda: WaitFinder(device),
         )
         self.update = Replayed(
             "update",
@@ -78,10 +74,11 @@ class Training:
             new_watcher=lambda: WaitFinder(device),
             peers=peers,
         )
-        self._reads_weights = False  # whether a step uses a reward's weight as a Python number
-        self._told_of_change = False
-        if self.collect.may_replay:
-            self._runtime.prepare_for_replay()
+        self.env.runner.counts_steps = False
+
+    @property
+    def step_mode(self) -> str:
+        return "graph" if self.collect.is_replayed else "compiled" if self.env.runner.compiles else "python"
 
     def start_alike(self) -> None:
         """Gives every rank the learner of rank 0."""
@@ -98,7 +95,7 @@ class Training:
         """Runs the policy for one rollout that is neither learned from nor logged."""
         self.learner.begin(0)
         with self._runtime.generators.active():
-            self._collect()
+            self.learner.collect(self.env)
         self.env.statistics.take_totals()
 
     def refresh_observations(self) -> None:
@@ -116,16 +113,15 @@ class Training:
         start, statistics = time.perf_counter(), self.env.statistics
         self.learner.begin(self.iteration + 1)
         self.learner.reclaim_parameters()
-        self.collect()
+        self._collect()
         self.learner.reclaim_parameters()
-        self.task.sim.core.invalidate()  # a replay moves the robots unseen
         collected = Moment(self._device)
         could_capture = self.update.may_replay
         losses = self.update()
         if could_capture and not self.update.may_replay and self.collect.is_replayed:
             self.collect.forget()  # on torch 2.11, a failed capture spoils the generator's state that it holds too
         updated = Moment(self._device)
-        counts = statistics.take_totals(), self._runtime.faults.count.clone()
+        counts = statistics.take_totals(), self._runtime.faults.count()
         results = [*map(self.peers.add_up, counts), torch.stack(list(losses.values())), *self._packer.pack()]
         outliers = self.env.outlier_watch.find(), self.learner.outliers
         in_terms, in_learner, totals, faults, loss_values, *state = to_host([*outliers, *results])
@@ -133,6 +129,7 @@ class Training:
 
         # What was learned counts only if the rollout and the update were both sound.
         self.task.sim.core.check_without_waiting()
+        self.env.runner.check(wait=False)
         steps, summary = self.steps_per_iteration, statistics.summary_of(totals)
         self.fault_watch.judge(int(faults), self._first_fault() if faults else None, steps)
         self.env.outlier_watch.announce(in_terms, in_learner, self.iteration + 1)
@@ -145,7 +142,8 @@ class Training:
         episodes = {"mean_return": summary.mean_return, "mean_length": summary.mean_length}
         weights = dict(self.task.reward_weights)
         if self._runtime.defines("update_curriculum"):
-            self._update_curriculum(episodes | summary.metrics)
+            self._runtime.update_curriculum(self.iteration, episodes | summary.metrics)
+            self.refresh_observations()
         self.seconds += time.perf_counter() - start
         return {
             "iteration": self.iteration,
@@ -165,30 +163,16 @@ class Training:
         }
 
     def _collect(self) -> None:
-        self.task.sim.core.invalidate()  # so that a graph works out all that it reads
-        self.task.reward_weights.was_read = False
-        self.learner.collect(self.env)
-        self._reads_weights = self.task.reward_weights.was_read
+        """A graph replays the compiled step's kernels, so it holds only while those do."""
+        runner = self.env.runner
+        if runner.compiled:
+            runner.compiled.count(self.task.settings.train.rollout_steps)
+        if self.collect.may_replay and not runner.compiles:
+            self.collect.give_up()
+        elif self.collect.may_replay and not runner.is_current():
+            self.collect.forget()
+        self.collect()
 
     def _first_fault(self) -> Fault | None:
         own = self._runtime.faults.collect()[1]
         return self.peers.from_first(next(filter(None, self.peers.gather(own)), None))
-
-    def _update_curriculum(self, metrics: dict[str, float]) -> None:
-        before = snapshot(self.task) if self.collect.may_replay else None
-        self._runtime.update_curriculum(self.iteration, metrics)
-        self.refresh_observations()
-        if before is None:
-            return
-        # A graph holds the Python values and the tensors that were there when it was captured.
-        changed = changes(before, snapshot(self.task))
-        names = [name for name in changed if self._reads_weights or "reward_weights" not in name]
-        if names:
-            self.collect.forget()
-        if names and not self._told_of_change:
-            self._told_of_change = True
-            logger.warning(
-                "update_curriculum changed %s, so the rollout runs without a CUDA graph until such changes pause. "
-                "A value that changes often belongs in a tensor.",
-                names[0],
-            )

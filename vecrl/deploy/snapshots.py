@@ -1,12 +1,7 @@
-"""Watches steps for what a CUDA graph could not replay. It works on any device, so a CPU can find these too.
-
-A replayed step runs no Python. It must therefore never wait for the device, and all that changes must change
-inside tensors that stay in place.
-"""
+"""The values that a task's attributes lead to, by their paths."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -14,32 +9,6 @@ import torch
 
 from vecrl.env.task import VecTask, own_attributes
 from vecrl.env.terms import RewardWeights
-from vecrl.env.waits import WaitFinder
-
-
-class StepWatcher:
-    """Collects `obstacles`. Let a step or two pass first: the first ones fill caches."""
-
-    def __init__(self, task: VecTask) -> None:
-        self._task = task
-        self._waits = WaitFinder(task.device)
-        self._changes: dict[str, str] = {}
-
-    @property
-    def obstacles(self) -> list[str]:
-        return [*self._waits.obstacles, *self._changes.values()]
-
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        before = snapshot(self._task)
-        with self._waits.watching():
-            yield
-        after = snapshot(self._task)
-        for name in changes(before, after):
-            if any(isinstance(state.get(name), torch.Tensor) for state in (before, after)):
-                self._changes[name] = f"{name} is bound to a new tensor; create it with add_state, or copy_ into it"
-            else:
-                self._changes[name] = f"{name} is a Python value that changes; keep it in a tensor from add_state"
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:

@@ -4,12 +4,14 @@ import torch
 import vecrl
 from tests.env.drifter import Drifter
 from vecrl.config.built_in import built_in_tasks
-from vecrl.env.watcher import StepWatcher
+from vecrl.env.task import runtime_of
+from vecrl.env.waits import WaitFinder
 
 
 def obstacles(task_class, **overrides):
     task = vecrl.make(task_class, 4, "cpu", overrides=overrides)
-    watcher, actions = StepWatcher(task), torch.zeros_like(task.actions)
+    watcher, actions = WaitFinder(task.device), torch.zeros_like(task.actions)
+    runtime_of(task).faults.announces_early = False
     task.step(actions)
     for _ in range(3):
         with watcher.watching():
@@ -21,7 +23,7 @@ def with_hook(hook):
     class Task(Drifter):
         def setup(self):
             super().setup()
-            self.count, self.seen, self.plain = 0, [], torch.zeros(4)
+            self.plain = torch.zeros(4)
 
         post_physics_step = hook
 
@@ -60,16 +62,4 @@ def test_a_wait_is_reported_once_with_the_tasks_line(hook):
     found = obstacles(with_hook(hook))
     assert found
     assert len(set(found)) == len(found)
-    assert all(f"test_watcher.py, line {hook.__code__.co_firstlineno}:" in obstacle for obstacle in found)
-
-
-@pytest.mark.parametrize(
-    ("hook", "message"),
-    [
-        (lambda self: setattr(self, "count", self.count + 1), "self.count is a Python value"),
-        (lambda self: self.seen.append(1), "self.seen[1] is a Python value"),
-        (lambda self: setattr(self, "plain", self.plain + 1), "self.plain is bound to a new tensor"),
-    ],
-)
-def test_python_state_is_reported_by_attribute(hook, message):
-    assert obstacles(with_hook(hook))[0].startswith(message)
+    assert all(f"test_waits_in_tasks.py, line {hook.__code__.co_firstlineno}:" in obstacle for obstacle in found)
