@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import psutil
@@ -26,6 +27,7 @@ PLACE = {"wxyz": (1, 0, 0, 0), "position": (2, 0, 1), "look_at": (0, 0, 0), "up_
 LENS = {"fov": 0.6, "near": 0.01, "far": 100, "image_height": 720, "image_width": 1280}
 CAMERA = {"type": "ViewerCameraMessage", **PLACE, **LENS}
 FILM_SECONDS, FILMS = 4.0, 3
+STAIRS_LEVEL = 6  # of 15 cm steps, with other stairs all around
 TURN, PAIRS_PER_REPEAT = 10, 10  # iterations, and pairs of turns
 
 
@@ -37,20 +39,31 @@ def measure(request: Request) -> Iterator[Figure]:
 
 def film(request: Request) -> Iterator[Figure]:
     """With the physics of the filmed environment, and ffmpeg, on the same cores."""
-    with quiet():
-        overrides = {"task.robot": request.robot}
-        task = vecrl.make("Quadruped", 1, request.device, overrides=overrides, num_threads=request.threads)
-    speeds, resident = [], []
-    for length in [FILM_SECONDS] * (FILMS + 1) + [4 * FILM_SECONDS]:
-        with tempfile.TemporaryDirectory() as folder:
-            began = time.perf_counter()
-            with video.filming(task, 0, Path(folder, "clip.mp4"), video.DEFAULT_SIZE):
-                for _ in range(round(length / task.dt)):
-                    task.step(0.3 * torch.randn(1, task.num_actions, device=task.device))
-                resident.append(psutil.Process().memory_info().rss / 2**20)
-            speeds.append(length / (time.perf_counter() - began))
-    yield Figure("Video", "times real time", speeds[1:])
-    yield Figure("Memory that a film 4 times as long adds", "MiB", [resident[-1] - resident[-2]])
+
+    def make(name: str, **settings: Any) -> Any:
+        overrides = {f"task.{key}": value for key, value in settings.items()} | {"task.robot": request.robot}
+        with quiet():
+            return vecrl.make(name, 1, request.device, overrides=overrides, num_threads=request.threads)
+
+    tasks = {"a plane": make("Quadruped"), "stairs": make("QuadrupedRough", curriculum=False)}
+    tasks["stairs"].terrain.level.fill_(STAIRS_LEVEL)
+    tasks["stairs"].reset()
+    for ground, task in tasks.items():
+        films = [_film(task, FILM_SECONDS) for _ in range(FILMS + 1)]
+        yield Figure(f"Video on {ground}", "times real time", [speed for speed, _ in films[1:]])
+    shorter, longer = (_film(tasks["a plane"], length)[1] for length in (FILM_SECONDS, 4 * FILM_SECONDS))
+    yield Figure("Memory that a film 4 times as long adds", "MiB", [longer - shorter])
+
+
+def _film(task: Any, seconds: float) -> tuple[float, float]:
+    """Returns its speed, as a multiple of real time, and the MiB that were resident at its end."""
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        with video.filming(task, 0, Path(folder, "clip.mp4"), video.DEFAULT_SIZE):
+            for _ in range(round(seconds / task.dt)):
+                task.step(0.3 * torch.randn(1, task.num_actions, device=task.device))
+            resident = psutil.Process().memory_info().rss / 2**20
+        return seconds / (time.perf_counter() - began), resident
 
 
 class Trainer:

@@ -1,38 +1,60 @@
-"""The kernel behind `RaySensor`."""
+"""The kernels behind `RaySensor`."""
+
+from pathlib import Path
 
 import warp as wp
 
-from vecrl.physics.compiler import configure
-from vecrl.rays.cast import Targets, cast
-from vecrl.rays.noise import uniform
+from vecrl.rays import native
+from vecrl.rays.cast import Targets, place_pieces
 
-configure(__name__)
+HEADER = Path(__file__).with_suffix(".h")
+native.configure(__name__, HEADER)
+
+
+@wp.struct
+class Sensor:
+    link: int
+    period: int  # in steps
+    pattern: wp.array2d[float]  # in the link's frame: the x, y and z of the origins, and then of the directions
+    shares: wp.array[float]  # the reading, for each metre along the ray
+    min_range: float
+    max_range: float
+    noise: float
+    keys: wp.array[int]
+    places: wp.array[int]
+    due: wp.array[bool]
+    mounts: wp.array2d[float]
 
 
 @wp.kernel
-def measure(
+def place(
     first: int,
     targets: Targets,
-    due: wp.array[bool],
+    sensor: Sensor,
+    pos: wp.array2d[float],
+    quat: wp.array2d[float],
+    progress: wp.array[wp.int64],
+    read_at: wp.array[wp.int64],
     mounts: wp.array2d[float],  # each environment's position and quaternion
-    origins: wp.array[wp.vec3],
-    directions: wp.array[wp.vec3],
-    shares: wp.array[float],  # the reading, for each metre along the ray
-    min_range: float,
-    max_range: float,
-    noise: float,
-    keys: wp.array[int],
-    places: wp.array[int],
-    readings: wp.array2d[float],
 ) -> None:
-    index = first + wp.tid()
-    env = index // origins.shape[0]
-    ray = index - env * origins.shape[0]
-    if not due[env]:
-        return
-    turn = wp.quat(mounts[env, 3], mounts[env, 4], mounts[env, 5], mounts[env, 6])
-    origin = wp.vec3(mounts[env, 0], mounts[env, 1], mounts[env, 2]) + wp.quat_rotate(turn, origins[ray])
-    farthest = max_range / shares[ray]
-    distance = cast(targets, env, origin, wp.quat_rotate(turn, directions[ray]), farthest).distance
-    reading = distance * shares[ray] + uniform(keys[env], places[ray], -noise, 2.0 * noise)
-    readings[env, ray] = wp.where(distance < farthest, wp.clamp(reading, min_range, max_range), max_range)
+    """Finds whether a reading is due, and if so puts the sensor and the pieces where they are now."""
+    env = first + wp.tid()
+    age = progress[env] - read_at[env]
+    is_due = read_at[env] < wp.int64(0) or age < wp.int64(0) or age >= wp.int64(sensor.period)
+    sensor.due[env] = is_due
+    if is_due:
+        read_at[env] = progress[env]
+        for axis in range(3):
+            mounts[env, axis] = pos[3 * sensor.link + axis, env]
+        for part in range(4):
+            mounts[env, 3 + part] = quat[4 * sensor.link + part, env]
+        place_pieces(env, targets, pos, quat)
+
+
+@wp.func_native("rays::measure(targets, sensor, readings, thread);")
+def measure_rays(targets: Targets, sensor: Sensor, readings: wp.array2d[float], thread: int) -> None: ...
+
+
+@wp.kernel
+def measure(first: int, targets: Targets, sensor: Sensor, readings: wp.array2d[float]) -> None:
+    measure_rays(targets, sensor, readings, first + wp.tid())

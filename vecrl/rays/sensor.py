@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import warp as wp
 from numpy.typing import ArrayLike
 
 from vecrl.assets.description import Pose, Quaternion, Vector
@@ -13,8 +12,8 @@ from vecrl.assets.visuals import solid_visuals
 from vecrl.env.random import place_keys
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
-from vecrl.rays.measure import measure
-from vecrl.rays.targets import Targets, link_rows
+from vecrl.rays.measure import Sensor, measure, place
+from vecrl.rays.targets import first_link, link_rows, targets_of
 from vecrl.sim.actor import Actor
 from vecrl.sim.capacity import check_memory
 from vecrl.sim.launch import Launch, as_array
@@ -59,7 +58,7 @@ class RaySensor:
         self._origins, self._directions = starts @ offset.rotation.T + offset.pos, units @ offset.rotation.T
         least = checks.number("RaySensor: min_range", min_range, at_least=0)
         self._max_range = checks.number("RaySensor: max_range", max_range, above=least)
-        self._period_steps = max(round(checks.number("RaySensor: period", period, at_least=0) / task.dt), 1)
+        period_steps = round(min(max(checks.number("RaySensor: period", period, at_least=0) / task.dt, 1), 2**31 - 1))
         check_memory(task.device, task.num_envs, 2 * units[:, 0].nbytes)
         if task.num_envs * len(units) > MOST_RAYS:
             raise VecrlError(f"RaySensor has over {MOST_RAYS:,} rays in all. Use fewer, or fewer environments.")
@@ -67,26 +66,23 @@ class RaySensor:
         name = f"rays_{len(task.sim.core.ray_sensors)}"
         self.readings = task.add_state(f"{name}_readings", len(units), reset=None)
         self.mounts = task.add_state(f"{name}_mounts", 7, reset=None)  # the link's pose, at the last reading
-        self._read_at = task.add_state(f"{name}_read_at", reset=-1, dtype=torch.int64)  # a step of the episode
-        self._due = torch.zeros_like(task.reset_buf)
+        read_at = task.add_state(f"{name}_read_at", reset=-1, dtype=torch.int64)  # a step of the episode
         self.depth_shares = self.readings.new_ones(len(units))
-        self._targets = self._targets_in_sight(checks.flag("RaySensor: sees_self", sees_self))
-        self._rays = self.readings.new_tensor(np.stack([self._origins, self._directions]))
-        self._measure = Launch(
-            measure,
-            self.readings.numel(),
-            self._targets.struct,
-            self._due,
-            self.mounts,
-            *(as_array(rows, wp.vec3) for rows in self._rays),
-            self.depth_shares,
-            least,
-            self._max_range,
-            checks.number("RaySensor: noise", noise, at_least=0),
-            runtime_of(task).streams.keys,
-            place_keys(name, 0, len(units)).to(task.device),
-            self.readings,
-        )
+        targets = self._targets_in_sight(checks.flag("RaySensor: sees_self", sees_self))
+        sensor = Sensor()
+        sensor.link, sensor.period = first_link(task.sim, actor.name) + self._link, period_steps
+        sensor.due = as_array(torch.zeros_like(task.reset_buf))
+        sensor.min_range, sensor.max_range = least, self._max_range
+        sensor.noise = checks.number("RaySensor: noise", noise, at_least=0)
+        sensor.pattern = as_array(self.readings.new_tensor(np.hstack([self._origins, self._directions])).T.contiguous())
+        sensor.shares, sensor.mounts = as_array(self.depth_shares), as_array(self.mounts)
+        sensor.keys = as_array(runtime_of(task).streams.keys)
+        sensor.places = as_array(place_keys(name, 0, len(units)).to(task.device))
+        poses = link_rows(task.sim, "body_pos"), link_rows(task.sim, "body_quat")
+        self._launches = [
+            Launch(place, task.num_envs, targets, sensor, *poses, task.progress_buf, read_at, self.mounts),
+            Launch(measure, self.readings.numel(), targets, sensor, self.readings),
+        ]
         task.sim.core.ray_sensors.append(self)
 
     @classmethod
@@ -135,14 +131,8 @@ class RaySensor:
 
     def read(self) -> torch.Tensor:
         """(envs, ...) metres, within the range. A ray that meets nothing reads `max_range`."""
-        progress, actor = self._task.progress_buf, self._actor
-        age = progress - self._read_at
-        torch.logical_or(self._read_at < 0, (age >= self._period_steps) | (age < 0), out=self._due)
-        mounts = torch.cat([actor.body_pos[:, self._link], actor.body_quat[:, self._link]], dim=1)
-        torch.where(self._due[:, None], mounts, self.mounts, out=self.mounts)
-        torch.where(self._due, progress, self._read_at, out=self._read_at)
-        self._targets.place()
-        self._measure()
+        for launch in self._launches:
+            launch()
         return self.readings.view(-1, *self._shape).clone()
 
     def segments(self, mount: Array, readings: Array) -> Array:
@@ -151,14 +141,14 @@ class RaySensor:
         ends = self._origins + self._directions * (readings / self.depth_shares.cpu().numpy())[:, None]
         return np.stack([self._origins[met], ends[met]], 1) @ pose.rotation.T + pose.pos
 
-    def _targets_in_sight(self, sees_self: bool) -> Targets:
+    def _targets_in_sight(self, sees_self: bool) -> Any:
         sim, own, links = self._task.sim, self._actor.name, self._actor.rows.asset.links
         visuals = {
             name: solid_visuals(placed.asset) for name, placed in sim.core.blueprint.actors.items() if placed.collide
         }
         visuals[own] = [v for v in visuals.get(own, []) if sees_self and links[v.link].body != links[self._link].body]
         planes = [plane.pose for plane in sim.core.blueprint.planes]
-        return Targets(sim, visuals, planes, link_rows(sim, "body_pos"), link_rows(sim, "body_quat"))
+        return targets_of(sim, visuals, planes, sim.num_envs)
 
 
 def _centred(count: int) -> Array:

@@ -1,6 +1,7 @@
 """Puts what rays can meet on a simulator's device."""
 
 import itertools
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,70 +11,71 @@ import warp as wp
 
 from vecrl.assets.description import Pose
 from vecrl.assets.geometry import reach
+from vecrl.assets.meshes import Mesh
 from vecrl.assets.visuals import Visual
+from vecrl.physics.model import Model
 from vecrl.physics.records import Record
 from vecrl.physics.terrain_grid import NOTHING
 from vecrl.physics.upload import as_struct
 from vecrl.rays import cast
-from vecrl.rays.shapes import KINDS
-from vecrl.sim.launch import Launch, as_array
+from vecrl.rays.mesh_trees import Forest
+from vecrl.rays.native import KINDS
+from vecrl.sim.launch import as_array
 from vecrl.sim.sim import Sim
 
 HEADROOM = 1e-3  # cells; a ray this near a block's top looks at its triangles
 
+_grids: weakref.WeakKeyDictionary[Model, Any] = weakref.WeakKeyDictionary()  # all sensors and cameras share one
 
-class Targets:
-    """`visuals` are by actor. `pos` and `quat` are (rows, envs), laid out as the simulator's links are.
 
-    `place()` brings `struct`, which kernels take, up to date with them.
-    """
+def targets_of(sim: Sim, visuals: Mapping[str, Sequence[Visual]], planes: Sequence[Pose], num_envs: int) -> Any:
+    """Returns a `cast.Targets`, with room for the poses of `num_envs` environments. `visuals` are by actor."""
+    device, model, forest = str(sim.device), sim.core.model, Forest()
+    groups = [[_piece(each, first_link(sim, name), forest) for each in own] for name, own in visuals.items() if own]
+    pieces = list(itertools.chain(*groups))
+    record = {
+        "pieces": pieces,
+        "group_starts": [0, *itertools.accumulate(map(len, groups))],
+        "planes": [[*plane.rotation[:, 2], plane.rotation[:, 2] @ plane.pos] for plane in planes],
+    }
+    targets = as_struct(record | forest.tables(), cast.Targets, device)
+    if model.terrain:
+        if model not in _grids:
+            _grids[model] = as_struct(_grid(model.terrain), cast.Grid, device)
+        targets.grid = _grids[model]
+    targets.poses = as_array(sim.core.table.memory.new_zeros(num_envs, len(pieces), 7), wp.transform)
+    targets.bounds = as_array(sim.core.table.memory.new_zeros(num_envs, len(groups), 4), wp.vec4)
+    wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on torch's
+    return targets
 
-    def __init__(
-        self,
-        sim: Sim,
-        visuals: Mapping[str, Sequence[Visual]],
-        planes: Sequence[Pose],
-        pos: torch.Tensor,
-        quat: torch.Tensor,
-    ) -> None:
-        self._device = device = str(sim.device)
-        self._meshes: list[Any] = []
-        groups = [[self._piece(each, first_link(sim, name)) for each in own] for name, own in visuals.items() if own]
-        pieces, num_envs = list(itertools.chain(*groups)), pos.shape[1]
-        record = {
-            "pieces": pieces,
-            "group_starts": [0, *itertools.accumulate(map(len, groups))],
-            "planes": [[*plane.rotation[:, 2], plane.rotation[:, 2] @ plane.pos] for plane in planes],
-            "grid": _grid(sim.core.model.terrain) if sim.core.model.terrain else {},
-        }
-        self.struct = struct = as_struct(record, cast.Targets, device)
-        self._poses, self._bounds = pos.new_zeros(num_envs, len(pieces), 7), pos.new_zeros(num_envs, len(groups), 4)
-        struct.poses, struct.bounds = as_array(self._poses, wp.transform), as_array(self._bounds, wp.vec4)
-        self.place = Launch(cast.place, num_envs, struct, pos, quat)
-        wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on torch's
 
-    def _piece(self, visual: Visual, links_before: int) -> Record:
-        shape, (centre, radius) = visual.shape, centre_and_reach(visual)
-        piece = {"kind": KINDS[shape.kind], "size": shape.size, "link": links_before + visual.link, "reach": radius}
-        piece["pose"] = (*shape.pose.apply(centre), *shape.pose.quat)
-        if visual.mesh:
-            points = wp.array(visual.mesh.vertices - centre, wp.vec3, device=self._device)
-            self._meshes.append(wp.Mesh(points, wp.array(visual.mesh.faces.ravel(), wp.int32, device=self._device)))
-            piece["mesh"] = self._meshes[-1].id
-        return piece
+def _piece(visual: Visual, links_before: int, forest: Forest) -> Record:
+    shape, (centre, radius) = visual.shape, centre_and_reach(visual)
+    piece = {"kind": KINDS[shape.kind], "size": shape.size, "link": links_before + visual.link, "reach": radius}
+    piece["pose"] = (*shape.pose.apply(centre), *shape.pose.quat)
+    return piece | forest.add(Mesh(visual.mesh.vertices - centre, visual.mesh.faces)) if visual.mesh else piece
+
+
+def first_row(level: int, rows: int) -> int:
+    """Where a level starts in `Grid.tops`, whose rows all have the grid's length, so that no table is needed."""
+    return 2 * (rows - (rows >> level)) + level
 
 
 def _grid(terrain: Record) -> Record:
-    tops = [terrain["tops"].reshape(terrain["size"]) + HEADROOM]
-    while tops[-1].size > 1:
-        padded = np.pad(tops[-1], [(0, side % 2) for side in tops[-1].shape], constant_values=NOTHING)
-        tops.append(padded.reshape(len(padded) // 2, 2, -1, 2).max((1, 3)))
-    starts = itertools.accumulate((level.size for level in tops), initial=0)
+    (rows, columns), levels = terrain["size"].tolist(), int(max(terrain["size"]) - 1).bit_length() + 1
+    blocks = terrain["tops"].reshape(rows, columns) + HEADROOM
+    tops = np.zeros((first_row(levels, rows), columns), np.float32)
+    for level in range(levels):
+        tops[first_row(level, rows) :][: len(blocks), : blocks.shape[1]] = blocks
+        padded = np.pad(blocks, [(0, side % 2) for side in blocks.shape], constant_values=NOTHING)
+        pairs = np.maximum(padded[::2], padded[1::2])
+        blocks = np.maximum(pairs[:, ::2], pairs[:, 1::2])
     return {key: terrain[key] for key in ("origin", "scale", "size", "face_starts", "face_ids")} | {
-        "levels": len(tops),
+        "levels": levels,
+        "bottom": terrain["bottom"] - HEADROOM,
+        "top": blocks.item(),
         "faces": terrain["faces"].reshape(-1, 3),
-        "tops": np.concatenate([level.ravel() for level in tops]),
-        "level_starts": [(start, level.shape[1]) for level, start in zip(tops, starts, strict=False)],
+        "tops": tops.ravel(),
     }
 
 

@@ -6,7 +6,8 @@ import warp as wp
 from numpy.typing import NDArray
 
 from vecrl.env.task import VecTask
-from vecrl.rays.targets import Targets, link_rows
+from vecrl.rays.cast import place
+from vecrl.rays.targets import link_rows, targets_of
 from vecrl.sim.launch import Launch, as_array
 from vecrl.support.rotations import Array
 from vecrl.view import shading
@@ -24,21 +25,23 @@ class Camera:
         self._env = 0
         self._live = link_rows(task.sim, "body_pos"), link_rows(task.sim, "body_quat")
         self._pos, self._quat = (rows.new_zeros(len(rows), 1) for rows in self._live)
-        self._targets = Targets(task.sim, self._scenery.visuals, self._scenery.planes, self._pos, self._quat)
+        targets = targets_of(task.sim, self._scenery.visuals, self._scenery.planes, 1)
         colours = [visual.colour for visuals in self._scenery.visuals.values() for visual in visuals]
         self._colours = self._pos.new_tensor(colours or [(0, 0, 0)]).square()
         self._frame = self._pos.new_zeros(4, 3)
-        self._draft = self._pos.new_zeros((height + 3) // 2, (width + 3) // 2, 3)
+        rows, columns = (-(-side // (2 * shading.BLOCK)) + 1 for side in (height, width))
+        self._draft = self._pos.new_zeros(3, shading.BLOCK * rows, shading.BLOCK * columns)
         self._picture = self._pos.new_zeros(height, width, 3, dtype=torch.uint8)
         canvas = shading.Canvas()
-        canvas.targets, canvas.depth = self._targets.struct, HAZE * float(np.linalg.norm(self._scenery.eye))
+        canvas.targets, canvas.depth = targets, HAZE * float(np.linalg.norm(self._scenery.eye))
         canvas.colours, canvas.camera = as_array(self._colours, wp.vec3), as_array(self._frame, wp.vec3)
-        canvas.draft, canvas.picture = as_array(self._draft, wp.vec3), as_array(self._picture, wp.vec3ub)
-        # Each thread gets rows from all over the picture, since the sky is cheap.
-        self._passes = []
-        for kernel, image in ((shading.draft, self._draft), (shading.finish, self._picture)):
-            rows = torch.randperm(len(image), generator=torch.Generator().manual_seed(0), dtype=torch.int32)
-            self._passes.append(Launch(kernel, image[..., 0].numel(), canvas, rows.to(task.device)))
+        canvas.draft, canvas.picture = as_array(self._draft), as_array(self._picture, wp.vec3ub)
+        # Each thread gets rows of blocks from all over the picture, since the sky is cheap.
+        shuffled = torch.randperm(rows, generator=torch.Generator().manual_seed(0))
+        blocks = torch.arange(rows * columns, dtype=torch.int32).view(rows, columns)[shuffled].flatten().to(task.device)
+        self._passes = [Launch(place, 1, targets, self._pos, self._quat)]
+        for kernel in (shading.draft, shading.finish):
+            self._passes.append(Launch(kernel, self._draft[0].numel(), canvas, blocks))
 
     def pose(self, env: int) -> None:
         """Takes that environment as it is now, for the next picture."""
@@ -52,7 +55,6 @@ class Camera:
         follower = self._followers.setdefault(self._env, Follower(leash=1.5 * scenery.radius))
         target = follower.follow(scenery.subject(self._pos.view(-1, 3).cpu().numpy()), seconds)
         self._frame.copy_(torch.from_numpy(self._looking(self._above_ground(target + scenery.eye), target)))
-        self._targets.place()
         for launch in self._passes:
             launch()
         return self._picture.to("cpu", copy=True).numpy()
