@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import warp as wp
 
 import vecrl
 from tests.helpers import (
@@ -234,6 +235,13 @@ def test_a_wait_that_only_the_card_tells_of_costs_the_rollouts_graph(cards, cli,
     (complaint,) = (message for message in caplog.messages if "without a CUDA graph" in message)
     assert "The rollout runs" in complaint
     assert "waits for the device" in complaint
+
+
+def test_a_card_that_only_torch_can_use_still_serves_the_learner(cards, cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delitem(wp.get_device("cpu").runtime.device_map, "cuda:0")
+        train = ("train", "--task", DRIFTER, *CPU, "--rl_device", "cuda:0", *SMALL, "--max_iterations", 1)
+        assert "networks on cuda:0" in cli(*train).out
 
 
 def test_a_mistake_in_vecrl_stops_a_card(cards, cli, monkeypatch):

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 import os
 import sys
 import tempfile
@@ -41,6 +42,16 @@ def start_warp() -> None:
             os.close(stderr)
             captured.seek(0)
             sys.stderr.writelines(line for line in captured if "Could not find or load the NVIDIA CUDA" not in line)
+
+
+def can_launch_on(device: str) -> bool:
+    """Torch may work on a card for which this Warp is too new, or has no CUDA at all."""
+    start_warp()
+    try:
+        found = wp.get_device(device)
+    except (RuntimeError, ValueError):
+        return False
+    return not found.is_cuda or found.arch >= min(wp.get_cuda_supported_archs(), default=math.inf)
 
 
 def record_launch(what: str, kernel: Any, dim: int, inputs: Sequence[Any], device: str, cuda_block: int = 256) -> Any:

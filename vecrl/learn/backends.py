@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 
+from vecrl.compute.warp_runtime import can_launch_on
 from vecrl.config.settings import TrainSettings
 from vecrl.learn import cpu
 from vecrl.learn.acting import Acting
@@ -38,7 +39,7 @@ def backend_for(networks: ActorCritic, settings: TrainSettings, device: torch.de
             backend = backend._replace(optimizer=cpu.CpuOptimizer)
         if is_usual:
             backend = backend._replace(acting=cpu.CpuActing, objective=cpu.CpuObjective)
-    elif device.type == "cuda":
+    elif device.type == "cuda" and can_launch_on(str(device)):
         from vecrl.learn import cuda  # Warp takes a while to parse kernels
 
         if steps_well:
