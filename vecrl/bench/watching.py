@@ -42,6 +42,7 @@ def film(request: Request) -> Iterator[Figure]:
 
     def make(name: str, **settings: Any) -> Any:
         overrides = {f"task.{key}": value for key, value in settings.items()} | {"task.robot": request.robot}
+        overrides["env.compile"] = True  # as in `vecrl play`
         with quiet():
             return vecrl.make(name, 1, request.device, overrides=overrides, num_threads=request.threads)
 
