@@ -13,7 +13,6 @@ import vecrl
 from vecrl.bench import standing
 from vecrl.bench.figures import Figure, Request, in_turn, per_second
 from vecrl.compute.process import give_back_memory
-from vecrl.env.task import VecTask
 from vecrl.errors import TooManyEnvsError, quiet
 from vecrl.training.graphs import WARM_UPS
 from vecrl.training.memory_estimate import check_training_memory
@@ -52,8 +51,8 @@ def _measure(request: Request) -> Iterator[Figure]:
             yield Figure("Memory of the simulator", "kB per environment", [simulator_bytes / size / 1e3], size)
             yield Figure("Memory of training", "kB per environment", [training_bytes / size / 1e3], size)
         timers["Physics", size] = standing.timer_of(sim, steps)
-        _environment_speed(training.task, standing.SETTLING_STEPS)
-        timers["Environment step", size] = partial(_environment_speed, training.task, steps)
+        _environment_speed(training, standing.SETTLING_STEPS)
+        timers["Environment step", size] = partial(_environment_speed, training, steps)
         timers["Training", size] = partial(_training_speed, training, steps)
 
     speeds = in_turn(timers, request.repeats)
@@ -95,13 +94,14 @@ def _with_memory(make: Callable[[], Made], device: torch.device) -> tuple[Made, 
     return made, used() - before
 
 
-def _environment_speed(task: VecTask, steps: int) -> float:
-    """Through `task.step`, with its resets, and with no graph."""
+def _environment_speed(training: Training, steps: int) -> float:
+    """As training takes it: compiled, and with its resets and statistics, but with no graph."""
+    task = training.task
     actions = ACTION_NOISE * torch.randn(steps, *task.actions.shape, device=task.device)
 
     def run() -> None:
         for step in actions:
-            task.step(step)
+            training.env.step(step)
 
     return per_second(steps * task.num_envs, run, task.device)
 

@@ -16,6 +16,7 @@ class Plan:
         used = {number: kernel for number, kernel in enumerate(kernels) if kernel.stores or kernel.checks}
         source = Source(lowering.graph, list(used.values()))
         self.num_envs, self.source, self.numbers = num_envs, source.text, source.numbers
+        self.sizes = [len(kernel.live) for kernel in used.values()]
         self.addressed = [memory.number for memory in source.memories]
         self.added_memories = lowering.memories[len(trace.memories) :]
         self.result, self.afterwards, self.checks = lowering.result, lowering.afterwards, lowering.build.checks

@@ -16,6 +16,7 @@ from vecrl.physics.compiler import CPU_WIDTH, CUDA_WIDTH
 from vecrl.sim.launch import Launch
 
 CHECKS = 2**16  # a verdict is its culprit times this, plus the check's number from 1; see lanes.h
+USUAL_NODES = 250  # as much work as a small kernel of `Launch` does for an environment
 _FORMATS = {"F": "fxxxx", "D": "d", "I": "ixxxx", "L": "q"}
 
 
@@ -25,9 +26,10 @@ class Part:
     def __init__(self, program: "Program", which: int) -> None:
         self.which, self.plan, self.tables, self.addressed = which, program.plan, program.tables, program.addressed
         width = CPU_WIDTH if self.tables[0].is_cpu else CUDA_WIDTH
+        weight = self.plan.sizes[which] / USUAL_NODES
         blocks, rest = divmod(self.plan.num_envs, width)
         self._launches = [
-            Launch(kernel_for(self.plan.source, lanes), count, start, which, *self.tables, envs_each=lanes)
+            Launch(kernel_for(self.plan.source, lanes), count, start, which, *self.tables, weight=lanes * weight)
             for lanes, count, start in ((width, blocks, 0), (1, rest, blocks * width))
             if count
         ]

@@ -6,6 +6,7 @@ import torch
 import warp as wp
 
 from vecrl.compute.pool import shared_pool
+from vecrl.compute.threads import kernel_threads
 from vecrl.compute.tracing import tracer
 from vecrl.compute.warp_runtime import record_launch, start_warp, warp_stream
 
@@ -20,14 +21,14 @@ def current_stream(device: torch.device) -> int:
 class Launch:
     """The kernel's first argument is the environment, or the ray, of its thread 0. The others are bound for good."""
 
-    def __init__(self, kernel: Any, num_envs: int, *arguments: Any, envs_each: int = 1) -> None:
-        """If a thread serves `envs_each` environments, `num_envs` and the first argument count threads."""
+    def __init__(self, kernel: Any, num_envs: int, *arguments: Any, weight: float = 1) -> None:
+        """`weight` is how many times the usual work each of the `num_envs` is."""
         start_warp()
         self._arguments = arguments  # so that their memory stays
         self._device = next(argument.device for argument in arguments if isinstance(argument, torch.Tensor))
         on_cpu = self._device.type == "cpu"
-        self._threads = torch.get_num_threads()
-        shares = max(min(self._threads, num_envs * envs_each // ENVS_PER_THREAD), 1) if on_cpu else 1
+        self._threads = kernel_threads()
+        shares = max(min(self._threads, int(num_envs * weight) // ENVS_PER_THREAD), 1) if on_cpu else 1
         inputs = [as_array(value) if isinstance(value, torch.Tensor) else value for value in arguments]
         bounds = [num_envs * share // shares for share in range(shares + 1)]
         what, device = f"the kernel {kernel.key}", str(self._device)

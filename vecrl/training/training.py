@@ -1,10 +1,12 @@
 """One training run, an iteration at a time."""
 
+import contextlib
 import time
 from typing import Any
 
 import torch
 
+from vecrl.compute.threads import torch_on_one_thread
 from vecrl.config.convert import plain
 from vecrl.env.faults import Fault
 from vecrl.env.task import VecTask, runtime_of
@@ -20,6 +22,8 @@ from vecrl.training.learner_env import LearnerEnv
 from vecrl.training.readout import Moment, Packer, to_host
 from vecrl.training.teacher import Teacher
 from vecrl.training.torchrun import can_be_captured
+
+MOST_ENVS_FOR_ONE_THREAD = 4096  # in a plain step, whose torch calls gain from more threads beyond that
 
 
 class Training:
@@ -88,7 +92,9 @@ class Training:
 
     def run_iteration(self) -> dict[str, Any]:
         """Collects and learns once. Returns a line of the log."""
-        with self._runtime.generators.active():
+        is_small = self.env.runner.compiles or self.task.num_envs <= MOST_ENVS_FOR_ONE_THREAD
+        threads = torch_on_one_thread if is_small and not self.learner.needs_torchs_threads else contextlib.nullcontext
+        with threads(), self._runtime.generators.active():
             return self._iterate()
 
     def rehearse(self) -> None:
