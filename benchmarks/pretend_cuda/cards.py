@@ -108,10 +108,16 @@ class Cards:
     def unchecked(self) -> Iterator[None]:
         """Beneath the pretence, where all memory is the CPU's again, and torch runs at its own speed."""
         before, self.is_checking = self.is_checking, False
+        # The modes are taken away rather than switched off, so that a step can still be traced inside.
+        functions = [torch._C._pop_torch_function_stack() for _ in range(torch._C._len_torch_function_stack())]
+        operations = [torch._C._pop_torch_dispatch_stack(None) for _ in range(torch._C._len_torch_dispatch_stack())]
         try:
-            with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-                yield
+            yield
         finally:
+            for mode in reversed(operations):
+                torch._C._push_on_torch_dispatch_stack(mode)
+            for mode in reversed(functions):
+                torch._C._push_on_torch_function_stack(mode)
             self.is_checking = before
 
 

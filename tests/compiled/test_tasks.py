@@ -6,10 +6,12 @@ import logging
 import random
 import sys
 import time
+import types
 
 import numpy as np
 import pytest
 import torch
+from torch.nn import functional
 
 import vecrl
 from tests.env.drifter import Drifter
@@ -17,8 +19,11 @@ from tests.helpers import log_of, only_run, write_task
 from vecrl.compiled import kernels, step
 from vecrl.compiled.trace import Kind
 from vecrl.config.built_in import built_in_tasks
+from vecrl.env.stepping import StepRunner
 from vecrl.env.task import runtime_of
 from vecrl.runs.checkpoint import read_checkpoint
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script. is deprecated")
 
 SCALE, COUNT, SEEN = 1.0, 0, []
 NOT_COMPILED = "step is not compiled"
@@ -40,6 +45,27 @@ def outcomes(task, steps, between=lambda task, number: None):
     return found, task.state_dict()
 
 
+class Scripted(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls, self.gain, self.counts = 0, 1.0, True
+
+    def forward(self, x):
+        self.calls += int(self.counts)
+        return x * (self.gain + self.calls)
+
+
+@torch.jit.script
+def listed(x: torch.Tensor) -> float:
+    numbers: list[float] = x[0].tolist()
+    return numbers[0]
+
+
+@torch.jit.script
+def lifted(x: torch.Tensor) -> torch.Tensor:
+    return x + torch.tensor([0.0, 0.0, 1.0], device=x.device)
+
+
 def pushed_by(factor):
     class Task(Drifter):
         calls = 0
@@ -49,6 +75,10 @@ def pushed_by(factor):
             self.count, self.seen, self.plain, self.array = 0, [], torch.zeros(5, 1), np.ones(3)
             self.numpys, self.counter, self.alias = np.random.default_rng(0), itertools.count(), self.plain.numpy()
             self.columns, self.deep = torch.tensor([0, 1, 2]), {"gains": [1.0]}
+            self.torchs, self.helper = torch.Generator(), types.ModuleType("my_helper")
+            self.helper.GAIN, self.script = 1.0, torch.jit.script(Scripted())
+            torch.manual_seed(0)
+            self.norm, self.lstm = torch.nn.BatchNorm1d(3), torch.nn.LSTM(3, 3)
 
         def pre_physics_step(self, actions):
             super().pre_physics_step(actions * factor(self))
@@ -127,6 +157,11 @@ def through_numpy(self):
         (lambda self: time.time() * 0 + 1, "it calls time.time"),
         (lambda self: print("step") or 1, "it calls print"),
         (lambda self: logging.getLogger("mine").debug("step") or 1, "it calls logging.getLogger"),
+        (lambda self: self.torchs.manual_seed(1) and 1, "manual_seed"),
+        (lambda self: self.script(self.actions), "self.script.calls is a Python value"),
+        (lambda self: listed(self.actions), "the global listed is a script that prints, or calls tolist"),
+        (lambda self: self.actions[:, self.columns[0]][:, None], "give it the shape (1,)"),
+        (lambda self: torch.complex(self.actions, self.actions).conj().exp().imag, "conjugated"),
         (lambda self: self.progress_buf.sum().item(), "item reads a tensor into Python"),
         (lambda self: self.progress_buf.tolist()[0], "tolist reads a tensor into Python"),
         (lambda self: 2 if self.reset_buf.any() else 1, "__bool__ reads a tensor into Python"),
@@ -164,6 +199,11 @@ def test_a_debugger_sees_every_step(caplog, monkeypatch):
         (lambda self: float(self.array[1]), lambda task, value: task.array.fill(value)),
         (lambda self: getattr(self, "extra", 1.0), lambda task, value: setattr(task, "extra", value)),
         (lambda self: self.reward_weights["height"], lambda task, value: task.reward_weights.update(height=value)),
+        (lambda self: self.helper.GAIN, lambda task, value: setattr(task.helper, "GAIN", value)),
+        (
+            lambda self: self.script(self.actions),
+            lambda task, value: (setattr(task.script, "counts", False), setattr(task.script, "gain", value)),
+        ),
         (lambda self: self.plain, lambda task, value: setattr(task, "plain", torch.full((5, 1), value))),
         (lambda self: self.actions[:, self.columns], lambda task, value: task.columns.fill_(int(value) % 3)),
         (lambda self: 2.0 if self.count > 3 else self.actions, lambda task, value: setattr(task, "count", value)),
@@ -197,19 +237,71 @@ def test_a_new_value_needs_no_new_plan_and_one_that_no_hook_reads_no_new_trace()
 
 
 @functools.cache
-def cached_ones():
-    return torch.ones(5, 1) * 2
+def cached(task, is_literal):
+    return torch.tensor([1.0, 2.0, 3.0]) if is_literal else torch.arange(3) + 1.0
+
+
+def profiled(self):
+    with torch.profiler.record_function("mine"):
+        return self.actions + 1
+
+
+def viewed(self):
+    self.first = self.actions[:, :1]
+    return self.first
+
+
+def made_late(self):
+    with torch.inference_mode():
+        self.total = self.total if hasattr(self, "total") else torch.zeros(5, 3)
+        self.total += self.actions
+    return self.total
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("factor", [lambda self: cached_ones(), lambda self: torch.rand_like(self.actions)])
-def test_a_cache_and_torchs_generator_are_no_obstacles(factor):
+@pytest.mark.parametrize(
+    "factor",
+    [
+        lambda self: self.actions * cached(self, True) * cached(self, False),
+        lambda self: torch.rand_like(self.actions) + functional.interpolate(self.actions[None], size=5)[0, :, :3],
+        lambda self: torch.where(self.progress_buf[:, None] > 1, lifted(self.actions), 0),
+        lambda self: self.norm(self.actions) + self.norm.running_mean + self.lstm(self.actions[None])[0][0],
+        profiled,
+        viewed,
+        made_late,
+    ],
+)
+def test_what_ported_tasks_do_is_no_obstacle_and_passes_an_audit(factor, monkeypatch):
+    monkeypatch.setattr(step, "FIRST_AUDIT", 4)
     tasks, results = pair(pushed_by(factor)), []
     for task in tasks:
-        with runtime_of(task).generators.active(), torch.inference_mode():
+        with runtime_of(task).generators.active():
             results.append(outcomes(task, 6))
     torch.testing.assert_close(*results)
     assert program_of(tasks[0])
+
+
+@pytest.mark.slow
+def test_filling_a_cache_takes_no_plain_step_and_inference_mode_changes_nothing():
+    task, twin = pair(pushed_by(lambda self: cached(self, False)))
+    with torch.inference_mode():
+        torch.testing.assert_close(outcomes(task, 1), outcomes(twin, 1))
+    assert program_of(task)
+    torch.testing.assert_close(outcomes(task, 2), outcomes(twin, 2))
+
+
+@pytest.mark.slow
+def test_a_task_that_overrides_step_may_repeat_it_and_draw_around_it():
+    class Task(Drifter):
+        def step(self, actions):
+            first = super().step(actions + self.random.normal(shape=3))[0]["actor"]
+            observations, reward, *rest = super().step(actions)
+            return {"actor": observations["actor"].view(-1) - first.view(-1)}, reward + self.random.uniform(), *rest
+
+    runners = [StepRunner(runtime_of(task), task, task.step) for task in pair(Task)]
+    for _ in range(4):
+        torch.testing.assert_close(*(runner(torch.ones(5, 3)) for runner in runners))
+    assert runners[0].compiled.program
 
 
 @pytest.mark.slow

@@ -32,6 +32,7 @@ def evaluate_finished(run: Run, trained: VecTask, num_threads: int | None) -> st
         return None
     cut = f", cut off at {length:,} steps" * (length < time_out)
     figures = {"mean return": result["mean_return"], "episode length": result["mean_length"]}
-    figures |= {name: value for name, value in result["metrics"].items() if "/" not in name and value is not None}
+    figures |= {name: value for name, value in result["metrics"].items() if "/" not in name}
+    figures = {name: value for name, value in figures.items() if value is not None}
     listed = " | ".join(f"{name} {value:.{5 if abs(value) >= 10 else 3}g}" for name, value in figures.items())
     return printable(f"Evaluation of {num_envs} episodes without exploration{cut}: {listed}")

@@ -62,7 +62,7 @@ class Lowering:
             try:
                 self._fuse(call)
             except UnsupportedError:
-                names = written_by(call.function) if call.kind is Kind.TORCH else []
+                names = written_by(call.function, call.arguments) if call.kind is Kind.TORCH else []
                 self._stay(place, [call.results, *(call.arguments[name] for name in names)], reads=call.arguments)
 
     def _fuse(self, call: Call) -> None:
@@ -149,7 +149,7 @@ class Lowering:
 
 
 def _written_memories(call: Call) -> set[Memory]:
-    names = written_by(call.function) if call.kind is Kind.TORCH else ["out", "changes"]
+    names = written_by(call.function, call.arguments) if call.kind is Kind.TORCH else ["out", "changes"]
     return {view.memory for view in leaves([call.results, *map(call.arguments.get, names)], View)}
 
 

@@ -3,6 +3,7 @@
 import functools
 import struct
 from collections.abc import Callable
+from types import NoneType
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ import torch
 from vecrl.compiled.indexing import complaint, indices_of
 from vecrl.compiled.kernels import kernel_for
 from vecrl.compiled.plan import Plan
-from vecrl.compiled.trace import Call, Kind, Number, Trace, View, family_of, leaves, mapped, written_by
+from vecrl.compiled.trace import Call, Kind, Number, Trace, View, family_of, leaves, mapped
 from vecrl.errors import RunError, VecrlError
 from vecrl.physics.compiler import CPU_WIDTH, CUDA_WIDTH
 from vecrl.sim.launch import Launch
@@ -108,17 +109,18 @@ class Program:
             return functools.partial(call.function, given["given"], given["out"])
         if call.kind is Kind.FORBID:
             return functools.partial(self._note, given["wrong"], self._verdict.new_zeros(()), self._new_check(place, 0))
-        outputs = leaves(mapped(self._given, call.results), torch.Tensor)
+        results = mapped(self._given, call.results)
         if call.kind is Kind.APPLY:
-            return lambda: outputs[0].copy_(call.function(given["self"]))
+            return lambda: results.copy_(call.function(given["self"]))
+        outputs = leaves(results, (torch.Tensor, NoneType))
         return self._torch_call(place, call, given, outputs)
 
     def _torch_call(self, place: int, call: Call, given: dict[str, Any], outputs: list[Any]) -> Callable[[], object]:
-        if given.get("device") and outputs:
+        if given.get("device") and outputs and outputs[0] is not None:
             given["device"] = outputs[0].device
-        indices = indices_of(family_of(call.function), given) if call.line else []
+        indices = [index for index in indices_of(family_of(call.function), given) if call.line and index.size]
         numbers = [self._new_check(place, index.size) for index in indices]
-        parameters, is_in_place = call.function._schema.arguments, bool(written_by(call.function))
+        parameters = call.function._schema.arguments
 
         def again() -> None:
             safe = {}
@@ -129,11 +131,12 @@ class Program:
             positional = [values.get(each.name, each.default_value) for each in parameters if not each.kwarg_only]
             named = {each.name: values[each.name] for each in parameters if each.kwarg_only}
             results = call.function(*positional, **named)
-            for output, result in zip(outputs, leaves(results, torch.Tensor), strict=True):
-                if not is_in_place or output.data_ptr() != result.data_ptr():
+            for output, result in zip(outputs, leaves(results, (torch.Tensor, NoneType)), strict=True):
+                # A call may leave out what only a backward pass needs.
+                if output is not None and result is not None and output.data_ptr() != result.data_ptr():
                     output.copy_(result)
 
-        return torch.no_grad()(again)
+        return torch.inference_mode()(again)
 
     def _new_check(self, place: int, size: int) -> int:
         self._checks.append((place, size))

@@ -16,6 +16,7 @@ _PURE = {"builtins", "torch", "numpy", "vecrl", "math", "cmath", "operator", "fu
 _PURE |= {"abc", "bisect", "contextlib", "copy", "dataclasses", "enum", "fractions", "numbers", "re", "sre", "string"}
 _PURE |= {"types", "typing", "importlib", "frozen_importlib", "collections_abc", "weakref", "weakrefset", "einops"}
 _IMPURE_BUILTINS = {"print", "input", "open", "breakpoint"}
+_RESEEDING = {"seed", "manual_seed", "manual_seed_all", "set_state", "set_rng_state"}
 _REFLECTIVE = {"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter", "globals", "eval", "exec"}
 
 
@@ -66,7 +67,7 @@ class PythonCalls:
             module = owner.__name__ if isinstance(owner, ModuleType) else home.__module__
             if function.__name__ in _IMPURE_BUILTINS and isinstance(owner, ModuleType):
                 self._refuse(function.__name__)
-            elif not _is_pure(module):
+            elif not _is_pure(module) or function.__name__ in _RESEEDING:
                 self._refuse(f"{module.lstrip('_')}.{function.__name__}")
 
     def _enter(self, frame: FrameType) -> None:
@@ -76,8 +77,10 @@ class PythonCalls:
             if self._is_own[code]:
                 self._globals[code] = frame.f_globals
                 self._state.add_globals(code, frame.f_globals)
-        if caller and self._is_own.get(caller.f_code) and not _is_pure(module := module_of(frame)):
-            self._refuse(f"{module.lstrip('_')}.{code.co_name}")
+        if caller and self._is_own.get(caller.f_code) and not self._is_own[code]:
+            module = module_of(frame)
+            if not _is_pure(module) or code.co_name in _RESEEDING:
+                self._refuse(f"{module.lstrip('_')}.{code.co_name}")
 
     def _refuse(self, name: str) -> None:
         self._recorder.refuse(f"it calls {name}, which a compiled step would leave out")

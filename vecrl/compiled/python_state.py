@@ -6,6 +6,7 @@ import itertools
 import operator
 import pickle
 import random
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 
 from vecrl.compiled.lines import is_own_module
+from vecrl.compiled.trace import mapped
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
@@ -69,20 +71,21 @@ class PythonState:
             for base in value.__mro__:
                 if is_own_module(base.__module__) and self._seen.setdefault(("class", id(base)), path) is path:
                     self._add_attributes(base.__name__, vars(base))
-        elif not isinstance(value, ModuleType):
+        elif isinstance(value, torch.jit.ScriptModule | torch.ScriptFunction):
+            self._add_script(path, value)
+        elif isinstance(value, ModuleType):
+            if is_own_module(value.__name__):
+                self._add_attributes(value.__name__, vars(value))
+        else:
             self._add_object(path, value, is_in_library)
 
     def add_globals(self, code: CodeType, namespace: dict[str, Any]) -> None:
-        """Those that the code names, also in the user's other modules."""
-        names = self._names or code.co_names
-        imported = [sys.modules[name] for name in code.co_names if name in sys.modules]
-        waiting = [("", namespace), *((f"{each.__name__}.", vars(each)) for each in imported if _is_own(each))]
-        for prefix, space in waiting:
-            fresh = [name for name in (names if prefix else code.co_names) if (id(space), name) not in self._seen]
-            self._seen |= {(id(space), name): space for name in fresh}
-            self._watch(lambda key, prefix=prefix: f"the global {prefix}{key}", _Chosen(space.get, fresh))
-            values: list[Any] = [space.get(name) for name in fresh]
-            waiting += [(f"{each.__name__}.", vars(each)) for each in values if _is_own(each)]
+        """Those that the code names."""
+        fresh = [name for name in code.co_names if (id(namespace), name) not in self._seen]
+        self._seen |= {(id(namespace), name): namespace for name in fresh}
+        self._watch(lambda key: f"the global {key}", _Chosen(namespace.get, fresh))
+        for name in code.co_names:  # which a function may import
+            self.add(name, sys.modules.get(name))
 
     def add_print(self, path: str, take: Callable[[], Any]) -> None:
         self._prints.append((path, take, take()))
@@ -134,6 +137,16 @@ class PythonState:
             self.hazards.append(f"{path} is a NumPy view of a tensor")
         self.add_print(path, functools.partial(bytes, array) if isinstance(array, bytearray) else array.tobytes)
 
+    def _add_script(self, path: str, script: Any) -> None:
+        """TorchScript keeps its attributes in C++, and has calls that the tracer does not see."""
+        if re.search("prim::(tolist|Print)", str(getattr(script, "inlined_graph", ""))):
+            self.hazards.append(f"{path} is a script that prints, or calls tolist")
+        for prefix, module in script.named_modules(prefix=path) if isinstance(script, torch.nn.Module) else ():
+            inner = module._c
+            for name, value in torch._C._jit_debug_module_iterators(inner)["named_attributes"]:  # type: ignore[attr-defined]
+                if not isinstance(value, torch.ScriptObject):
+                    self.add_print(f"{prefix}.{name}", functools.partial(_script_attribute, inner, name))
+
     def _add_function(self, path: str, function: Any) -> None:
         if not isinstance(function, FunctionType):
             for part in ("__func__", "__self__", "fget", "func", "args", "keywords"):
@@ -166,14 +179,22 @@ class PythonState:
         self._watch(lambda key: f"{path}.{key}", _Chosen(attributes.get, keys), is_in_library)
 
 
-def _is_own(value: Any) -> bool:
-    return isinstance(value, ModuleType) and is_own_module(value.__name__)
-
-
 def _is_same(old: Any, new: Any) -> bool:
     if type(old) is tuple and type(new) is tuple:
         return len(old) == len(new) and all(map(_is_same, old, new))
+    if isinstance(old, torch.Tensor) and isinstance(new, torch.Tensor) and old is not new:
+        return _outline(old) == _outline(new)  # the same view, taken again
     return old is new or (isinstance(old, _PLAIN) and type(old) is type(new) and repr(old) == repr(new))
+
+
+def _outline(leaf: Any) -> Any:
+    if isinstance(leaf, torch.Tensor):
+        return (leaf.data_ptr(), leaf.shape, leaf.stride(), leaf.dtype) if torch._C._has_storage(leaf) else id(leaf)
+    return repr(leaf)
+
+
+def _script_attribute(module: Any, name: str) -> Any:
+    return mapped(_outline, module.getattr(name))
 
 
 def _contents(cell: CellType, default: Any) -> Any:

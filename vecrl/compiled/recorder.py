@@ -24,6 +24,7 @@ _READS |= {"__bool__", "__int__", "__float__", "__index__"}
 _ADDRESSES = {"data_ptr", "untyped_storage", "__dlpack__"}
 _FROM_DATA = {"tensor": 0, "as_tensor": 0, "asarray": 0, "new_tensor": 1}  # with the place of the data
 _INDEXING = ("__getitem__", "__setitem__")
+_OVERWRITING = {"copy_", "fill_", "zero_", "uniform_", "normal_", "bernoulli_", "random_", "exponential_"}
 _REBINDING = {"set_", "resize_", "resize_as_", "as_strided_"}
 
 
@@ -32,7 +33,6 @@ class Traits(NamedTuple):
     family: str
     parameters: list[str]
     defaults: dict[str, Any]
-    written: list[str]
     is_composite: bool
     tags: frozenset[torch.Tag]
 
@@ -45,8 +45,7 @@ def traits_of(operation: Any) -> Traits:
         family_of(operation),
         [each.name for each in parameters],
         {each.name: each.default_value for each in parameters},
-        written_by(operation),
-        operation.has_kernel_for_dispatch_key(_COMPOSITE),
+        torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), _COMPOSITE),
         frozenset(operation.tags),
     )
 
@@ -54,16 +53,19 @@ def traits_of(operation: Any) -> Traits:
 class Recorder:
     """A `Tracer`. After the first `obstacle` the work still runs to its end, since it is a real step."""
 
-    def __init__(self, near: torch.Tensor) -> None:
-        """`near` is some tensor on the device of the kernels."""
+    def __init__(self, near: torch.Tensor, shows: bool = True) -> None:
+        """`near` is some tensor on the device of the kernels. Unless it `shows`, the watchers have seen this step."""
+        self._shows = shows
         self.trace, self.obstacle = Trace(), ""
         self.kept = ""  # an obstacle too, but one that an attribute's name often explains better
+        self.can_undo = True
         self.before: dict[Memory, torch.Tensor] = {}  # of each lasting one that was written, on the host
         self.generators: dict[torch.Generator, torch.Tensor] = {}  # with their earlier states
         self._near, self._is_paused, self._origin = near, False, 0
         self._memories: weakref.WeakKeyDictionary[torch.UntypedStorage, Memory] = weakref.WeakKeyDictionary()
         self._made: dict[Memory, str] = {}  # each new one, with the line that made it
         self._literals: dict[Memory, int] = {}  # with the number of calls before each
+        self._unwritten: set[Memory] = set()  # from `empty`, and not yet used
         self._indexed: torch.Tensor | None = (
             None  # the `x` of a present `x[...]`, whose literals torch makes on the host
         )
@@ -78,13 +80,18 @@ class Recorder:
         finally:
             TRACER.reset(token)
         self.trace.result = mapped(self._described, result)
+        if not any(call.kind is Kind.TORCH for call in self.trace.calls):
+            self.refuse("torch's calls cannot be traced here")
         self._renew_literals()
-        if not self.obstacle and self._survivor():
+        self.trace.renumber()
+        if not self.obstacle and self._survivors():
             gc.collect()
-        if line := self._survivor():
-            self.kept = f"{line}: a new tensor is kept from one step to the next; create it with add_state"
+        for memory in self._survivors():
+            self.kept = f"{self._made[memory]}: a new tensor is kept for the next step; create it with add_state"
+            self.can_undo &= not memory.is_written
         return result
 
+    @torch.inference_mode()  # which may write to any tensor
     def undo(self) -> None:
         for memory, before in self.before.items():
             whole(memory).copy_(before)
@@ -112,7 +119,7 @@ class Recorder:
         self._note(Kind.COMPUTE, work, (given, out), [out], given=given, out=out)
 
     def show(self, watcher: Callable[[Any], object], tensors: Any) -> None:
-        self._note(Kind.SHOW, watcher, (tensors,), [], tensors=tensors)
+        self._note(Kind.SHOW, watcher, (tensors,) if self._shows else None, [], tensors=tensors)
 
     def afterwards(self, work: Callable[[], object], only_if: torch.Tensor | None = None) -> None:
         self._note(Kind.AFTERWARDS, work, (), [], only_if=only_if)
@@ -142,7 +149,8 @@ class Recorder:
             if not self.obstacle:
                 self._before_writing(changes)
                 self.trace.calls.append(Call(kind, work, mapped(self._described, arguments), line=own_line()))
-            work(*given)
+            if given is not None:
+                work(*given)
 
     def _function(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """Some calls read numbers without any operation that would show it."""
@@ -165,7 +173,7 @@ class Recorder:
         return result
 
     def _operation(self, mode: Any, operation: Any, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        if self._is_paused or self.obstacle:
+        if self._is_paused or self.obstacle or operation.namespace == "profiler":
             return operation(*positional, **keywords)
         traits = traits_of(operation)
         if traits.is_composite:  # in inference mode, torch has not yet taken it apart
@@ -182,7 +190,10 @@ class Recorder:
         _check_indices(traits.family, given)
         if torch.Tag.inplace_view in traits.tags:
             return operation(*positional, **keywords)
-        self._before_writing([tensor for name in traits.written for tensor in leaves(given[name], torch.Tensor)])
+        self._find_filled(traits, given)
+        self._before_writing(
+            [tensor for name in written_by(operation, given) for tensor in leaves(given[name], torch.Tensor)]
+        )
         if torch.Tag.nondeterministic_seeded in traits.tags:
             cards = torch.cuda.default_generators if self._near.is_cuda else ()
             for generator in filter(None, (given.get("generator"), torch.default_generator, *cards)):
@@ -191,7 +202,10 @@ class Recorder:
         result = operation(*positional, **keywords)
         if "out" in given:  # which may have been resized
             arguments["out"] = mapped(self._described, given["out"])
-        if traits.name != "_unsafe_view":
+        if traits.name == "empty" and "out" not in given:
+            self._made[memory := self._memory(result, is_new=True)] = own_line() or "the step"
+            self._unwritten.add(memory)
+        elif traits.name != "_unsafe_view":
             self._add(Call(Kind.TORCH, operation, arguments, None, own_line(), self._origin), result)
         return result
 
@@ -201,6 +215,10 @@ class Recorder:
             type(each) not in (torch.Tensor, torch.nn.Parameter) or each.layout != torch.strided for each in tensors
         ):
             self.refuse(f"{name} takes a tensor that is sparse, or of a class of its own")
+        elif any(each.is_conj() or each.is_neg() for each in tensors):
+            self.refuse(f"{name} takes a conjugated view; call resolve_conj first")
+        elif torch.Tag.data_dependent_output in traits.tags and self._indexed is not None:
+            self.refuse("an index of no dimensions is read into Python; give it the shape (1,)")
         elif torch.Tag.data_dependent_output in traits.tags:
             self.refuse("a tensor is read into Python; keep the value in a tensor, and choose with torch.where")
         elif name == "index":
@@ -227,6 +245,16 @@ class Recorder:
                     self._near.new_empty(tensor.shape, dtype=tensor.dtype).copy_(tensor),
                     True,
                 )
+
+    def _find_filled(self, traits: Traits, given: dict[str, Any]) -> None:
+        """TorchScript makes a literal by filling an empty tensor unseen."""
+        for name, value in given.items() if self._unwritten else ():
+            for tensor in leaves(value, torch.Tensor):
+                if (memory := self._memory(tensor)) in self._unwritten:
+                    self._unwritten.remove(memory)
+                    if name != "out" and not (name == "self" and traits.name in _OVERWRITING):
+                        del self._made[memory]
+                        memory.tensor, self._literals[memory] = tensor, len(self.trace.calls)
 
     def _renew_literals(self) -> None:
         """Those that the work writes to must start afresh in each step."""
@@ -259,20 +287,27 @@ class Recorder:
         if (memory := self._memories.get(storage)) is None:
             size, is_near = storage.nbytes() // tensor.element_size(), on_one_device(tensor, self._near)
             memory = Memory(len(self.trace.memories), tensor.dtype, size, is_near)
-            memory.tensor = None if is_new else tensor.detach()
+            memory.tensor = None if is_new else tensor
             self.trace.memories.append(self._memories.setdefault(storage, memory))
         return memory
 
     def _before_writing(self, tensors: Sequence[torch.Tensor]) -> None:
         for memory in map(self._memory, tensors):
             memory.is_written = True
+            if (
+                memory.tensor is not None
+                and not memory.is_near
+                and memory not in self._literals
+                and not self._is_paused
+            ):
+                self.refuse("it changes a tensor on the host; create that with device=self.device")
             if memory.tensor is not None and memory not in self.before:
                 self.before[memory] = whole(memory).to("cpu", copy=True)  # a GPU may be full
 
-    def _survivor(self) -> str:
-        """The line that made a tensor which is still there, and so was put somewhere in Python."""
+    def _survivors(self) -> list[Memory]:
+        """The new ones that are still there, and so were put somewhere in Python."""
         inner = self._made.keys() - {view.memory for view in leaves(self.trace.result, View)}
-        return next((self._made[each] for each in self._memories.values() if each in inner), "")
+        return [each for each in self._memories.values() if each in inner]
 
 
 def whole(memory: Memory) -> torch.Tensor:

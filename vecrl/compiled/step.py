@@ -1,5 +1,6 @@
 """Runs a step as a compiled program for as long as that is known to do what the step's Python would."""
 
+import itertools
 import logging
 import random
 from collections.abc import Callable
@@ -31,7 +32,12 @@ class Watched(Generic[Result]):
     """One real step in Python, with its trace; or with the `obstacles` to doing without the Python."""
 
     def __init__(
-        self, work: Callable[[], Result], near: torch.Tensor, add_roots: Callable[[PythonState], None], owner: type
+        self,
+        work: Callable[[], Result],
+        near: torch.Tensor,
+        add_roots: Callable[[PythonState], None],
+        owner: type,
+        shows: bool = True,
     ) -> None:
         packages = {base.__module__.partition(".")[0] for base in owner.__mro__} - {
             "vecrl",
@@ -41,7 +47,7 @@ class Watched(Generic[Result]):
         }
         token = OWN_PACKAGES.set(frozenset(packages))
         try:
-            before, self.recorder = PythonState(), Recorder(near)
+            before, self.recorder = PythonState(), Recorder(near, shows)
             add_roots(before)
             before.add_print("NumPy's generator", lambda: [np.asarray(x).tobytes() for x in np.random.get_state()])
             before.add_print("Python's generator", random.getstate)
@@ -74,6 +80,8 @@ class CompiledStep(Generic[Result]):
         self._depends_on = PythonState()
         self._numbers: list[str] = []
         self._failures = self._stale = self._steps = 0
+        self._changes = itertools.count(1)
+        self.is_patient = False  # whether it traces again however often, so that no bit depends on the run's past
         self._next_audit, self._is_audit_due = FIRST_AUDIT, False
         if debugger_is_attached():
             self.give_up("a debugger is attached")
@@ -107,22 +115,30 @@ class CompiledStep(Generic[Result]):
         logger.warning("The task's step is not compiled, and so runs more slowly: %s.", obstacle)
 
     def _trace(self) -> Result:
+        self.check(wait=True)
         had_program, self.program = bool(self.program), None
         changes = self._depends_on.changes() if had_program else []
         is_audit, self._is_audit_due = self._is_audit_due, False
         watched = Watched(self._work, self._near, self._add_roots, self._owner)
+        if watched.obstacles == [watched.recorder.kept] and watched.recorder.can_undo:
+            watched.recorder.undo()  # it may have filled a cache, as a resumed run would have to again
+            watched = Watched(self._work, self._near, self._add_roots, self._owner, shows=False)
         trace, obstacle = watched.recorder.trace, next(iter(watched.obstacles), "")
         self._failures, self._stale = (self._failures + 1) * bool(obstacle), self._stale + bool(changes)
         fits = not obstacle and self._plan is not None and self._plan.fits(trace)
         numbers = list(map(repr, trace.numbers))
-        if had_program and not changes and not (fits and numbers == self._numbers):
+        if had_program and not (changes or obstacle) and not (fits and numbers == self._numbers):
             self.give_up(
                 f"it depends on something that vecrl cannot see change, so up to {self._steps} steps used old values"
             )
         elif self._failures == ATTEMPTS:
             self.give_up(obstacle)
-        elif self._stale == MOST_STALE:
+        elif self._stale == MOST_STALE and not self.is_patient:
             self.give_up(f"{changes[0][0]} changes between all steps; keep it in a tensor")
+        elif changes and next(self._changes) == MOST_STALE:
+            logger.warning(
+                "%s keeps changing, and each time the step is traced again. Keep it in a tensor.", changes[0][0]
+            )
         if obstacle or self.obstacle:
             return watched.result
         with torch.inference_mode(False):
@@ -143,15 +159,20 @@ class CompiledStep(Generic[Result]):
         result = self._undone(watched, program)
         if all(map(_agrees, (*states, *leaves(result, torch.Tensor)), expected)):
             return result
-        for tensor, plain in zip(states, expected, strict=False):
-            tensor.copy_(plain)
+        with torch.inference_mode():
+            for tensor, plain in zip(states, expected, strict=False):
+                tensor.copy_(plain)
         self.give_up("the compiled step gave other results than the plain one")
         return watched.result
 
 
 def _watch_indices(state: PythonState, plan: Plan, trace: Trace) -> None:
-    """Those whose numbers the kernels hold. On a GPU only torch's count of writes can be read without waiting."""
+    """Those whose numbers the kernels hold, and a GPU's numbers from the host, which a graph would hold.
+
+    On a GPU only torch's count of writes can be read without waiting.
+    """
     memories = [trace.memories[number] for number in {view.memory.number for view in plan.frozen}]
+    memories += [each for each in trace.memories if each.tensor is not None and not each.is_near and each.size == 1]
     on_host = [whole(memory).numpy() for memory in memories if whole(memory).is_cpu]
     elsewhere = [each.tensor for each in memories if each.tensor is not None and not each.tensor.is_cpu]
     state.add_print("an index", lambda: (list(map(np.ndarray.tobytes, on_host)), list(map(write_count, elsewhere))))

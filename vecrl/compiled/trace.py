@@ -1,6 +1,7 @@
 """One run of some work, as a list of calls on memories. It refers to no tensor that the work made and dropped."""
 
 import enum
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ class UncompilableError(Exception):
 class Memory:
     """A tensor's storage."""
 
-    number: int  # by first use
+    number: int  # in `Trace.memories`
     dtype: torch.dtype
     size: int  # in numbers
     is_near: bool  # whether it is on the device of the kernels
@@ -67,6 +68,13 @@ class Trace:
     numbers: list[float] = field(default_factory=list)
     result: Any = None
 
+    def renumber(self) -> None:
+        """By their first use in a call, which does not depend on when a cached tensor was made."""
+        views = leaves([*((call.arguments, call.results) for call in self.calls), self.result], View)
+        self.memories = list(dict.fromkeys(view.memory for view in views))
+        for number, memory in enumerate(self.memories):
+            memory.number = number
+
     def shape(self) -> list[Any]:
         """Equal for two traces that differ only in their `numbers`, and in where their memories are."""
 
@@ -83,7 +91,7 @@ class Trace:
         return [memories, mapped(outline, self.result), *map(of_call, self.calls)]
 
 
-_OUTSIDE = (torch.Generator, Exception)  # the program takes these from its own trace
+_OUTSIDE = (torch.Generator, torch.ScriptObject, Exception)  # the program takes these from its own trace
 
 
 def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
@@ -95,7 +103,7 @@ def mapped(change: Callable[[Any], Any], tree: Any) -> Any:
     return change(tree)
 
 
-def leaves(tree: Any, kind: type) -> list[Any]:
+def leaves(tree: Any, kind: type | tuple[type, ...]) -> list[Any]:
     if isinstance(tree, (dict, list, tuple)):
         return [leaf for value in (tree.values() if isinstance(tree, dict) else tree) for leaf in leaves(value, kind)]
     return [tree] if isinstance(tree, kind) else []
@@ -107,6 +115,13 @@ def family_of(operation: Any) -> str:
     return name if name.endswith("__") else name.removesuffix("_")
 
 
-def written_by(operation: Any) -> list[str]:
-    """The names of the arguments that a torch operation changes."""
+def written_by(operation: Any, given: dict[str, Any]) -> list[str]:
+    """The names of the arguments that a torch operation changes. Batch normalisation does not declare its own."""
+    return _declared_writes(operation) + ["running_mean", "running_var"] * bool(
+        given.get("training") and "running_mean" in given
+    )
+
+
+@functools.cache
+def _declared_writes(operation: Any) -> list[str]:
     return [each.name for each in operation._schema.arguments if each.alias_info and each.alias_info.is_write]

@@ -52,7 +52,7 @@ def contents(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]
 
 def _children(value: Any) -> list[tuple[str, Any]]:
     if isinstance(value, Mapping):
-        return [(f"[{key!r}]", item) for key, item in value.items()]
+        return [(f"[{key if isinstance(key, str | int) else id(key)!r}]", item) for key, item in value.items()]
     if isinstance(value, list | tuple | set | deque):
         return [(f"[{index}]", item) for index, item in enumerate(value)]
     if isinstance(value, ModuleType):

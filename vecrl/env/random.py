@@ -41,9 +41,10 @@ class Streams:
         self.keys.copy_(mix(self._env_keys ^ mix(self.counters)))
         self.restart_numbering()
 
-    def restart_numbering(self) -> None:
+    def restart_numbering(self, first: int = 0) -> None:
+        """Of the draws outside any hook."""
         if not self._hook:
-            self._draws = 0
+            self._draws = first
 
     @contextmanager
     def within(self, hook: str) -> Iterator[None]:

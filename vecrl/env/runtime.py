@@ -118,7 +118,6 @@ class Runtime:
         self._sim.core.check_without_waiting()
 
     def _conclude_step(self) -> None:
-        self.streams.restart_numbering()
         self.cfg_watch.has_stepped = True
         self.cfg_watch.judge()
 
@@ -152,7 +151,7 @@ class Runtime:
         observations = self.refresh_observations()
         faults.announce_early()
         tracing.afterwards(self._conclude_step) if tracing else self._conclude_step()
-        return dict(self.latest) if tracing else observations, reward, terminated, truncated, info
+        return observations, reward, terminated, truncated, info
 
     def reset(self, envs: Envs) -> Terms:
         if self._hook:

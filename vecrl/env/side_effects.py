@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from vecrl.compute.reads import write_count
+from vecrl.compute.tracing import untraced
 from vecrl.env.attributes import Attributes
 from vecrl.env.encoding import tensors_in
 from vecrl.errors import VecrlError, abridged
@@ -29,8 +30,9 @@ class SideEffects:
         self._calls += 1
         is_thorough = self._calls < THOROUGH_CALLS or self._calls.bit_count() == 1
         if is_thorough:
-            self._find_tensors()
-            stamps = self._attributes.stamps(writes=False)
+            with untraced():
+                self._find_tensors()
+                stamps = self._attributes.stamps(writes=False)
         own, writes = dict(vars(self._task)), self._writes()
         yield
         changed, now = [], vars(self._task)
@@ -39,7 +41,8 @@ class SideEffects:
         if len(now) != len(own) or not all(map(operator.is_, own.values(), now.values())):
             changed += [f"self.{name}" for name in now if name not in own or own[name] is not now[name]]
         if is_thorough:
-            changed += sorted(name for name in self._attributes.changed_since(stamps) if name[:5] == "self.")
+            with untraced():
+                changed += sorted(name for name in self._attributes.changed_since(stamps) if name[:5] == "self.")
         if changed:
             raise VecrlError(
                 f"compute_observations changes {abridged(changed)}, but it runs twice in a step, and so must change "

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+# A task that overrides `step` may draw before and after it. The numbering must not depend on whether its Python ran.
+DRAWS_BEFORE_A_STEP, DRAWS_BETWEEN_STEPS = 2**20, 2**21
+
 
 class StepRunner(Generic[Result]):
     """Calling it does `work`, which takes actions and steps the task once. The result lasts until the next call.
@@ -21,14 +24,17 @@ class StepRunner(Generic[Result]):
     Apart from that step, `work` must be plain torch on tensors that stay in place.
     """
 
-    def __init__(self, runtime: "Runtime", task: Any, work: Callable[[torch.Tensor], Result]) -> None:
+    def __init__(
+        self, runtime: "Runtime", task: Any, work: Callable[[torch.Tensor], Result], in_training: bool = False
+    ) -> None:
         self._runtime, self._task, self._work = runtime, task, work
         self._actions = new_rows(task.num_actions, task.actions)
         self.compiled: CompiledStep[Result] | None = None
         if runtime.may_compile:
             runtime.keep_latest_in_place()
             self.compiled = CompiledStep(self._step, task.reset_buf, self._add_roots, type(task))
-        self.counts_steps = True  # or else its owner does, since a CUDA graph replays them
+            self.compiled.is_patient = in_training
+        self._counts_steps = not in_training  # training does, since a CUDA graph may replay them
 
     @property
     def compiles(self) -> bool:
@@ -38,15 +44,17 @@ class StepRunner(Generic[Result]):
     def __call__(self, actions: torch.Tensor) -> Result:
         runtime = self._runtime
         was_inside, runtime.is_in_runner = runtime.is_in_runner, True
+        runtime.streams.restart_numbering(DRAWS_BEFORE_A_STEP)
         try:
             if not (self.compiled and self.compiles):
                 return self._work(actions)
             self._actions.copy_(runtime.checked_actions(actions))
             runtime.prepare_step()
-            self.compiled.count(self.counts_steps)
+            self.compiled.count(self._counts_steps)
             return self.compiled()
         finally:
             runtime.is_in_runner = was_inside
+            runtime.streams.restart_numbering(DRAWS_BETWEEN_STEPS)
 
     def watch(self, actions: torch.Tensor) -> Watched[Result]:
         """Takes a plain step, and finds out whether it could be compiled."""

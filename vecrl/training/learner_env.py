@@ -30,7 +30,7 @@ class LearnerEnv:
         self._device = device
         self._debug, self._faults.announces_early = debug, False
         runtime_of(task).may_compile &= not debug
-        self.runner = StepRunner(runtime_of(task), task, self._counted_step)
+        self.runner = StepRunner(runtime_of(task), task, self._counted_step, in_training=True)
         self._step = StepAdvice(self.runner, task.device) if debug else self.runner
 
     def move(self, observations: Terms) -> Terms:
@@ -49,6 +49,8 @@ class LearnerEnv:
     def _counted_step(self, actions: torch.Tensor) -> tuple[Any, ...]:
         """It returns only what training needs, so that the compiled step stores no more."""
         observations, reward, terminated, truncated, info = self._task.step(actions)
+        if not (runtime := runtime_of(self._task)).defines("step"):
+            observations = runtime.latest  # the same numbers, which the step stores anyway
         terms, metrics = self.outlier_watch.values_in(info), info["metrics"] if self._debug else {}
         self.statistics.add(reward, terminated, truncated, info)
         return observations, info["final_observations"]["critic"], (reward, terminated, truncated), terms, metrics

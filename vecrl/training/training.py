@@ -78,7 +78,6 @@ class Training:
             new_watcher=lambda: WaitFinder(device),
             peers=peers,
         )
-        self.env.runner.counts_steps = False
 
     @property
     def step_mode(self) -> str:
