@@ -101,7 +101,7 @@ class Quadruped(vecrl.VecTask):
 
     def reset_envs(self, envs: torch.Tensor) -> None:
         noise = self.random.uniform(-self.cfg.start_noise, self.cfg.start_noise, len(self.default_pose))
-        self.robot.set_dof_state(pos=self.default_pose + noise, envs=envs)
+        self.robot.set_dof_state(pos=self.default_pose + noise * self.motors.is_free, envs=envs)
         if self.start_ground:
             self.robot.set_root_state(pos=(0, 0, self.start_ground + self.start_height), envs=envs)
         self.command.draw(envs)

@@ -17,8 +17,11 @@ from vecrl.config.convert import convert, plain
 
 FLOOR = '<geom name="floor" type="plane" size="1 1 1"/>'
 ARM = """<body name="upper" pos="0 0 1"><joint name="a"/><geom name="g" size=".1" pos=".3 0 0"/><site name="s"/>
-    <body name="lower" pos=".3 0 0"><joint name="b"/><geom name="h" size=".1" pos=".3 0 0"/></body></body>"""
+    <body name="lower" pos=".3 0 0"><joint name="b"/><geom name="h" size=".1" pos=".3 0 0"/>
+    <site name="tip" pos=".3 0 0"/></body></body>"""
 TENDON = '<tendon><fixed name="t" {}><joint joint="a" coef="1"/></fixed></tendon>'
+WRAPPED = '<tendon><spatial name="w" {}><site site="s"/><geom geom="g"/><site site="tip"/></spatial></tendon>'
+ACTUATOR = "<actuator><{}/></actuator>"
 
 
 def start(path, num_envs=1):
@@ -28,15 +31,21 @@ def start(path, num_envs=1):
 @pytest.mark.parametrize(
     ("rest", "message"),
     [
-        ('<equality><joint name="tie" joint1="a" joint2="b"/></equality>', "equality constraints.*'tie'"),
-        (TENDON.format('range="0 1"'), "tendon's limited.*'t'"),
-        (TENDON.format('stiffness="1"'), "tendon's stiffness"),
-        (TENDON.format("") + '<actuator><motor name="m" tendon="t"/></actuator>', "transmission.*'m'"),
-        ('<actuator><position name="m" joint="a" timeconst=".1"/></actuator>', "activation dynamics.*'m'"),
-        ('<actuator><damper name="m" joint="a" ctrlrange="0 1"/></actuator>', "gain that is not fixed"),
-        ('<actuator><motor joint="a"/><motor name="m" joint="a"/></actuator>', "'m': another actuator"),
-        ('<actuator><position name="m" joint="a" forcerange="0 1"/></actuator>', "'m': its forcerange"),
-        ('<option viscosity=".1"/>', "fluid"),
+        (TENDON.format('armature="1"'), "tendon's armature.*'t'"),
+        (TENDON.format('stiffness="1 2"'), "tendon's stiffnesspoly"),
+        (WRAPPED.format('stiffness="1"'), "wraps around a geom.*'w'"),
+        (WRAPPED.format("") + '<actuator><motor tendon="w"/></actuator>', "wraps around a geom.*'w'"),
+        (TENDON.format('actuatorfrcrange="-1 1"') + ACTUATOR.format('motor tendon="t"/><motor tendon="t"'), "share"),
+        (ACTUATOR.format('adhesion name="m" body="lower" ctrlrange="0 1"'), "body transmission.*'m'"),
+        (ACTUATOR.format('muscle name="m" joint="a" lengthrange="0 1"'), 'dyntype="muscle".*gaintype="muscle"'),
+        (ACTUATOR.format('motor name="m" site="s" refsite="tip"'), "refsite.*'m'"),
+        (ACTUATOR.format('motor name="m" joint="a" gear="0"'), "'m': its gear is 0"),
+        (
+            '<default><joint actuatorfrcrange="-1 1"/></default>' + ACTUATOR.format('motor name="m" site="s"'),
+            "'m': .*actuatorfrcrange of 'a'",
+        ),
+        ('<option viscosity=".1"/><default><geom fluidshape="ellipsoid"/></default>', "fluidshape.*'g'"),
+        ('<contact><pair geom1="g" geom2="floor" condim="6" friction="1 1 .1 .1 .2"/></contact>', "last two numbers"),
         ('<option><flag override="enable"/></option>', "flag override"),
         ('<option><flag actuation="disable"/></option>', "flag actuation"),
         ('<option solmix="series"/>', "solmix"),
@@ -58,7 +67,6 @@ def test_what_is_not_simulated_is_refused_by_name(tmp_path, rest, message):
         ('<option integrator="RK4" solver="PGS"/>', "Euler integrator for RK4; Newton's method for PGS"),
         ('<option integrator="implicit" noslip_iterations="3"/>', "for implicit; soft friction for noslip"),
         ('<option iterations="1"/>', "iterations=1"),
-        ('<default><geom condim="6"/></default>', "torsional and rolling friction (geom 'floor', 'g', 'h')"),
     ],
 )
 def test_stand_ins_are_reported_in_one_line(tmp_path, caplog, rest, message):
@@ -73,14 +81,6 @@ def test_what_changes_no_motion_needs_no_word(tmp_path, caplog):
     )
     vecrl.Scene.from_mjcf(write_mjcf(tmp_path, FLOOR + ARM, rest))
     assert caplog.messages == []
-
-
-def test_an_ellipsoid_rests_on_its_hull(tmp_path, caplog):
-    egg = '<body name="egg" pos="0 0 .06"><freejoint/><geom type="ellipsoid" size=".2 .1 .05"/></body>'
-    sim = start(write_mjcf(tmp_path, FLOOR + egg))
-    sim.step(1000)
-    assert sim.actor("egg").root_pos[0, 2] == pytest.approx(0.05, abs=3e-3)
-    assert "ellipsoid" in caplog.text
 
 
 def test_a_missing_mesh_is_a_warning_only_if_it_is_just_seen(tmp_path, caplog):
@@ -204,11 +204,6 @@ def test_a_file_that_only_mujoco_would_take_loads_under_any_name(tmp_path):
         asset = vecrl.load_asset(tmp_path / name)
         assert [dof.name for dof in asset.dofs] == ["joint0_", "joint0"]
         assert len(asset.links[0].shapes[0].vertices) == 9
-
-
-def test_heights_that_leave_out_the_worlds_shapes_say_so(tmp_path, caplog):
-    start(write_mjcf(tmp_path, FLOOR + BOX + '<geom type="box" size="1 1 1" pos="3 0 0"/>')).ground_height([3, 0])
-    assert "not the shapes of the actor 'world'" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["humanoid", "half_cheetah"])

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks import reference
 from tests.compiled.programs import PROGRAMS, check_functions, check_program
+from tests.physics import busy_mechanisms
 from tests.ptx.card import Card
 from vecrl.physics import compiler
 from vecrl.training.training import Training
@@ -105,6 +106,18 @@ def test_bodies_that_are_buried_or_nowhere_give_the_bits_of_the_cpu(compiled):
         sim.ground_height(sim.actor("robot").body_pos[..., :2])
         sim.step()
     assert card.share_run("find_heights") > 0.5
+
+
+@pytest.mark.slow
+def test_every_kind_of_row_gives_the_bits_of_the_cpu():
+    sim = busy_mechanisms.started()
+    card = Card(sim)
+    for _ in range(5):
+        with card:
+            sim.actor("arm").set_parameters(armature=sim.actor("arm").armature * 1.1)
+            sim.step(2)
+        sim.step(25)
+    assert card.share_run("step_blocks") > 0.6
 
 
 @pytest.mark.slow

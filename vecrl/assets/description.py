@@ -35,6 +35,10 @@ class Pose:
     def rotation(self) -> Array:
         return matrix_from_quat(self.quat)
 
+    @property
+    def inverse(self) -> "Pose":
+        return Pose.of(-np.asarray(self.pos) @ self.rotation, np.multiply(self.quat, (-1, -1, -1, 1)))
+
     def apply(self, point: ArrayLike) -> Array:
         return np.asarray(self.pos) + self.rotation @ np.asarray(point, float)
 
@@ -74,6 +78,11 @@ class Surface:
     priority: int = 0
     contype: int = 1
     conaffinity: int = 1
+    # Turning is resisted about this many axes: none, the normal, or all three. The two frictions are lengths.
+    # They are not compared, so that an old checkpoint's asset still equals its file's.
+    turning_axes: int = field(default=0, compare=False)
+    torsional_friction: float = field(default=0.0, compare=False)
+    rolling_friction: float = field(default=0.0, compare=False)
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,8 @@ class Shape:
     shortfall: float = 0.0  # how far its mesh sticks out of a hull
     surface: Surface = Surface()
     name: str = ""
+    # The pose and the radii of the ellipsoid that a hull stands for. Only terrain and rays meet the hull.
+    ellipsoid: tuple[Pose, Vector] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -128,8 +139,107 @@ class Joint:
 
 
 @dataclass(frozen=True)
+class Anchor:
+    """A frame on a link, which may belong to another tree of the same MJCF file."""
+
+    link: str | None  # None for the world, as the asset's own `pose` sees it
+    pose: Pose = Pose()
+
+
+@dataclass(frozen=True)
+class Transmission:
+    """A length, along which a force can act: a weighted sum of dofs' positions and of distances between anchors.
+
+    A force on `site` acts through `gear`, a force and then a torque in the site's frame. That adds no length.
+    """
+
+    dofs: tuple[tuple[str, float], ...] = ()
+    stretches: tuple[tuple[Anchor, Anchor, float], ...] = ()
+    site: Anchor | None = None
+    gear: tuple[float, float, float, float, float, float] = (0.0,) * 6
+
+    @property
+    def anchors(self) -> list[Anchor]:
+        ends = [anchor for first, second, _ in self.stretches for anchor in (first, second)]
+        return [*ends, self.site] if self.site else ends
+
+    def times(self, factor: float) -> "Transmission":
+        dofs = tuple((dof, weight * factor) for dof, weight in self.dofs)
+        return replace(self, dofs=dofs, stretches=tuple((a, b, weight * factor) for a, b, weight in self.stretches))
+
+
+@dataclass(frozen=True)
+class Tendon:
+    name: str
+    transmission: Transmission
+    limits: tuple[float, float] | None = None
+    margin: float = 0.0
+    limit_softness: Softness = Softness()
+    stiffness: float = 0.0
+    slack: tuple[float, float] = (0.0, 0.0)  # the lengths between which the spring gives no force
+    damping: float = 0.0
+    is_cable: bool = False  # whether its spring and damper only pull, and only when it is taut
+    friction: float = 0.0
+    friction_softness: Softness = Softness()
+
+
+@dataclass(frozen=True)
+class Weld:
+    """Holds two anchors together. With a `torque_scale` of zero they may turn, as in MuJoCo's `connect`."""
+
+    name: str
+    first: Anchor
+    second: Anchor
+    torque_scale: float = 0.0
+    softness: Softness = Softness()
+
+
+@dataclass(frozen=True)
+class Coupling:
+    """Keeps one length at a polynomial in another's distance from `origin`. The constant term comes first."""
+
+    name: str
+    follower: Transmission
+    leader: Transmission
+    polynomial: tuple[float, float, float, float, float]
+    origin: float = 0.0
+    softness: Softness = Softness()
+
+
+@dataclass(frozen=True)
+class Fluid:
+    """What an asset moves in. It drags on each link as on the box that has the same inertia."""
+
+    density: float
+    viscosity: float
+    wind: Vector
+    boxes: tuple[tuple[Anchor, Vector], ...]  # each with the lengths of its sides
+
+
+@dataclass(frozen=True)
+class Drive:
+    """An actuator that a joint's own drive cannot stand for.
+
+    Its force is gain * input + bias. Each of those two is a constant, a factor on the length, and one on the speed.
+    The input is the control, or an activation that follows it.
+    """
+
+    transmission: Transmission
+    gain: Vector
+    bias: Vector = (0.0, 0.0, 0.0)
+    force_range: tuple[float, float] | None = None
+    dynamics: Literal["none", "integrator", "filter", "filterexact"] = "none"
+    time_constant: float = 1.0
+    activation_range: tuple[float, float] | None = None
+    acts_early: bool = False  # whether the force uses the activation at the end of the step
+
+
+@dataclass(frozen=True)
 class Actuator:
-    """Turns a control u into `scale * clip(u) + offset`: the joint's target if there is stiffness, else a force."""
+    """Turns a control u into `scale * clip(u) + offset`: the joint's target if there is stiffness, else a force.
+
+    With a `drive`, that is the drive's control instead, and `dof` is empty.
+    """
 
     name: str
     dof: str
@@ -138,6 +248,7 @@ class Actuator:
     control_range: tuple[float, float] | None = None
     stiffness: float = 0.0
     damping: float = 0.0
+    drive: Drive | None = None
 
     @property
     def range(self) -> tuple[float, float]:
@@ -212,6 +323,11 @@ class Asset:
     actuators: tuple[Actuator, ...] = ()
     keyframes: tuple[tuple[str, tuple[float, ...]], ...] = ()  # each a name, and a position for each dof
     contact_rules: ContactRules | None = None
+    # What acts beyond the tree of joints. Something that spans two trees is listed in one of them.
+    welds: tuple[Weld, ...] = ()
+    couplings: tuple[Coupling, ...] = ()
+    tendons: tuple[Tendon, ...] = ()
+    fluid: Fluid | None = None
     # Whether MuJoCo, given only the file, would find the same masses, frames and shapes.
     as_written: bool = field(default=True, compare=False)
     asset_root: str = field(default="", compare=False)  # from the file's folder, for finding its visual meshes
@@ -223,6 +339,19 @@ class Asset:
     @property
     def joints(self) -> list[Joint]:
         return [body.joint for body in self.bodies if body.joint]
+
+    @property
+    def drives(self) -> list[Drive]:
+        return [actuator.drive for actuator in self.actuators if actuator.drive]
+
+    @property
+    def transmissions(self) -> list[Transmission]:
+        coupled = [side for coupling in self.couplings for side in (coupling.follower, coupling.leader)]
+        return [*coupled, *(each.transmission for each in self.tendons), *(each.transmission for each in self.drives)]
+
+    @property
+    def has_mechanisms(self) -> bool:
+        return bool(self.welds or self.transmissions or self.fluid)
 
     def __repr__(self) -> str:
         mass = sum(body.inertial.mass for body in self.bodies)

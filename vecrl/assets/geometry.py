@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from vecrl.assets.description import Asset, Pose, Shape
+from vecrl.assets.description import Asset, Pose, Shape, as_vector
 from vecrl.support.rotations import Array, quat_from_axis_angle
 
 OVERLAP_SEARCH_STEPS = 300
@@ -35,6 +36,14 @@ def farthest_point(shape: Shape, pose: Pose, direction: Array) -> Array:
     radius, _, half_length = shape.size
     rounded = local * (1, 1, shape.kind != "cylinder")
     return pose.apply(radius * rounded / (np.linalg.norm(rounded) or 1) + (0, 0, half_length * np.sign(local[2])))
+
+
+def about_its_ellipsoid(shape: Shape) -> Shape:
+    """The same hull, with the frame and the radii of the ellipsoid that it stands for."""
+    assert shape.ellipsoid
+    pose, radii = shape.ellipsoid
+    change = pose.inverse @ shape.pose
+    return replace(shape, pose=pose, size=radii, vertices=tuple(as_vector(change.apply(v)) for v in shape.vertices))
 
 
 def reach(shape: Shape) -> float:

@@ -16,6 +16,7 @@ class ReadOptions:
     asset_root: Path | None = None  # the first folder in which meshes are looked for
     collision: Collision = "hull"
     is_free: bool = False  # even if a URDF fixes it to a link named "world"
+    brings_drives: bool = False  # whether the task's own drives replace those that an MJCF file puts on single joints
 
     @property
     def label(self) -> str:

@@ -19,7 +19,7 @@ def check_asset(asset: Asset) -> None:
             for i, body in enumerate(bodies)
         ),
         "sites on its links": all(0 <= site.link < len(links) for site in asset.sites),
-        "actuators on its joints": all(actuator.dof in dofs for actuator in asset.actuators),
+        "actuators on its joints": all(actuator.drive or actuator.dof in dofs for actuator in asset.actuators),
         "whole keyframes": all(len(positions) == len(dofs) for _, positions in asset.keyframes),
         "sound hulls": all(
             len(s.vertices) <= MAX_HULL_VERTICES and bool(s.vertices) == (s.kind == "hull") for s in shapes

@@ -14,6 +14,7 @@ from vecrl.assets.meshes import find_mesh, read_triangles
 from vecrl.assets.options import ReadOptions
 from vecrl.assets.solids import Solids
 from vecrl.assets.tree import Part, assemble, weigh_by_density
+from vecrl.assets.urdf_mimics import mimics_of
 from vecrl.assets.urdf_vocabulary import report_unread
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged, suggest
@@ -59,7 +60,7 @@ def _asset(robot: Element, path: Path, options: ReadOptions) -> Asset:
     meshes.report()
     report_shortfalls(path, [asset])
     as_written = not (was_weighed or meshes.has_strays or options.label or _needs_more_than_mujoco(robot))
-    return replace(asset, anchored=anchored, as_written=as_written)
+    return replace(asset, anchored=anchored, as_written=as_written, couplings=mimics_of(joints, asset))
 
 
 def _needs_more_than_mujoco(element: Element) -> bool:
@@ -252,8 +253,6 @@ def _joint(element: Element) -> Joint | None:
         raise element.error(f"'{kind}' is not a joint type. {suggest(kind, JOINT_TYPES)}")
     if kind in ("fixed", "floating"):
         return None
-    if element.all("mimic"):
-        raise element.error("mimic joints are not supported. Remove <mimic> and drive both joints, or fix this one.")
     axis = np.array(element.optional("axis").numbers("xyz", 3, [1.0, 0.0, 0.0]))
     if not np.linalg.norm(axis) > 0:
         raise element.error("its <axis> is zero. Give the direction in which it moves.")

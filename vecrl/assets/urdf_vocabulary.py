@@ -91,6 +91,8 @@ def _unread_for_its_type(joint: Element) -> Iterator[tuple[Element, str]]:
     kind, limit = joint.attributes.get("type", "").strip(), joint.optional("limit")
     if kind == "continuous" and any(limit.attributes.get(name, "").strip("0. -") for name in ("lower", "upper")):
         yield limit, "lower= and upper= of a continuous joint"
+    if kind in ("fixed", "floating"):
+        yield from ((mimic, f"<mimic> of a {kind} joint") for mimic in joint.all("mimic"))
     if kind == "floating":
         for child in joint.children:
             if child.tag in ("origin", "limit", "dynamics") and "".join(child.attributes.values()).strip("0. -"):

@@ -7,6 +7,7 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -99,6 +100,8 @@ def _joint_cells(joint: Joint) -> tuple[str, ...]:
 
 
 def _shape_name(shape: Shape) -> str:
+    if shape.ellipsoid:
+        return f"ellipsoid({'/'.join(f'{2 * radius:.3g}' for radius in shape.ellipsoid[1])})"
     radius, _, half_length = shape.size
     extents = "/".join(f"{2 * half:.3g}" for half in shape.size)
     sizes = {"sphere": f"r {radius:.3g}", "box": extents, "hull": f"{extents}, {len(shape.vertices)} vertices"}
@@ -106,7 +109,9 @@ def _shape_name(shape: Shape) -> str:
 
 
 def _extras(asset: Asset) -> Iterator[str]:
-    for title, named in (("Actuators", asset.actuators), ("Sites", asset.sites)):
+    lists: dict[str, Sequence[Any]] = {"Actuators": asset.actuators, "Sites": asset.sites, "Tendons": asset.tendons}
+    lists |= {"Closed loops": asset.welds, "Couplings": asset.couplings}
+    for title, named in lists.items():
         if named:
             yield f"\n{title}: {', '.join(item.name for item in named)}"
     if len(asset.bodies) > 1:

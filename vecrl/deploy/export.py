@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from vecrl.deploy import runner
-from vecrl.deploy.manifest import describe, joint_parameters, unlimited_outputs
+from vecrl.deploy.manifest import describe, joint_parameters
 from vecrl.deploy.network import to_onnx
 from vecrl.deploy.probing import probe
 from vecrl.deploy.recording import Recording, record
@@ -110,7 +110,7 @@ def _shaker(task: VecTask) -> Callable[[torch.Tensor], torch.Tensor]:
 def _reference(run: Recording, manifest: dict[str, Any]) -> dict[str, Any]:
     outputs = run.actions
     if manifest["actions"]["kind"] != "user_defined":
-        outputs = runner.limited(unlimited_outputs(manifest, outputs), manifest["output_limits"])
+        outputs = runner.limited(runner.unlimited_outputs(manifest, outputs), manifest["output_limits"])
     arrays = {"reset": run.reset, "obs": run.observations, "actions": run.actions, "outputs": outputs}
     own = [f"terms/{term['name']}" for term in manifest["observations"] if term["source"] == "user_defined"]
     arrays |= {name: value for name, value in run.samples.items() if name in own or name.startswith("inputs/")}

@@ -11,7 +11,7 @@ from vecrl.config.settings import ObservationSettings
 from vecrl.deploy.origins import ACTIONS, RESETS, joined
 from vecrl.deploy.probing import UNLIMITED, Probe
 from vecrl.deploy.recording import LONGEST_DELAY, Recording
-from vecrl.deploy.runner import FORMAT_VERSION, SOURCES, limited
+from vecrl.deploy.runner import FORMAT_VERSION, SOURCES, limited, unlimited_outputs
 from vecrl.env.parts import gaits_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 
@@ -25,7 +25,12 @@ DRIVE_FIELDS = {
     "speed_limit": "dof_vel_limits",
     "corner_speed": "drive_corner_speed",
 }
-FORMAT_WITHOUT_CLAMPS = 2  # users' own runners of that format may go on reading such exports
+# Users' own runners of these formats may go on reading such exports.
+FORMAT_WITHOUT_CLAMPS, FORMAT_WITHOUT_CONTROLS = 2, 3
+CONTROLS = (
+    "Those of actuators that are not a joint's own drive. An action that drives 'control of NAME' adds its scaled "
+    "value to that one's offset. In output_limits they follow the joints."
+)
 FIT = 2e-5  # relative to one, or to the largest value
 CONVENTIONS = {
     "units": "SI and radians. The world's z is up. The root is the link named under robot.",
@@ -52,7 +57,8 @@ CONVENTIONS = {
 def describe(task: VecTask, runs: list[Recording], joints: dict[str, Any], probe: Probe) -> dict[str, Any]:
     """The first of `runs` has random actions, and `joints` are from `joint_parameters`."""
     robot = robot_of(task)
-    actions, default_pose = _actions(task, runs, probe)
+    actions, offsets = _actions(task, runs, probe)
+    default_pose, control_offsets = np.split(offsets, [len(robot.dof_names)])
     samples = {
         name: np.concatenate([*(np.concatenate(run.samples[name]) for run in runs), probed]).astype(float)
         for name, probed in probe.samples.items()
@@ -86,13 +92,14 @@ def describe(task: VecTask, runs: list[Recording], joints: dict[str, Any], probe
         "user_defined": unknown,
         "conventions": CONVENTIONS,
     }
-    return {"format_version": FORMAT_VERSION if _clamps_act(manifest) else FORMAT_WITHOUT_CLAMPS, **manifest}
+    if len(control_offsets) and actions["kind"] != "user_defined":
+        manifest["controls"] = {"names": _control_names(task), "offset": _listed(control_offsets)}
+        return {"format_version": FORMAT_VERSION, **manifest, "conventions": CONVENTIONS | {"controls": CONTROLS}}
+    return {"format_version": FORMAT_WITHOUT_CONTROLS if _clamps_act(manifest) else FORMAT_WITHOUT_CLAMPS, **manifest}
 
 
-def unlimited_outputs(manifest: dict[str, Any], actions: Any) -> Any:
-    joints, acting = manifest["joints"], manifest["actions"]
-    wiring = np.array([[name == driven for name in joints["names"]] for driven in acting["joints"]])
-    return np.multiply(joints["default_pose"], acting["kind"] == "targets") + (actions * acting["scale"]) @ wiring
+def _control_names(task: VecTask) -> list[str]:
+    return [actuator.name for actuator in robot_of(task).rows.asset.actuators if actuator.drive]
 
 
 def _clamps_act(manifest: dict[str, Any]) -> bool:
@@ -128,6 +135,8 @@ def _output_limits(task: VecTask, kind: str, joints: dict[str, Any], probe: Prob
     is_motor = (joints["stiffness"] == 0) & (joints["damping"] == 0)  # beside gains, the effort limit is on the sum
     effort = np.where(is_motor, joints["effort_limit"] / np.maximum(joints["strength"], 1), np.inf)
     least, most = (-effort, effort) if kind == "forces" else _servo_ranges(task)
+    free = np.full(len(_control_names(task)), np.inf)  # `set_controls` clamps these itself
+    least, most = np.r_[least, -free], np.r_[most, free]
     return _as_limits([np.clip(bound, least, most) for bound in probe.bounds[kind]])
 
 
@@ -179,25 +188,31 @@ def _explain(likeness: str, obstacle: str) -> None:
 
 
 def _actions(task: VecTask, runs: list[Recording], probe: Probe) -> tuple[dict[str, Any], Any]:
-    """Looks for a delay after which each action scales one joint's target or force. Also returns the default pose."""
+    """Looks for a delay after which each action scales one joint's target or force, or one control.
+
+    Also returns the default pose, and after it each control's offset.
+    """
+    robot = robot_of(task)
+    columns = [*robot.dof_names, *(f"control of {name}" for name in _control_names(task))]
+    is_joint = np.arange(len(columns)) < len(robot.dof_names)
     held_targets, has_model = runs[0].targets[0, 0, 0], runtime_of(task).defines("pre_physics_substep")
     # Actions must set one of the two alone. An actuator model's forces are listed apart.
-    only_targets = has_model or not any(run.forces.any() for run in runs)
-    only_forces = all((run.targets == held_targets).all() for run in runs)
+    only_targets = has_model or not any(run.forces[..., is_joint].any() for run in runs)
+    only_forces = all((run.targets == held_targets)[..., is_joint].all() for run in runs)
     for kind in ["targets"] * only_targets + ["forces"] * only_forces:
         origin = probe.origins[kind] if has_model else joined(probe.origins[each] for each in ("targets", "forces"))
         for lag in range(LONGEST_DELAY * task.settings.sim.decimation):
             pairs = [_delayed(run, getattr(run, kind), lag, task.sim.dt) for run in runs]
             causes, told = (np.concatenate(side).astype(float) for side in zip(*pairs, strict=True))
-            if fit := _one_joint_each(causes, told, probe.bounds[kind], has_offset=kind == "targets"):
+            if fit := _one_joint_each(causes, told, probe.bounds[kind], has_offset=~is_joint | (kind == "targets")):
                 if origin.obstacle or origin.inputs != {ACTIONS}:
                     others = "they depend on more than actions" * bool(origin.inputs - {ACTIONS})
                     _explain(f"The joints' {kind} follow the actions", origin.obstacle or others)
                     break
                 driven, scale, offset = fit
-                names = [robot_of(task).dof_names[index] for index in driven]
+                names = [columns[index] for index in driven]
                 found = {"kind": kind, "joints": names, "scale": _listed(scale), "delay": round(lag * task.sim.dt, 9)}
-                return found, offset if kind == "targets" else held_targets
+                return found, np.where(is_joint & (kind == "forces"), held_targets, offset)
     return {"kind": "user_defined"}, held_targets
 
 
@@ -210,7 +225,7 @@ def _delayed(run: Recording, told: Any, lag: int, dt: float) -> tuple[Any, Any]:
 
 
 def _one_joint_each(
-    actions: Any, told: Any, bounds: tuple[Any, Any], has_offset: bool
+    actions: Any, told: Any, bounds: tuple[Any, Any], has_offset: Any
 ) -> tuple[list[int], Any, Any] | None:
     """Fits a line to each pair of an action and a joint, over the samples that no clamp has changed."""
     if not told.shape[1] or len(actions) <= 2 * actions.shape[1]:

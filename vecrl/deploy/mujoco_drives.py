@@ -16,6 +16,17 @@ from vecrl.physics.blueprint import Blueprint
 from vecrl.sim.actor import Actor
 
 
+def steady_springs(actor: Actor, blueprint: Blueprint, model: Any, places: StateMap) -> None:
+    """Gives a stiff spring on a joint without a drive the damping that the kernel's `stiff_joints` does."""
+    dt, springs = blueprint.dt, np.array([dof.stiffness for dof in actor.rows.asset.dofs])
+    inertia, armature = 1 / as_array(actor.rows.fields["dof_inverse_weight"][0]), as_array(actor.armature[0])
+    room = np.maximum(blueprint.stable_share * inertia, blueprint.armature_share * armature) / dt
+    added = np.maximum(springs * dt - model.dof_damping[places.dofs] - room, 0)
+    added *= as_array(actor.drive_stiffness[0]) == 0
+    model.dof_damping[places.dofs] += added
+    model.dof_armature[places.dofs] += dt * added * (blueprint.rules.joint_damping == "explicit")
+
+
 class ImplicitDrives:
     """Arrays are (environments, joints). It adds `armature` to `model`.
 
@@ -23,7 +34,7 @@ class ImplicitDrives:
     """
 
     def __init__(self, law: Drives, robot: Actor, blueprint: Blueprint, model: Any, places: StateMap) -> None:
-        self._law, self._blueprint, self._dofs, self._positions = law, blueprint, places.dofs, places.positions
+        self._law, self._blueprint, self._dofs, self._places = law, blueprint, places.dofs, places
         self._own_armature, self._joint_damping = as_array(robot.armature[0]), as_array(robot.joint_damping[0])
         self._inertia = 1 / as_array(robot.rows.fields["dof_inverse_weight"][0])
         self._plain_model, self._data = copy.copy(model), mujoco.MjData(model)
@@ -35,7 +46,7 @@ class ImplicitDrives:
     def begin(self, outputs: Any, qpos: Any, qvel: Any) -> None:
         self._speed = speed = qvel[:, self._dofs].copy()
         added, self._implicit = self._damping(self._inertia_at(qpos) if self._depends_on_pose else self._inertia)
-        self._wanted = self._law.wanted(outputs, qpos[:, self._positions], speed) - added * speed
+        self._wanted = self._law.wanted(outputs, self._places.dof_pos(qpos), speed) - added * speed
         self._limits = self._law.limits(speed, zero_at_limit=False)
 
     def needed(self, acceleration: Any) -> Any:
@@ -54,7 +65,8 @@ class ImplicitDrives:
     def _damping(self, inertia: Any) -> tuple[Any, Any]:
         """How much the kernel's `stiff_joints` adds to a drive's, and how much is then implicit."""
         law, dt, is_explicit = self._law, self._blueprint.dt, self._blueprint.rules.drive_damping == "explicit"
-        room = self._blueprint.stable_share * inertia / dt + self._joint_damping
+        shares = self._blueprint.stable_share * inertia, self._blueprint.armature_share * self._own_armature
+        room = np.maximum(*shares) / dt + self._joint_damping
         is_stiff = law.stiffness * dt + law.damping * (2 if is_explicit else -1) > room
         added = np.maximum(law.stiffness * dt - law.damping - room, 0)
         return added, (law.damping + added) * (is_stiff | (not is_explicit))

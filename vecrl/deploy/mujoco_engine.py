@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from mujoco import rollout
 
-from vecrl.deploy.mujoco_drives import ImplicitDrives
+from vecrl.deploy.mujoco_drives import ImplicitDrives, steady_springs
+from vecrl.deploy.mujoco_inputs import CONTROL_SPEC, Inputs
 from vecrl.deploy.recording import as_array, sensed
-from vecrl.deploy.runner import Controller, to_local
+from vecrl.deploy.runner import Controller, to_local, unlimited_outputs
 from vecrl.env.parts import robot_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.mujoco_bridge.model import Member, build_model, refusal
@@ -40,22 +41,25 @@ class MujocoEngine:
         if any(term.noise for term in task.settings.observations.values()):
             raise refusal(task, "its observations have noise, which the runner does not add")
         self._own_terms = [term["name"] for term in manifest["observations"] if term["source"] == "user_defined"]
-        self._rest = np.multiply(manifest["joints"]["default_pose"], manifest["actions"]["kind"] == "targets")
+        self._rest = unlimited_outputs(manifest, np.zeros(task.num_actions))
         lag = round(manifest["actions"]["delay"] / task.sim.dt)
         self._on_the_way = deque((np.tile(self._rest, (task.num_envs, 1)) for _ in range(lag)), maxlen=lag + 1)
-        self._constants = {name: tensor[:1].clone() for name, tensor in self._must_not_vary().items()}
-        self._check_constants()
 
         self._model, self._members = model, _ = build_model(task)
         self._maps = {member.actor: StateMap(model, member.actor, member.prefix) for member in self._members}
         # Implicit damping is added after compiling, since the constraints' softness ignores it.
         blueprint, places = task.sim.core.blueprint, self._maps[self._robot]
+        for actor, own in self._maps.items():
+            steady_springs(actor, blueprint, model, own)
         self._drives = ImplicitDrives(self._controller.drives, self._robot, blueprint, model, places)
         model.dof_armature += task.sim.dt * model.dof_damping * (blueprint.rules.joint_damping == "in_solve")
         self._pool, self._data = rollout.Rollout(nthread=threads), [mujoco.MjData(model) for _ in range(threads)]
         self._state = np.zeros((task.num_envs, mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
         self._qpos, self._qvel = self._state[:, 1 : 1 + model.nq], self._state[:, 1 + model.nq :][:, : model.nv]
         self._acceleration = np.zeros((task.num_envs, model.nv))
+        self._inputs = Inputs(task.sim, model, self._members, self._state[:, 1 + model.nq + model.nv :][:, : model.na])
+        self._constants = {name: tensor[:1].clone() for name, tensor in self._must_not_vary().items()}
+        self._check_constants()
         task.sim.core.backend = self._advance
 
     def act(self, _: torch.Tensor) -> torch.Tensor:
@@ -65,13 +69,15 @@ class MujocoEngine:
         for waiting in self._on_the_way:
             waiting[fresh] = self._rest
         terms = runtime_of(task).observation_terms() if self._own_terms else {}
-        self._output = self._controller.step({name: as_array(terms[name]) for name in self._own_terms}, **sensed(task))
+        outputs = self._controller.step({name: as_array(terms[name]) for name in self._own_terms}, **sensed(task))
+        self._output = np.hstack([outputs, self._controller.controls])
         return torch.tensor(self._controller.actions, device=task.device)
 
     def _must_not_vary(self) -> dict[str, torch.Tensor]:
         """MuJoCo has one model for all environments."""
         sim, fields = self._task.sim, self._task.sim.core.table.fields
         fixed = [name for name, placed in sim.core.blueprint.actors.items() if placed.fixed_base and placed.collide]
+        fixed = [name for name in fixed if sim.actor(name) not in self._inputs.mocaps]
         bases = {f"the base of '{name}'": fields["root_pos"][:, sim.actor_names.index(name)] for name in fixed}
         return {name: fields[name] for name in PARAMETERS} | bases
 
@@ -85,6 +91,7 @@ class MujocoEngine:
         applied = np.zeros_like(self._acceleration)
         for member in self._members:
             self._read(member, applied)
+        self._inputs.read()
         torques, forces = [], []
         for _ in range(steps):
             self._on_the_way.append(self._output.copy())
@@ -92,6 +99,7 @@ class MujocoEngine:
             torques.append(torque)
             forces.append(force)
         self._robot.rows.fields["dof_force"].copy_(torch.from_numpy(np.mean(torques, axis=0)))
+        self._inputs.write()
         felt = iter(np.mean(forces, axis=0).reshape(len(applied), -1, 3).transpose(1, 0, 2))
         for member in self._members:
             contact_force = np.zeros(member.actor.contact_force.shape)
@@ -103,7 +111,8 @@ class MujocoEngine:
     def _step(self, told: Any, applied: Any) -> tuple[Any, Any]:
         """Returns the drives' torques and the sensors' forces."""
         drives, dofs = self._drives, self._maps[self._robot].dofs
-        drives.begin(told, self._qpos, self._qvel)
+        drives.begin(told[:, : len(dofs)], self._qpos, self._qvel)
+        self._inputs.set_controls(self._robot, told[:, len(dofs) :])
         after, sensors = np.empty_like(self._state), np.empty((len(applied), self._model.nsensordata))
         envs, control = np.arange(len(applied)), applied.copy()
         for _ in range(DRIVE_PASSES):
@@ -113,8 +122,8 @@ class MujocoEngine:
                 self._model,
                 self._data,
                 self._state[envs],
-                control[envs, None],
-                control_spec=mujoco.mjtState.mjSTATE_QFRC_APPLIED.value,
+                self._inputs.beside(control)[envs, None],
+                control_spec=CONTROL_SPEC,
                 initial_warmstart=self._acceleration[envs],
             )
             after[envs], sensors[envs] = states[:, 0], readings[:, 0]

@@ -43,8 +43,9 @@ def probe(task: VecTask) -> Probe:
             samples = _in_random_states(task)
     branches, writes = survey.python_branches(tracer), dict(tracer.table_writes)
     origins = {f"terms/{name}": origin.blocked(branches.get(OBSERVING, "")) for name, origin in terms.items()}
+    controls = writes.pop("controls", Origin())
     for name, field in (("targets", "dof_targets"), ("forces", "added_force")):
-        origins[name] = writes.pop(field, Origin()).blocked(branches.get(ACTING, ""))
+        origins[name] = joined([writes.pop(field, Origin()), controls]).blocked(branches.get(ACTING, ""))
     with _followed(task, tracer, terms):
         return Probe(origins, _bounds(task, tracer, origins), writes, samples)
 
@@ -70,7 +71,7 @@ def _tracer_of(task: VecTask) -> Tracer:
                 name = "dof_targets"
             elif name in _ORIENTATIONS or _READINGS.fullmatch(name):
                 reads[name] = Origin.of(ORIENTATION if name in _ORIENTATIONS else READINGS)
-            elif field not in PARAMETERS and name != "added_force":
+            elif field not in PARAMETERS and name not in ("added_force", "controls"):
                 reads[name] = unknown(name)
             names |= dict.fromkeys(core.table.rows_of(actor.rows.fields[field]).flatten().tolist(), name)
     names |= dict.fromkeys(core.table.rows_of(robot.rows.free_velocity).flatten().tolist(), "dof_vel")

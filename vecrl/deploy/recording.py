@@ -23,7 +23,7 @@ class Recording:
     samples: dict[str, Any]  # as from `samples_now`
     observations: Any
     actions: Any  # clipped
-    # (control steps, physics steps in each, envs, dofs): what the drives were told.
+    # (control steps, physics steps in each, envs, columns): as from `told_now`.
     targets: Any
     forces: Any
 
@@ -46,8 +46,10 @@ def samples_now(task: VecTask) -> dict[str, Any]:
 
 
 def told_now(task: VecTask) -> dict[str, Any]:
-    robot = robot_of(task)
-    return {"targets": as_array(robot.dof_targets), "forces": as_array(robot.rows.fields["added_force"])}
+    """Each has a column for each joint, and then the control of each actuator that has a drive of its own."""
+    fields = robot_of(task).rows.fields
+    names = {"targets": "dof_targets", "forces": "added_force"}
+    return {kind: as_array(torch.cat([fields[name], fields["controls"]], dim=1)) for kind, name in names.items()}
 
 
 def as_array(tensor: torch.Tensor) -> Any:

@@ -7,6 +7,7 @@
 
 manifest.json says which inputs a policy needs, in which frames, and with which gains to follow the targets.
 `controller.torques` gives what the simulated drives would, for motors that take torques.
+`controller.controls` holds those of actuators that are not a joint's own drive, such as on a tendon or a rotor.
 """
 
 import json
@@ -17,7 +18,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 TOLERANCE = 1e-4
 
 
@@ -56,6 +57,16 @@ def numbers(values: Sequence[Any], none: float = np.inf) -> Any:
 
 def limited(value: Any, limits: Mapping[str, Any]) -> Any:
     return np.clip(value, numbers(limits.get("least", [None]), -np.inf), numbers(limits.get("most", [None])))
+
+
+def unlimited_outputs(manifest: Mapping[str, Any], actions: Any) -> Any:
+    """A column for each joint's target or force, and then one for each control."""
+    joints, acting, controls = manifest["joints"], manifest["actions"], manifest.get("controls", {})
+    names = [*joints["names"], *(f"control of {name}" for name in controls.get("names", ()))]
+    rest = np.r_[np.multiply(joints["default_pose"], acting["kind"] == "targets"), controls.get("offset", [])]
+    outputs = np.tile(rest, (*actions.shape[:-1], 1))
+    outputs[..., [names.index(name) for name in acting["joints"]]] += actions * acting["scale"]
+    return outputs
 
 
 class Drives:
@@ -106,6 +117,7 @@ class Controller:
         self._frames = [np.zeros((count, term["history"], term["size"]), np.float32) for term in self._terms]
         self._steps = np.zeros((count, 1))
         self.actions = np.zeros((count, self.manifest["actions"]["size"]), np.float32)
+        self.controls = np.zeros((count, len(self.manifest.get("controls", {}).get("names", ()))))
         self.memory = np.zeros((count, self.manifest.get("memory_size", 0)), np.float32)
 
     def reset(self, robots: Any = slice(None)) -> None:
@@ -156,13 +168,11 @@ class Controller:
         return term["scale"] * limited(value, term)
 
     def _output(self) -> Any:
-        actions, joints = self.manifest["actions"], self.manifest["joints"]
-        if actions["kind"] == "user_defined":
+        if self.manifest["actions"]["kind"] == "user_defined":
             return self.actions.copy()
-        rest = joints["default_pose"] if actions["kind"] == "targets" else np.zeros(len(joints["names"]))
-        output = np.tile(rest, (len(self.actions), 1))
-        output[:, [joints["names"].index(name) for name in actions["joints"]]] += self.actions * actions["scale"]
-        return limited(output, self.manifest.get("output_limits", {}))[:, self._to_given]
+        output = limited(unlimited_outputs(self.manifest, self.actions), self.manifest.get("output_limits", {}))
+        self.controls = output[:, len(self._to_given) :]
+        return output[:, self._to_given]
 
 
 def check(folder: str | Path) -> float:
@@ -177,6 +187,8 @@ def check(folder: str | Path) -> float:
             groups.get(group, {})[name] = values[step]
         controller.reset(reset)
         outputs = controller.step(groups["terms"], **groups["inputs"])
+        if controller.manifest["actions"]["kind"] != "user_defined":
+            outputs = np.hstack([outputs, controller.controls])
         for name, value in {"obs": controller.observations, "actions": controller.actions, "outputs": outputs}.items():
             expected = reference[name][step]
             errors.append(np.abs(value - expected).max() / max(1, np.abs(expected).max()))

@@ -173,7 +173,8 @@ def move_into_ranges(settings: Mapping[str, RandomizeSettings], sim: Sim) -> Non
 
 def main_actor(sim: Sim) -> Actor:
     """The one with the most joints, so that adding a ball or a crate does not change it."""
-    return max(map(sim.actor, sim.actor_names), key=lambda actor: (len(actor.dof_names), actor.name == "robot"))
+    actors = map(sim.actor, sim.actor_names)
+    return max(actors, key=lambda actor: (len(actor.dof_names), actor.name == "robot", len(actor.actuator_names)))
 
 
 def _operation(name: str, entry: RandomizeSettings) -> tuple[str, tuple[float, float]]:

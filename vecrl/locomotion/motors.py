@@ -7,6 +7,7 @@ import torch
 from vecrl.env.parts import register
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
+from vecrl.robots.linkages import linked_dofs
 from vecrl.sim.actor import Actor
 from vecrl.support import checks
 
@@ -59,6 +60,9 @@ class Motors:
         held = checks.matching("task.held_joints", pattern, names) if pattern else []
         self._driven = torch.tensor([dof for dof in range(len(names)) if dof not in held], device=task.device)
         self.num_actions = len(self._driven)
+        linked = linked_dofs(robot.rows.asset)
+        # 1 for each joint that can be moved on its own, and 0 for those in a closed loop or a coupling.
+        self.is_free = self.default_pose.new_tensor([dof not in linked for dof in range(len(names))])
         if held and not self.num_actions:
             raise VecrlError("task.held_joints matches every joint, which leaves nothing to learn. Narrow it.")
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 
-from vecrl.assets.description import Asset, Pose
+from vecrl.assets.description import Asset, Pose, Shape
 from vecrl.assets.loading import is_mjcf
 from vecrl.assets.meshes import find_mesh, read_triangles
 from vecrl.assets.mjcf.compiling import read_named_spec
@@ -57,6 +57,11 @@ def _copy(element: Element) -> ElementTree.Element:
     return copy
 
 
+def _set_turning(geom: Any, shape: Shape) -> None:
+    surface = shape.surface
+    geom.condim, geom.friction[1:] = 3 + surface.turning_axes, (surface.torsional_friction, surface.rolling_friction)
+
+
 def spec_from_asset(asset: Asset) -> Any:
     """vecrl's reading, for an asset that has no file."""
     spec = mujoco.MjSpec()
@@ -83,9 +88,14 @@ def spec_from_asset(asset: Asset) -> Any:
         if asset.bodies[link.body].link != index:
             made = made.add_body(name=link.name, **placed(back @ link.pose))
         for shape in link.shapes:
+            if shape.ellipsoid:
+                pose, radii = shape.ellipsoid
+                _set_turning(made.add_geom(type=mujoco.mjtGeom.mjGEOM_ELLIPSOID, size=radii, **placed(pose)), shape)
+                continue
             size = shape.size if shape.kind in ("box", "hull") else (shape.size[0], shape.size[2], 0)
             kind = getattr(mujoco.mjtGeom, "mjGEOM_MESH" if shape.kind == "hull" else f"mjGEOM_{shape.kind.upper()}")
             geom = made.add_geom(type=kind, size=size, **placed(shape.pose))
+            _set_turning(geom, shape)
             if shape.kind == "hull":
                 geom.meshname = spec.add_mesh(name=f"hull{len(spec.meshes)}", uservert=np.ravel(shape.vertices)).name
     return spec

@@ -9,12 +9,15 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from vecrl.assets.description import Softness, Surface
 from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.world import World
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.mujoco_bridge.bodies import spec_from_asset, spec_from_file
 from vecrl.mujoco_bridge.ground import add_height_field
+from vecrl.mujoco_bridge.mechanisms import MechanismWriter
+from vecrl.mujoco_bridge.state import StateMap
 from vecrl.physics.blueprint import Placement
 from vecrl.sim.actor import Actor
 
@@ -43,8 +46,6 @@ def build_model(task: VecTask) -> tuple[Any, list[Member]]:
     members: list[Member] = []
     for name, placement in blueprint.actors.items():
         asset = placement.asset
-        if any(joint.kind == "ball" for joint in asset.joints):
-            raise refusal(task, f"'{name}' has a ball joint")
         if placement.self_collision and not asset.contact_rules:
             raise refusal(task, f"'{name}' has self-collision")
         if asset.dofs or not placement.fixed_base or (placement.collide and not blueprint.file_actors):
@@ -54,7 +55,9 @@ def build_model(task: VecTask) -> tuple[Any, list[Member]]:
     try:
         spec = _whole_file(task, members) if blueprint.file_actors else _assembled(task, members)
         spec.option.timestep, spec.option.gravity = blueprint.dt, blueprint.gravity
-        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION  # the manifest's drives act instead
+        writers = [MechanismWriter(spec, blueprint, member.placement, member.prefix) for member in members]
+        for writer in [] if blueprint.file_actors else writers:
+            writer.add_all()
         for sensor in list(spec.sensors):
             spec.delete(sensor)
         for geom, _ in (geom for member in members for geom in member.geoms):
@@ -63,6 +66,8 @@ def build_model(task: VecTask) -> tuple[Any, list[Member]]:
         model = spec.compile()
         for member in members:
             _set_parameters(model, member)
+        for writer in [] if blueprint.file_actors else writers:
+            writer.set_polynomials(model)
     except (ValueError, KeyError) as error:
         raise refusal(task, f"MuJoCo cannot build its scene ({' '.join(str(error).split())})") from None
     mujoco.mj_setConst(model, mujoco.MjData(model))
@@ -80,6 +85,13 @@ def _whole_file(task: VecTask, members: list[Member]) -> Any:
         raise refusal(task, "its MJCF scene has moved or changed since training")
     logger.info("MuJoCo reads %s itself.", path)
     spec = read_named_spec(path)
+    drives = {each.name for member in members for each in member.placement.asset.actuators if each.drive}
+    for actuator in spec.actuators:  # their armature and damping are part of the joints' own
+        if actuator.trntype != mujoco.mjtTrn.mjTRN_TENDON:
+            actuator.armature = actuator.damping[0] = 0
+    # The manifest's drives act in place of the other actuators.
+    for element in [*spec.keys, *spec.sensors, *(each for each in spec.actuators if each.name not in drives)]:
+        spec.delete(element)
     for member in members:
         _name_geoms(spec, member)
         from_file = np.array([link.friction for link in member.placement.asset.links], np.float32)
@@ -93,6 +105,10 @@ def _assembled(task: VecTask, members: list[Member]) -> Any:
     spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, blueprint.rules.impedance_ratio
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_EULERDAMP
     spec.compiler.fusestatic = not any(member.placement.asset.contact_rules for member in members)
+    if fluid := next((member.placement.asset.fluid for member in members if member.placement.asset.fluid), None):
+        if sum(bool(member.actor.dof_names) or not member.placement.fixed_base for member in members) > 1:
+            raise refusal(task, "it has several moving actors, and a fluid that acts on one of them")
+        spec.option.density, spec.option.viscosity, spec.option.wind = fluid.density, fluid.viscosity, fluid.wind
     if len({ground.surface.friction for ground in blueprint.grounds}) > 1:
         raise refusal(task, "its grounds differ in friction")
     grounds = [spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1)) for _ in blueprint.planes]
@@ -106,7 +122,11 @@ def _assembled(task: VecTask, members: list[Member]) -> Any:
     solids = [_attach(spec, task, member, ground_friction) for member in members]
     for one, other in itertools.combinations(solids, 2):
         for (first, a), (second, b) in itertools.product(one, other):
-            spec.add_pair(geomname1=first, geomname2=second, friction=(a * b, a * b, 0, 0, 0))
+            geoms = spec.geom(first), spec.geom(second)
+            _, torsional, rolling = np.maximum(*(geom.friction for geom in geoms))
+            friction, condim = (a * b, a * b, torsional, rolling, rolling), max(geom.condim for geom in geoms)
+            solref = np.mean([geom.solref for geom in geoms], axis=0)
+            spec.add_pair(geomname1=first, geomname2=second, friction=friction, condim=condim, solref=solref)
     return spec
 
 
@@ -116,13 +136,17 @@ def _attach(spec: Any, task: VecTask, member: Member, ground_friction: float) ->
     own = _read(task, placement, runtime_of(task).assets.file_of(placement.asset))
     root = own.body(actor.body_names[0])
     _name_geoms(own, member)
-    for element in [*own.keys, *own.sensors, *own.actuators, *(j for j in root.joints if j.type == 0)]:
-        own.delete(element)
+    for kind in ("keys", "sensors", "actuators", "equalities", "tendons"):  # `MechanismWriter` adds those that act
+        for element in list(getattr(own, kind)):
+            own.delete(element)
+    for joint in [joint for joint in root.joints if joint.type == 0]:
+        own.delete(joint)
     for pair in [] if placement.self_collision else list(own.pairs):
         own.delete(pair)
     if not placement.fixed_base:
         root.add_freejoint()
     root.pos, root.quat = actor.root_pos[0].tolist(), actor.root_quat[0].roll(1).tolist()
+    root.mocap = False
     root.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
     for body in [] if placement.gravity else own.bodies[1:]:
         body.gravcomp = 1
@@ -134,10 +158,25 @@ def _attach(spec: Any, task: VecTask, member: Member, ground_friction: float) ->
         if placement.collide:
             geom.contype |= GROUND_BIT
             geom.friction[0], geom.condim = frictions[link] * ground_friction, max(geom.condim, 3)
+            _set_surface(geom, placement)
             solids.append((name, frictions[link]))
     own.option = spec.option  # or MuJoCo warns that they differ
     spec.worldbody.add_frame().attach_body(root, member.prefix, "")
     return solids
+
+
+def _set_surface(geom: Any, placement: Placement) -> None:
+    """What `add_actor` was told beyond the friction."""
+    _, torsional, rolling = geom.friction
+    own = Surface(
+        softness=Softness(tuple(geom.solref)),
+        turning_axes=geom.condim - 3,
+        torsional_friction=torsional,
+        rolling_friction=rolling,
+    )
+    surface = placement.changed(own)
+    geom.condim, geom.solref = 3 + surface.turning_axes, surface.softness.solref
+    geom.friction[1:] = surface.torsional_friction, surface.rolling_friction
 
 
 def _read(task: VecTask, placement: Placement, path: Path | None) -> Any:
@@ -180,9 +219,10 @@ def _set_parameters(model: Any, member: Member) -> None:
             shift = actor.com[0, body.link].cpu().numpy() - np.array(body.inertial.com, np.float32)
             if shift.any():
                 own.ipos, model.body_sameframe[own.id], model.body_simple[own.id] = own.ipos + shift, 0, 0
+    dofs = StateMap(model, actor, member.prefix).dofs
+    model.dof_armature[dofs], model.dof_damping[dofs] = actor.armature[0].cpu(), actor.joint_damping[0].cpu()
+    model.dof_frictionloss[dofs] = actor.joint_friction[0].cpu()
     for index, dof in enumerate(asset.dofs):
-        joint = model.joint(member.prefix + dof.name)
-        joint.armature, joint.frictionloss = float(actor.armature[0, index]), float(actor.joint_friction[0, index])
-        joint.damping = float(actor.joint_damping[0, index])
         if (limits := actor.dof_pos_limits[0, index].tolist()) != np.array(dof.range, np.float32).tolist():
+            joint = model.joint(member.prefix + dof.name)
             joint.range, joint.limited = np.clip(limits, -1e6, 1e6), True

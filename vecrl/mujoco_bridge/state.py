@@ -47,12 +47,15 @@ class StateMap:
             qpos[:, self._root_pose] = np.hstack([actor.root_pos.cpu(), actor.root_quat[:, W_FIRST].cpu()])
             qvel[:, self.root_dofs] = np.hstack([actor.root_lin_vel.cpu(), actor.root_ang_vel_local.cpu()])
 
-    def from_mujoco(self, qpos: Array, qvel: Array) -> None:
+    def dof_pos(self, qpos: Array) -> Array:
         positions = qpos[:, self.positions]
         for ours, theirs in self._balls:
             positions[:, ours] = Rotation.from_quat(qpos[:, theirs][:, W_LAST]).as_rotvec()
+        return positions
+
+    def from_mujoco(self, qpos: Array, qvel: Array) -> None:
         if self.dofs:
-            self._actor.set_dof_state(positions, qvel[:, self.dofs])
+            self._actor.set_dof_state(self.dof_pos(qpos), qvel[:, self.dofs])
         if not self._actor.rows.is_fixed:
             pose, velocity = qpos[:, self._root_pose], qvel[:, self.root_dofs]
             quat = pose[:, 3:][:, W_LAST]

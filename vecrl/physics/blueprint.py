@@ -1,9 +1,9 @@
 """Everything that a scene says, checked but not yet turned into tables."""
 
 import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from vecrl.assets.description import Asset, Pose, Vector
+from vecrl.assets.description import Asset, Pose, Surface, Vector
 from vecrl.assets.terrain import Terrain
 from vecrl.assets.world import Ground, Rules
 
@@ -23,6 +23,23 @@ class Placement:
     collide: bool
     self_collision: bool
     friction: float
+    # Each of these that is given replaces what its shapes say.
+    torsional_friction: float | None = None
+    rolling_friction: float | None = None
+    contact_time: float | None = None
+
+    def changed(self, surface: Surface) -> Surface:
+        if self.contact_time is not None:
+            ratio = surface.softness.solref[1] if surface.softness.solref[0] > 0 else 1.0
+            surface = replace(surface, softness=replace(surface.softness, solref=(self.contact_time, ratio)))
+        if self.torsional_friction is None and self.rolling_friction is None:
+            return surface
+        torsional, rolling = self.torsional_friction, self.rolling_friction
+        torsional = surface.torsional_friction * (surface.turning_axes > 0) if torsional is None else torsional
+        rolling = surface.rolling_friction * (surface.turning_axes > 1) if rolling is None else rolling
+        axes = 3 if rolling else 1 if torsional else 0
+        turning = replace(surface, turning_axes=axes, torsional_friction=torsional, rolling_friction=rolling)
+        return replace(turning, frictionless=surface.frictionless and not axes)
 
 
 @dataclass
@@ -55,6 +72,11 @@ class Blueprint:
     def stable_share(self) -> float:
         """Of its inertia, up to which a joint's spring is explicit. One joint is stable up to 4; a chain, less."""
         return 1.5 if self.follows_mujoco else 0.5
+
+    @property
+    def armature_share(self) -> float:
+        """The same, of its armature alone. That is coupled to nothing, so even a chain is stable up to 4."""
+        return 3.5 if self.follows_mujoco else self.stable_share
 
     @property
     def grounds(self) -> list[Ground]:

@@ -14,6 +14,7 @@ WHOLE = (
     *("root_pos", "root_quat", "dof_vel", "last_root_quat", "last_dof_vel", "was_placed", "warm_start"),
     *("has_external_force", "gravity", "ground_friction", "gyration", "dropped_contacts", "tree_has_imu"),
     *("body_pos", "body_quat", "body_lin_vel", "body_ang_vel"),
+    *("controls", "activations", "weld_inverse_weight", "transmission_inverse_weight"),
     *("root_lin_vel_local", "root_ang_vel_local", "gravity_local"),
 )
 OF_JOINTS = (

@@ -4,11 +4,12 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from vecrl.assets import geometry
-from vecrl.assets.description import Link, Shape
+from vecrl.assets.description import Link, Shape, as_vector
 from vecrl.physics import records
 from vecrl.physics.blueprint import GROUND, Blueprint, Placement
 from vecrl.physics.pairs import Collider, PairFinder
@@ -19,10 +20,13 @@ POINTS = {SPHERE: 1, CAPSULE: 2, BOX: 4, CYLINDER: 4, HULL: 4}
 SLACK = 1e-4  # m; it keeps rounding from culling what touches
 # The default `max_contacts` has this many spare for terrain, and for contacts between bodies.
 SPARE_CONTACTS = 16
+ELLIPSOID_OUTLINE = 1.1  # its hull, grown by this factor, holds it
 DEEPEST = 0.5  # of the overlap at which two shapes would come out on the wrong side
 
 
-def _points_between(rounder: int, other: int) -> int:
+def _points_between(rounder: int, other: int, between_boxes: int = records.FLAT_TOUCHES) -> int:
+    if rounder == other == BOX:
+        return between_boxes
     return POINTS[rounder] if rounder == SPHERE or other == CAPSULE else records.FLAT_TOUCHES
 
 
@@ -55,7 +59,15 @@ class CollisionTables:
             in_file = actor.name in self._blueprint.file_actors
             key = (actor.name, link.name)
             collider = Collider(
-                len(self.shapes), key, link.name, shape.name, shape.surface, share, in_file, actor, link.body
+                len(self.shapes),
+                key,
+                link.name,
+                shape.name,
+                actor.changed(shape.surface),
+                share,
+                in_file,
+                actor,
+                link.body,
             )
             self._colliders.append(collider)
             if collider.moves:
@@ -91,12 +103,13 @@ class CollisionTables:
                 self._add_body_pair((one, other), pairs, actor_of[one] != actor_of[other])
             group.update(end_body_pair=len(self.body_pairs))
 
-    def count_contacts(self) -> tuple[int, int]:
+    def count_contacts(self, has_mechanisms: bool) -> tuple[int, int]:
         """Returns how many can occur, and how many there is room for by default."""
         kinds = [(self.shapes[pair["first"]]["kind"], self.shapes[pair["second"]]["kind"]) for pair in self.pairs]
         on_planes = sum(POINTS[first] for first, second in kinds if second == PLANE)
         on_terrain = [POINTS[first] for first, second in kinds if second == TERRAIN]
-        between = sum(_points_between(first, second) for first, second in kinds if second < PLANE)
+        between_boxes = records.BOX_TOUCHES if has_mechanisms else records.FLAT_TOUCHES
+        between = sum(_points_between(first, second, between_boxes) for first, second in kinds if second < PLANE)
         solids = {
             pair[side]
             for both in self.body_pairs
@@ -113,6 +126,19 @@ class CollisionTables:
         return sorted({self.shapes[pair[side]]["link"] for pair in self.pairs for side in ("first", "second")} - {-1})
 
     @functools.cached_property
+    def resists_turning(self) -> bool:
+        return any(pair["turning_axes"] for pair in self.pairs)
+
+    def count_points_with_others(self, tree: int) -> int:
+        """How many contacts can join a tree's moving links to those of other trees."""
+        trees = self._tree_of
+        return sum(
+            _points_between(self.shapes[first]["kind"], self.shapes[second]["kind"])
+            for first, second in ((pair["first"], pair["second"]) for pair in self.pairs)
+            if first in trees and second in trees and (trees[first] == tree) != (trees[second] == tree)
+        )
+
+    @functools.cached_property
     def frictionless_links(self) -> set[int]:
         """Those that touch something, but only where an MJCF file's `condim` is 1."""
         links: dict[bool, set[int]] = {True: set(), False: set()}
@@ -121,6 +147,10 @@ class CollisionTables:
         return links[True] - links[False]
 
     def _add_shape(self, shape: Shape, link: Link, moves: bool, body: int, index: int) -> None:
+        outline = shape
+        if shape.ellipsoid:
+            shape = geometry.about_its_ellipsoid(shape)
+            outline = replace(shape, vertices=tuple(map(as_vector, np.multiply(shape.vertices, ELLIPSOID_OUTLINE))))
         pose = link.pose @ shape.pose
         self.shapes.append(
             {
@@ -128,12 +158,13 @@ class CollisionTables:
                 "body": body,
                 "link": index,
                 "moves": moves,
+                "is_ellipsoid": shape.ellipsoid is not None,
                 "pos": pose.pos,
                 "axes": pose.rotation.T,
                 "size": shape.size,
                 "reach": 1.001 * geometry.reach(shape) + SLACK,
                 "thickness": min(shape.size[: 2 if shape.kind in ("sphere", "capsule") else 3]),
-                "bound": records.shape_bound(shape, pose),
+                "bound": records.shape_bound(outline, pose),
                 "first_vertex": len(self.vertices),
                 "end_vertex": len(self.vertices) + len(shape.vertices),
             }

@@ -31,6 +31,7 @@ CPU_WIDTH = _cpu_width()
 CUDA_WIDTH = 1
 CUDA_BLOCK_DIM = 32  # one warp, so that a few thousand environments spread over the whole card
 USUAL_CONTACTS = 8  # on a plane: two flat feet. Other scenes have local memory for twice as many
+LOCAL_POOL = 4096  # floats, up to which a CUDA thread has the pool in its local memory
 DEBUG_VARIABLE = "VECRL_DEBUG"
 
 _KERNELS = Path(__file__).parent / "kernels"
@@ -99,9 +100,11 @@ class ListLengths(NamedTuple):
     touches: int
     corners: int
     conjugate: int
+    turnings: int
+    pool: int
 
     @classmethod
-    def needed(cls, model: Model, width: int) -> "ListLengths":
+    def needed(cls, model: Model, width: int, features: int) -> "ListLengths":
         """A block's list holds the contacts of all its lanes."""
         contacts = max(min(width * model.max_contacts, model.possible_contacts), 1)
         searches = model.terrain or model.collision.body_pairs
@@ -115,7 +118,18 @@ class ListLengths(NamedTuple):
             touches=FIRST_SAMPLE + vertices + LANE_SAMPLES if searches or vertices else 4,
             corners=MAX_CORNERS if searches else 1,
             conjugate=len(model.dofs) if model.collision.body_pairs or model.ball_limits else 1,
+            turnings=contacts if features & records.TURNING else 0,
+            pool=divide_pool(model)[1] if features & records.MECHANISMS else 0,
         )
+
+
+def divide_pool(model: Model) -> tuple[dict[str, tuple[int, int]], int]:
+    """Returns the first `Real` and the length of each array in the pool, and the pool's own length."""
+    item_bytes, places, reals = kernel_module(CUDA_WIDTH, "workspace").item_bytes, {}, 0
+    for name, length in model.mechanisms.pool_lengths.items():
+        places[name] = reals, length
+        reals += length * item_bytes(name) // 4
+    return places, reals
 
 
 class LocalLists(NamedTuple):
@@ -125,6 +139,7 @@ class LocalLists(NamedTuple):
     touches: int
     corners: int
     conjugate: int
+    pool: int  # zero if it is too long for that
 
 
 class Variant(NamedTuple):
@@ -148,9 +163,11 @@ class Variant(NamedTuple):
     def tight(cls, model: Model) -> "Variant":
         """For CUDA, which reserves local memory for every thread that could be resident."""
         routines = bool(model.terrain), bool(model.collision.body_pairs)
-        needed = ListLengths.needed(model, CUDA_WIDTH)
+        needed = ListLengths.needed(model, CUDA_WIDTH, _features(model))
         contacts = min(needed.contacts, USUAL_CONTACTS * (1 + any(routines)))
-        lists = LocalLists(contacts, needed.touches, needed.corners, needed.conjugate)
+        lists = LocalLists(
+            contacts, needed.touches, needed.corners, needed.conjugate, needed.pool * (needed.pool <= LOCAL_POOL)
+        )
         return cls(
             *routines,
             _features(model),
@@ -167,7 +184,9 @@ class Variant(NamedTuple):
         bodies, dofs = 20, 32
         while bodies < len(model.bodies) or dofs < len(model.dofs):
             bodies, dofs = 2 * bodies, 2 * dofs
-        return cls(bool(model.terrain), bool(model.collision.body_pairs), records.ALL_FEATURES, bodies, bodies, dofs)
+        mechanisms = (records.MECHANISMS | records.TURNING) * model.has_mechanisms
+        routines = bool(model.terrain), bool(model.collision.body_pairs or mechanisms)
+        return cls(*routines, records.ALL_FEATURES | mechanisms, bodies, bodies, dofs)
 
 
 def _features(model: Model) -> int:
@@ -181,6 +200,8 @@ def _features(model: Model) -> int:
         records.FREE_ROOTS: any(tree["first_joint"] > tree["first_dof"] for tree in model.trees),
         records.BALL_JOINTS: any(body["end_dof"] - body["first_dof"] == 3 for body in model.bodies),
         records.LATE_DAMPING: model.rules.joint_damping == "after_solve",
+        records.MECHANISMS: model.has_mechanisms,
+        records.TURNING: model.collision.resists_turning,
     }
     return sum(feature for feature, is_needed in needed.items() if is_needed)
 

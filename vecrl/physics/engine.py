@@ -22,7 +22,6 @@ KEPT_QUERIES = 256
 SMALL_WORKSPACE = 320
 LOCAL_BYTES = 1024  # at most, of a CPU thread's stack for each body and lane; a checked kernel takes four times that
 STACK_BYTES = 1024  # beside the work arrays, for calls and spilled registers
-SHARED_LISTS = ("contacts", "tangents")  # on a GPU, one launch serves all blocks at once, so each has a share of these
 
 
 def row_stride(num_envs: int) -> int:
@@ -40,9 +39,17 @@ def bytes_each(model: Model, variant: compiler.Variant) -> int:
     """For one environment: its column of the table, and on a GPU its share of the lists."""
     if not variant.local_lists:
         return model.initial.nbytes
-    lengths = compiler.ListLengths.needed(model, compiler.CUDA_WIDTH)
     workspace = compiler.kernel_module(compiler.CUDA_WIDTH, "workspace")
-    return model.initial.nbytes + sum(getattr(lengths, name) * workspace.item_bytes(name) for name in SHARED_LISTS)
+    return model.initial.nbytes + sum(
+        length * workspace.item_bytes(name) for name, length in _shared_lists(model, variant).items()
+    )
+
+
+def _shared_lists(model: Model, variant: compiler.Variant) -> dict[str, int]:
+    """On a GPU, one launch serves all blocks at once, so each has a share of these lists, of this length."""
+    lengths = compiler.ListLengths.needed(model, compiler.CUDA_WIDTH, variant.features)
+    pool = 0 if variant.local_lists and variant.local_lists.pool else lengths.pool
+    return {"contacts": lengths.contacts, "tangents": lengths.tangents, "turnings": lengths.turnings, "pool": pool}
 
 
 class Engine:
@@ -77,9 +84,9 @@ class Engine:
             device=device,
         )
         self._cursor = np.zeros(1, np.int32)
-        lengths = compiler.ListLengths.needed(model, self._width)._asdict()
+        lengths = compiler.ListLengths.needed(model, self._width, variant.features)._asdict()
         if variant.local_lists:
-            lengths = {name: lengths[name] * self._blocks.shape[0] for name in SHARED_LISTS}
+            lengths = {name: each * self._blocks.shape[0] for name, each in _shared_lists(model, variant).items()}
         launches = range(self._threads_for(ENVS_PER_THREAD))
         self._lists = [upload.ScratchLists(self._width, lengths, device) for _ in launches]
         if not self._on_cpu:

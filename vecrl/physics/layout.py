@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 # Frames are the links, and then the sites. Joints are the dofs, less those of free roots.
-Owner = Literal["env", "tree", "body", "link", "frame", "dof", "joint"]
+# Drives are the actuators that no joint's own drive stands for.
+Owner = Literal["env", "tree", "body", "link", "frame", "dof", "joint", "drive", "weld", "transmission"]
 
 QUEUE_LENGTH = 24  # delayed targets that one joint can have on their way
 
@@ -40,6 +41,8 @@ STATE = {
     "external_force": Field("link", (3,)),
     "external_torque": Field("link", (3,)),
     "has_external_force": Field("env"),
+    "controls": Field("drive"),
+    "activations": Field("drive"),
 }
 # State that a reset need not touch, since the kernel empties it afterwards.
 QUEUES = {
@@ -77,6 +80,8 @@ DERIVED = {
     "link_inverse_weight": Field("link"),
     "dof_inverse_weight": Field("dof"),
     "limit_inverse_weight": Field("dof"),
+    "weld_inverse_weight": Field("weld", (2,)),  # of moving, and of turning
+    "transmission_inverse_weight": Field("transmission"),
     "moving_mass": Field("tree"),
     "imu_quat": Field("frame", (4,)),
     "imu_gyro": Field("frame", (3,)),

@@ -1,5 +1,6 @@
 """Flattens a scene into the tables that the kernels loop over, and the first value of every row."""
 
+import functools
 import logging
 from collections import defaultdict
 from dataclasses import replace
@@ -12,6 +13,7 @@ from vecrl.assets.terrain import DEPTH
 from vecrl.physics.blueprint import Blueprint, Placement
 from vecrl.physics.collision_tables import CollisionTables
 from vecrl.physics.layout import FIELDS, Layout
+from vecrl.physics.mechanism_tables import MechanismTables
 from vecrl.physics.records import Record, softness_record
 from vecrl.physics.scenery import scenery_of
 from vecrl.physics.terrain_grid import terrain_record
@@ -20,6 +22,8 @@ from vecrl.support.rotations import quat_from_matrix, quat_multiply
 logger = logging.getLogger(__name__)
 
 UNRESISTING = Joint("", "hinge", (0.0, 0.0, 1.0))
+# With this many possible contacts between trees, and so few dofs, a factored matrix beats conjugate gradients.
+MANY_CONTACTS, FEW_DOFS = 64, 48
 
 
 class Model:
@@ -40,6 +44,10 @@ class Model:
         # Trees that touch each other are solved together, as one forest.
         self.forest: Record = {"end_body": len(self.bodies), "end_dof": len(self.dofs), "end_link": len(self.links)}
         self.collision.find_pairs([*self.trees, self.forest])
+        self.mechanisms = mechanisms = MechanismTables(blueprint, self.trees, self.bodies)
+        for weld in mechanisms.welds:  # a weld's reference needs the whole of a body's acceleration
+            for body in {weld["first"]["body"], weld["second"]["body"]} - {-1}:
+                self.bodies[body]["tumbles"] = False
 
         self.floors = [plane.pose for plane in blueprint.planes if plane.pose.rotation[2, 2] > 0.01]
         floor = max((pose.pos[2] for pose in self.floors), default=None)
@@ -50,10 +58,11 @@ class Model:
         self.drop = float(min(lowest, default=0.0)) - DEPTH  # the height of the ground where there is none
 
         self.ball_limits = sum(body["cone_angle"] > 0 for body in self.bodies)
-        possible, usual = (count + self.ball_limits for count in self.collision.count_contacts())
+        possible, usual = (count + self.ball_limits for count in self.collision.count_contacts(self.has_mechanisms))
         self.possible_contacts, self.max_contacts = possible, min(blueprint.max_contacts or usual, possible)
 
         tables = {"tree": self.trees, "body": self.bodies, "link": self.links, "frame": self.frames, "dof": self.dofs}
+        tables |= {"drive": mechanisms.drives, "weld": mechanisms.welds, "transmission": mechanisms.transmissions}
         self.joint_dofs = [dof for tree in self.trees for dof in range(tree["first_joint"], tree["end_dof"])]
         counts: Any = {"env": 1, "joint": len(self.joint_dofs)} | {owner: len(table) for owner, table in tables.items()}
         self.layout = Layout(counts)
@@ -61,6 +70,16 @@ class Model:
         rows = self.layout.rows
         for name, values in self._values.items():
             self.initial[rows[name]] = np.ravel(values)
+
+    @functools.cached_property
+    def has_mechanisms(self) -> bool:
+        """Whether it gets the solver of `kernels/mechanisms`, which also wins for a hand that holds something."""
+        if self.mechanisms.row_lines or self.mechanisms.boxes or self.collision.resists_turning:
+            return bool(self.dofs)
+        hands = (index for index, actor in enumerate(self.actors) if actor.fixed_base and actor.asset.dofs)
+        return len(self.dofs) <= FEW_DOFS and any(
+            self.collision.count_points_with_others(hand) >= MANY_CONTACTS for hand in hands
+        )
 
     def _append(self, **values: Any) -> None:
         for name, value in values.items():
@@ -88,6 +107,8 @@ class Model:
         strength = np.linalg.norm(gravity)
         self._append(root_pos=actor.pose.pos, root_quat=actor.pose.quat, gravity=gravity * actor.gravity)
         self._append(last_root_quat=actor.pose.quat, was_placed=1.0)
+        for actuator in (actuator for actuator in asset.actuators if actuator.drive):
+            self._append(controls=np.clip(0.0, *actuator.range))
         tree |= {f"end_{name}": len(table) for name, table in tables.items()}
         tree["first_joint"] = len(self.dofs) - len(asset.dofs)
         tree["down"] = gravity / strength if strength else (0.0, 0.0, -1.0)

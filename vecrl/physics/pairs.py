@@ -1,6 +1,7 @@
 """Which shapes can touch, and what surface they make together."""
 
 import functools
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,16 @@ import numpy as np
 from vecrl.assets.description import Softness, Surface
 from vecrl.assets.geometry import overlapping_links, parent_body
 from vecrl.physics.blueprint import Blueprint, LinkKey, Placement
-from vecrl.physics.records import LARGER, MIXING_CODES, PRODUCT, Record, softness_record
+from vecrl.physics.records import (
+    GEOMETRIC,
+    LARGER,
+    LEAST_FRICTION,
+    MIXING_CODES,
+    PRODUCT,
+    SMALLER,
+    Record,
+    softness_record,
+)
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,13 @@ class PairFinder:
         mixing = MIXING_CODES[self._rules.friction_mixing] if first.in_file and second.in_file else PRODUCT
         shares = first.friction_share, second.friction_share
         if a.priority == b.priority:
-            surface = Surface(frictionless=a.frictionless and b.frictionless, softness=_mean(a.softness, b.softness))
+            surface = Surface(
+                frictionless=a.frictionless and b.frictionless,
+                softness=_mean(a.softness, b.softness),
+                turning_axes=max(a.turning_axes, b.turning_axes),
+                torsional_friction=_mixed_length(a.torsional_friction, b.torsional_friction, mixing),
+                rolling_friction=_mixed_length(a.rolling_friction, b.rolling_friction, mixing),
+            )
         else:
             surface = a if a.priority > b.priority else b
             if mixing != PRODUCT:
@@ -104,6 +120,11 @@ class PairFinder:
             "mixing": mixing,
             "friction_shares": shares,
             "least_friction": surface.friction,
+            "turning_axes": surface.turning_axes,
+            "turning_friction": (
+                max(surface.torsional_friction, LEAST_FRICTION),
+                max(surface.rolling_friction, LEAST_FRICTION) * (surface.turning_axes > 1),
+            ),
         }
 
 
@@ -113,6 +134,11 @@ def _parent_of(first: Collider, second: Collider) -> Collider | None:
         if child.actor and child.actor is parent.actor and parent_body(child.actor.asset, child.body) == parent.body:
             return parent
     return None
+
+
+def _mixed_length(a: float, b: float, mixing: int) -> float:
+    """Torsional and rolling friction are lengths, which have no product. Outside an MJCF scene, the larger holds."""
+    return math.sqrt(a * b) if mixing == GEOMETRIC else min(a, b) if mixing == SMALLER else max(a, b)
 
 
 def _mean(a: Softness, b: Softness) -> Softness:

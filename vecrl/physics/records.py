@@ -11,6 +11,7 @@ from vecrl.support.rotations import Array
 Record = dict[str, Any]  # becomes a struct of `kernels/tables.py`, field for field
 
 SPHERE, CAPSULE, BOX, CYLINDER, HULL, PLANE, TERRAIN = range(7)
+ELLIPSOID = 7  # only in a search between two shapes. Elsewhere it is a hull that is marked as smooth
 SHAPE_CODES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYLINDER, "hull": HULL}
 PRODUCT, LARGER, GEOMETRIC, SMALLER = range(4)
 MIXING_CODES = {"product": PRODUCT, "max": LARGER, "geometric": GEOMETRIC, "min": SMALLER}
@@ -18,10 +19,15 @@ MIXING_CODES = {"product": PRODUCT, "max": LARGER, "geometric": GEOMETRIC, "min"
 # What only some scenes need, as bits. CUDA compiles and runs faster without the rest.
 CONTACTS, CONES, PYRAMIDS, COUPLING, HULLS, FREE_ROOTS, BALL_JOINTS, LATE_DAMPING = (1 << bit for bit in range(8))
 ALL_FEATURES = 2 * LATE_DAMPING - 1
+# No kernel has these unless its scene needs them. The first brings another solver: see `kernels/mechanisms`.
+MECHANISMS, TURNING = 1 << 16, 1 << 17
+# The work arrays of that solver. They lie in one list, whose length depends on the scene.
+POOLED = ("islands", "levers", "columns", "readings", "rows", "jacobian", "drags", "solution", "masses", "matrix")
 
 # The kernel's list of touches: first those of the pair in hand, then samples that are still to be reduced to a few.
 TOUCHES_PER_POINT = 3  # a ball in a corner of the terrain
 FLAT_TOUCHES = 4  # what samples are reduced to, if they all push one way
+BOX_TOUCHES = 8  # between two boxes, in a scene with mechanisms
 UNEVEN_TOUCHES = 12  # and on a terrain
 TERRAIN_TOUCHES = 8 + UNEVEN_TOUCHES  # a box has its corners too
 FIRST_SAMPLE = TERRAIN_TOUCHES
@@ -36,6 +42,7 @@ ROWS_AT_ONCE = 4  # that a CPU asks its cache for: see `kernels/prefetch.py`
 # Under the weight of this many times the mass that sets its softness, a constraint of the default kind yields 1.7 mm.
 BEARABLE = 8.0
 LEAST_IMPEDANCE, MOST_IMPEDANCE = 1e-4, 0.9999
+LEAST_FRICTION = 1e-5  # of a contact that resists turning, as in MuJoCo
 
 
 def softness_record(softness: Softness, least_time_constant: float) -> Record:

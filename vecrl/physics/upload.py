@@ -7,7 +7,7 @@ import numpy as np
 import warp as wp
 
 from vecrl.physics.busy_rows import busy_rows
-from vecrl.physics.compiler import kernel_module
+from vecrl.physics.compiler import divide_pool, kernel_module
 from vecrl.physics.layout import STATE
 from vecrl.physics.model import Model
 from vecrl.physics.records import Record
@@ -26,6 +26,7 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         **{name: _damping_steps(getattr(rules, name), model.dt) for name in ("joint_damping", "drive_damping")},
         "follows_mujoco": model.blueprint.follows_mujoco,
         "stable_share": model.blueprint.stable_share,
+        "armature_share": model.blueprint.armature_share,
         "slowest_tumble": (model.blueprint.slowest_tumble / model.dt) ** 2 or -1.0,
         "initial_state": model.initial[: model.layout.row_count(STATE)],
         "row": {name: rows.start for name, rows in model.layout.rows.items()},
@@ -34,6 +35,7 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         "ball_limits": model.ball_limits,
         "pyramidal": rules.cone == "pyramidal",
         "impedance_ratio": rules.impedance_ratio,
+        "mechanisms": model.mechanisms.record | {"places": divide_pool(model)[0]},
     }
     struct = as_struct(record, tables.ModelTables, device)
     both = [as_struct(each or {}, tables.TerrainTables, device) for each in (model.terrain, model.scenery)]

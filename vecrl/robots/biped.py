@@ -9,6 +9,7 @@ from vecrl.assets.description import Asset, Pose
 from vecrl.assets.geometry import farthest_point, link_poses
 from vecrl.errors import VecrlError
 from vecrl.robots.legs import LIMIT_MARGIN, PITCHING, Leg, centre_of_mass, dof_of, find_legs, trace
+from vecrl.robots.linkages import upright_pose
 from vecrl.support.rotations import Array
 
 STANCE_DEPTH = 0.95  # of the straight leg, from hip to sole
@@ -34,11 +35,11 @@ def own_dofs(asset: Asset, legs: list[Leg]) -> list[list[int]]:
 
 def ankle_dofs(asset: Asset, legs: list[Leg]) -> list[int]:
     """Those that are within a quarter of the leg from the sole."""
-    zero, near = np.zeros(len(asset.dofs)), biped_leg_length(asset, legs) / 4
+    upright, near = upright_pose(asset), biped_leg_length(asset, legs) / 4
     return [
         dof_of(asset, body)
         for leg in legs
-        for points in [trace(asset, leg, zero)[0]]
+        for points in [trace(asset, leg, upright)[0]]
         for body, point in zip(leg.bodies, points, strict=False)
         if np.linalg.norm(point - points[-1]) < near
     ]
@@ -52,7 +53,7 @@ def biped_leg_length(asset: Asset, legs: list[Leg]) -> float:
 
 
 def biped_pose(asset: Asset, legs: list[Leg]) -> list[float]:
-    """Slightly bent knees, the soles under the centre of mass, and the feet as level as with all joints at zero."""
+    """Slightly bent knees, the soles under the centre of mass, and the feet as level as in the upright pose."""
     start = np.array([dof.start for dof in asset.dofs])
     for depth in STANCE_DEPTH + np.array([0, -0.05, 0.03, -0.12, -0.2]):
         pose = start.copy()
@@ -69,10 +70,10 @@ def biped_pose(asset: Asset, legs: list[Leg]) -> list[float]:
 
 
 def sole_tilt(asset: Asset, legs: list[Leg], pose: list[float]) -> float:
-    """The largest angle by which a foot with an ankle is less level in `pose` than with all joints at zero."""
+    """The largest angle by which a foot with an ankle is less level in `pose` than in the upright pose."""
     ankles = set(ankle_dofs(asset, legs))
     turns = [
-        trace(asset, leg, np.array(pose))[2] @ trace(asset, leg, np.zeros(len(pose)))[2].T
+        trace(asset, leg, np.array(pose))[2] @ trace(asset, leg, upright_pose(asset))[2].T
         for leg in legs
         if dof_of(asset, leg.bodies[-1]) in ankles
     ]
@@ -85,19 +86,19 @@ def _sensing_link(asset: Asset, link: int) -> int:
 
 
 def middle_of_sole(asset: Asset, leg: Leg) -> Array:
-    """In the frame of the foot's body, with all joints at zero."""
-    poses = [Pose(quat=asset.pose.quat) @ pose for pose in link_poses(asset, np.zeros(len(asset.dofs)))]
+    """In the frame of the foot's body, in the upright pose."""
+    poses = [Pose(quat=asset.pose.quat) @ pose for pose in link_poses(asset, upright_pose(asset))]
     links = [(link, pose) for link, pose in zip(asset.links, poses, strict=True) if link.body == leg.bodies[-1]]
     shapes = [(shape, pose @ shape.pose) for link, pose in links for shape in link.shapes]
     downs = [np.array([x, y, -1]) for x, y in itertools.product((-SOLE_TILT, 0, SOLE_TILT), repeat=2)]
     corners = np.array([max((farthest_point(*each, down) for each in shapes), key=down.dot) for down in downs])
     middle = np.append((corners.min(0) + corners.max(0))[:2] / 2, corners[:, 2].min())
-    points, _, rotation = trace(asset, leg, np.zeros(len(asset.dofs)))
+    points, _, rotation = trace(asset, leg, upright_pose(asset))
     return (middle - points[-2]) @ rotation
 
 
 def _hip_and_length(asset: Asset, leg: Leg, dofs: list[int]) -> tuple[Array, float]:
-    points, axes, _ = trace(asset, leg, np.zeros(len(asset.dofs)))
+    points, axes, _ = trace(asset, leg, upright_pose(asset))
     points, axes = points[-len(dofs) - 1 :], axes[-len(dofs) :]
     pitching = np.flatnonzero(np.abs(axes[:, 1]) > PITCHING)
     joints = points[pitching if len(pitching) > 1 else slice(-1)][:, [0, 2]]
@@ -108,8 +109,8 @@ def _hip_and_length(asset: Asset, leg: Leg, dofs: list[int]) -> tuple[Array, flo
 
 def _bend(asset: Asset, leg: Leg, dofs: list[int], pose: Array, forward: float, depth: float) -> bool:
     """Writes the leg's angles into `pose`. The knee goes forwards if its limits allow."""
-    zero = np.zeros(len(asset.dofs))
-    (hip, length), (points, axes, level) = _hip_and_length(asset, leg, dofs), trace(asset, leg, zero)
+    upright = upright_pose(asset)
+    (hip, length), (points, axes, level) = _hip_and_length(asset, leg, dofs), trace(asset, leg, upright)
     goal, axes = np.array([forward, points[-1, 1], hip[1] - depth * length]), axes[-len(dofs) :]
     pitching = np.flatnonzero(np.abs(axes[:, 1]) > PITCHING)
     # Of the sole's position, and then of its turn. A point foot has no ankle to level it with.

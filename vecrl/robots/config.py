@@ -30,7 +30,7 @@ class RobotConfig:
     robot_asset_root: str | None = None  # the first folder in which the model's meshes are looked for
     robot_collision: Collision | None = None  # "parts" divides concave meshes; null is "hull"
     feet: str | None = None  # a pattern of link names
-    held_joints: str | None = None  # a pattern; their drives hold the default pose, and they get no action
+    held_joints: str | None = None  # a pattern; they get no action, and their drives, if any, hold the default pose
     default_pose: dict[str, float] | None = None  # {pattern: angle}
     height: Positive | None = None  # m, of the root when it stands
     stiffness: PerJoint | None = None  # N m / rad
@@ -46,7 +46,7 @@ class RobotConfig:
 def load_model(cfg: RobotConfig, built_in: str | os.PathLike[str]) -> Asset:
     """A legged robot walks, even if its URDF fixes it to a link named "world"."""
     options = read_options("task", cfg.robot_density, cfg.robot_asset_root, cfg.robot_collision or "hull")
-    return load_with(cfg.robot or built_in, replace(options, is_free=True))
+    return load_with(cfg.robot or built_in, replace(options, is_free=True, brings_drives=True))
 
 
 def yaml_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:

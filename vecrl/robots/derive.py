@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from vecrl.assets.description import Asset
+from vecrl.assets.description import Asset, Joint
 from vecrl.errors import VecrlError
 from vecrl.robots import biped
 from vecrl.robots.frame import wrong_frame
 from vecrl.robots.legs import Leg, dof_of, find_legs, leg_length, standing_pose
+from vecrl.robots.linkages import closed_pose, levers_of, linked_dofs, passive_dofs, standing_keyframe
 from vecrl.robots.stance import joint_positions, standing_height
 from vecrl.support import checks
 
@@ -20,6 +21,7 @@ GRAVITY = 9.81
 # The reward weights were tuned on a robot of this size. Others are scaled to it by dynamic similarity.
 REFERENCE_MASS, REFERENCE_LENGTH = 15.0, 0.45
 ANKLE_SHARE = 0.3  # of the other joints' gains, so that a sole settles flat on the ground
+USUAL_LEVER = 0.125  # leg lengths by which a radian of a standing knee lifts the foot
 FARTHEST_ROOT = 0.4  # leg lengths from an empty root link to the trunk's centre of mass
 
 
@@ -51,11 +53,14 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
         logger.warning("task.feet matches %d links, and the gait is a quadruped's trot.", len(legs))
     _check_root(asset, length)
     fill("feet", "|".join(re.escape(links[leg.foot]) for leg in legs))
+    held = passive = passive_dofs(asset)
     if is_biped:
         in_legs = [dof for dofs in biped.own_dofs(asset, legs) for dof in dofs]
-        fill("held_joints", "|".join(re.escape(name) for dof, name in enumerate(joints) if dof not in in_legs))
+        held = [dof for dof in range(len(joints)) if dof in passive or dof not in in_legs]
     else:
         in_legs = [dof_of(asset, body) for leg in legs for body in leg.bodies[-2:]]
+    if is_biped or held:
+        fill("held_joints", "|".join(re.escape(joints[dof]) for dof in held))
     try:
         pose = _missing_pose(asset, legs, in_legs, cfg.default_pose, biped.biped_pose if is_biped else standing_pose)
     except VecrlError as error:
@@ -84,12 +89,22 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
     weight_torque, size = mass * GRAVITY * length, length / REFERENCE_LENGTH
     strength = mass / REFERENCE_MASS * size
     ankles = biped.ankle_dofs(asset, legs) if is_biped else []
+
+    def for_motors(value: float, shares: Mapping[int, float]) -> float | dict[str, float]:
+        """A passive joint has no motor, and so none of its gains, inertia or friction."""
+        shares = {**shares, **dict.fromkeys(passive, 0.0)}
+        each = {joint: _rounded(value * shares.get(dof, 1)) for dof, joint in enumerate(joints)}
+        return each if shares else _rounded(value)
+
+    # A linkage can give a knee several times the usual lever, and the robot would then sag to its knees.
+    levers = levers_of(asset, legs, joint_positions(asset, cfg.default_pose))
+    strong = {dof: lever / (USUAL_LEVER * length) for dof, lever in levers.items() if lever > USUAL_LEVER * length}
     for name, gain in {"stiffness": 0.5 * weight_torque, "damping": 0.01 * weight_torque * math.sqrt(size)}.items():
-        each = {joint: _rounded(gain * (ANKLE_SHARE if dof in ankles else 1)) for dof, joint in enumerate(joints)}
-        fill(name, each if ankles else _rounded(gain))
+        fill(name, for_motors(gain, dict.fromkeys(ankles, ANKLE_SHARE) | strong))
     given = {dof.name: dof.armature for dof in asset.dofs}
-    fill("armature", given if all(given.values()) else _rounded(0.01 * strength * size))
-    fill("joint_friction", _rounded(0.003 * weight_torque))
+    has_rotors = all(dof.armature for index, dof in enumerate(asset.dofs) if index not in passive)
+    fill("armature", given if has_rotors else for_motors(0.01 * strength * size, {}))
+    fill("joint_friction", for_motors(0.003 * weight_torque, {}))
     fill("gait_period", round((0.48 if is_biped else 0.4) * math.sqrt(size), 2))
     fill("reward_scales", {"torque": _rounded(strength**-2), "bounce": _rounded(1 / size), "wobble": _rounded(size)})
     return found
@@ -113,12 +128,20 @@ def _missing_pose(
 ) -> dict[str, float]:
     """All of a pose; or if one is given, the `bending` dofs that it leaves out. Other joints stay at their start."""
     wanted = joints = [dof.name for dof in asset.dofs]
+    linked, named = linked_dofs(asset), set[int]()
     if given is not None:
         named = {index for pattern in given for index in checks.matching("task.default_pose", pattern, joints)}
-        wanted = [joints[dof] for dof in bending if dof not in named]
-    keyframe = next((each for name, each in asset.keyframes if name.lower() in ("home", "stand", "standing")), None)
-    pose = zip(asset.dofs, keyframe or solve(asset, legs), strict=True) if wanted else ()
-    return {dof.name: min(max(round(q, 2) + 0.0, dof.range[0]), dof.range[1]) for dof, q in pose if dof.name in wanted}
+        wanted = [joints[dof] for dof in (*bending, *linked) if dof not in named]
+    pose = zip(asset.dofs, standing_keyframe(asset) or solve(asset, legs), strict=True) if wanted else ()
+    found = {dof.name: _within(dof, round(q, 2)) for dof, q in pose if dof.name in wanted}
+    if missing := [dof for dof in linked if dof not in named]:
+        closed = closed_pose(asset, joint_positions(asset, {**found, **(given or {})}), kept=sorted(named))
+        found |= {joints[dof]: _within(asset.dofs[dof], round(closed[dof], 5)) for dof in missing}
+    return found
+
+
+def _within(dof: Joint, position: float) -> float:
+    return min(max(position + 0.0, dof.range[0]), dof.range[1])
 
 
 def _named_feet(pattern: str, links: list[str]) -> list[int]:

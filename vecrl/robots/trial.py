@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from vecrl.assets.description import Asset
 from vecrl.assets.geometry import depth_below_base, link_poses
 from vecrl.errors import VecrlError
+from vecrl.robots.linkages import passive_dofs
 from vecrl.sim.scene import Scene
 from vecrl.sim.sim import Sim
 
@@ -41,7 +42,8 @@ def try_standing(asset: Asset, poses: Sequence[Sequence[float]]) -> list[Outcome
     robot.set_dof_targets(poses)
     lever = max(0.1, *(math.hypot(*pose.pos) for pose in link_poses(asset, poses[0])))
     stiffness = float(robot.mass[0].sum()) * abs(scene.gravity[2]) * lever / SAG
-    if driven := list(range(_dofs_of_the_root(asset), len(asset.dofs))):
+    passive = passive_dofs(asset)
+    if driven := [dof for dof in range(_dofs_of_the_root(asset), len(asset.dofs)) if dof not in passive]:
         robot.set_drive(stiffness, stiffness * 10 * DT, dofs=driven)
     start_height, start_down = robot.root_pos[:, 2].clone(), robot.gravity_local.clone()
     sim.step(round(TRIAL_SECONDS / DT))

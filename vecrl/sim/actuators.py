@@ -19,22 +19,30 @@ def stage_controls(
     controls: Values,
 ) -> None:
     names, everyone = [actuator.name for actuator in actuators], tuple(range(len(actuators)))
+    drives = [actuator.name for actuator in actuators if actuator.drive]
     for given in call.parse("controls", fields["dof_targets"], controls, everyone, names):
         device = given.value.device
         chosen = [actuators[column] for column in given.columns]
         numbers = tuple(zip(*((actuator.scale, actuator.offset, *actuator.range) for actuator in chosen), strict=True))
         scale, offset, lower, upper = constant(numbers, torch.float32, device)
         values = torch.clamp(given.value * scale + offset, lower, upper)
-        for field, takes_targets in (("dof_targets", True), ("added_force", False)):
-            places = tuple(i for i, actuator in enumerate(chosen) if bool(actuator.stiffness) == takes_targets)
+        for field in ("dof_targets", "added_force", "controls"):
+            places = tuple(i for i, actuator in enumerate(chosen) if _field_of(actuator) == field)
             if places:
-                dofs = tuple(dof_names.index(chosen[place].dof) for place in places)
+                columns = tuple(
+                    drives.index(chosen[place].name) if field == "controls" else dof_names.index(chosen[place].dof)
+                    for place in places
+                )
                 part = values if len(places) == len(chosen) else values[..., constant(places, torch.int64, device)]
-                write = Write(given.what, fields[field], dofs, part)
-                if takes_targets:
+                write = Write(given.what, fields[field], columns, part)
+                if field == "dof_targets":
                     stage_targets(call, fields, [write])
                 else:
                     call.add(write)
+
+
+def _field_of(actuator: Actuator) -> str:
+    return "controls" if actuator.drive else "dof_targets" if actuator.stiffness else "added_force"
 
 
 def stage_targets(

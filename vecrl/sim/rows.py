@@ -21,6 +21,7 @@ class ActorRows:
         self.is_fixed: bool = tree["first_dof"] == tree["first_joint"]
         self.root_is_jointed = self.asset.bodies[0].link < 0
         first_joint = bisect.bisect_left(core.model.joint_dofs, tree["first_joint"])
+        first_drive = sum(len(actor.asset.drives) for actor in core.model.actors[:index])
         own = {
             "env": 0,
             "tree": index,
@@ -29,6 +30,9 @@ class ActorRows:
             "frame": slice(tree["first_frame"], tree["end_frame"]),
             "dof": slice(tree["first_joint"], tree["end_dof"]),
             "joint": slice(first_joint, first_joint + tree["end_dof"] - tree["first_joint"]),
+            "drive": slice(first_drive, first_drive + len(self.asset.drives)),
+            "weld": slice(0),  # these may span actors
+            "transmission": slice(0),
         }
         self.fields = {key: core.table.fields[key][:, own[field.owner]] for key, field in FIELDS.items()}
         for key in ("lin_vel", "ang_vel", *(("pos", "quat") if self.root_is_jointed else ())):

@@ -49,7 +49,8 @@ class Scene:
         scene = cls(world.dt if dt is None else dt, world.gravity, max_contacts)
         blueprint = scene.blueprint
         blueprint.rules, blueprint.follows_mujoco = world.rules, True
-        blueprint.slowest_tumble = ASKED_FOR_EULER if world.names_integrator else EULER_BY_DEFAULT
+        flies = any(asset.drives or asset.fluid for asset in world.assets)  # and so turns fast in ordinary use
+        blueprint.slowest_tumble = ASKED_FOR_EULER if world.names_integrator or flies else EULER_BY_DEFAULT
         for ground in world.grounds:
             if ground.heights:
                 heights = np.array(ground.heights)
@@ -132,11 +133,17 @@ class Scene:
         collide: bool = True,
         self_collision: bool | None = None,
         friction: float = 1.0,
+        torsional_friction: float | None = None,
+        rolling_friction: float | None = None,
+        contact_time: float | None = None,
     ) -> None:
         """Puts `asset` in every environment. A reset returns it to `pos` and `quat`, which is (x, y, z, w).
 
         What is left out follows an MJCF file. Any other asset is at the origin and has no self-collision. It is free,
         unless its root link is named `world`.
+
+        Torsional and rolling friction are lengths: the most torque, over the normal force. `contact_time` is the time
+        constant with which its contacts push out, in seconds.
         """
         what = f"add_actor({name!r})"
         if not isinstance(name, str) or not name or name in self.blueprint.actors:
@@ -151,6 +158,12 @@ class Scene:
             raise VecrlError(f"{what}: '{asset.name}' has no mass. Give it an <inertial>, or pass fixed_base=True.")
         if checks.flag(f"{what}: collide", collide) is False and self_collision:
             raise VecrlError(f"{what}: collide=False turns off self-collision too. Use scene.exclude_contacts.")
+        surface = {"torsional_friction": torsional_friction, "rolling_friction": rolling_friction}
+        given = {key: checks.number(f"{what}: {key}", x, at_least=0) for key, x in surface.items() if x is not None}
+        if contact_time is not None:
+            given["contact_time"] = checks.number(f"{what}: contact_time", contact_time, above=0)
+        if given and not (collide and any(link.shapes for link in asset.links)):
+            raise VecrlError(f"{what}: it touches nothing, so {next(iter(given))} cannot act. Leave that out.")
         touches_itself = asset.contact_rules is not None if self_collision is None else self_collision
         self.blueprint.actors[name] = Placement(
             name,
@@ -161,6 +174,7 @@ class Scene:
             collide,
             checks.flag(f"{what}: self_collision", touches_itself),
             checks.number(f"{what}: friction", friction, at_least=0),
+            **given,
         )
 
     def exclude_contacts(

@@ -67,7 +67,8 @@ class Table:
     def state_dict(self) -> dict[str, torch.Tensor]:
         """The queues are cut to their used part, which is seldom any."""
         used = int(self.fields["queued_wait"].flatten(0, 1).any(0).sum())
-        parts = {name: self.fields[name] for name in STATE | PARAMETERS}
+        lacking = () if self.fields["controls"].shape[1] else ("controls", "activations")
+        parts = {name: self.fields[name] for name in STATE | PARAMETERS if name not in lacking}
         parts |= {name: self.fields[name][..., :used] for name in QUEUES if used}
         return {name: part.clone(memory_format=torch.contiguous_format) for name, part in parts.items()}
 

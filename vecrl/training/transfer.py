@@ -194,7 +194,7 @@ def _actions(layout: TaskLayout, assets: Mapping[str, Any], settings: Mapping[st
     """By the joint that each drives, if there is one for each of an MJCF file's actuators or each joint not held."""
     for asset in (asset for loaded in assets.values() if isinstance(loaded, World) for asset in loaded.assets):
         if len(asset.actuators) == layout.num_actions:
-            return [actuator.dof for actuator in asset.actuators]
+            return [actuator.dof or actuator.name for actuator in asset.actuators]
     joints, pattern = _joints(layout), settings.get("task", {}).get("held_joints")
     held = checks.matching("task.held_joints", pattern, joints) if pattern and len(joints) > layout.num_actions else []
     driven = [joint for index, joint in enumerate(joints) if index not in held]

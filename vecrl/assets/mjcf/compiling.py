@@ -31,7 +31,16 @@ def compile_file(path: Path, options: ReadOptions = ReadOptions()) -> tuple[Any,
     except (ValueError, mujoco.FatalError) as error:
         needed = " A mesh must exist if it collides, or gives a body its mass." * ("opening file" in str(error))
         raise VecrlError(f"{path}: MuJoCo cannot compile it. {_one_line(error)}{needed}") from None
+    if options.density and not _takes_density(spec, model, options.density):
+        logger.warning("%s: density=%g has no effect, since the file states every mass.", path, options.density)
     return spec, model
+
+
+def _takes_density(spec: Any, model: Any, density: float) -> bool:
+    denser = spec.copy()
+    for geom in denser.geoms:
+        geom.density *= 2 if geom.density == density else 1
+    return bool((denser.compile().body_mass != model.body_mass).any())
 
 
 def name_of(model: Any, kind: str, index: int) -> str:
@@ -45,11 +54,11 @@ def name_of(model: Any, kind: str, index: int) -> str:
 
 
 def read_named_spec(path: Path) -> Any:
-    """A spec in which bodies and joints have the names that vecrl gives them."""
+    """A spec in which bodies, joints and actuators have the names that vecrl gives them."""
     spec, model = compile_file(path)
     names = [
         (item, name_of(model, kind, item.id))
-        for kind, items in (("body", spec.bodies), ("joint", spec.joints))
+        for kind, items in (("body", spec.bodies), ("joint", spec.joints), ("actuator", spec.actuators))
         for item in items
         if item.id >= 0
     ]

@@ -12,8 +12,10 @@ from mujoco import mjtIntegrator, mjtJoint
 from vecrl.assets import inertia
 from vecrl.assets.description import Asset, Body, Inertial, Link, Pose, Shape, Site, as_vector
 from vecrl.assets.hulls import report_shortfalls
+from vecrl.assets.mjcf.actuators import actuators_of, as_motor
 from vecrl.assets.mjcf.compiling import compile_file, name_of
-from vecrl.assets.mjcf.joints import actuators_of, joint_of, keyframes_of
+from vecrl.assets.mjcf.joints import joint_of, keyframes_of
+from vecrl.assets.mjcf.mechanisms import couplings_of, fluid_of, tendons_of, welds_of, without_neighbours
 from vecrl.assets.mjcf.shapes import GROUND_TYPES, contact_rules, ground_of, pose_of, shapes_of
 from vecrl.assets.mjcf.support import colliding_geoms, disabled, refuse_unsupported, report_stand_ins
 from vecrl.assets.options import ReadOptions
@@ -58,7 +60,10 @@ def read_asset(path: Path, options: ReadOptions) -> Asset:
     others = [ground.name for ground in world.grounds] + [a.name for a in world.assets if a is not moving[0]]
     left_out = f"<option> and {abridged(others)}" if others else "<option>"
     logger.warning("%s: taking '%s' without the file's %s; Scene.from_mjcf takes all.", path, moving[0].name, left_out)
-    asset = _with_ground_pairs_as_surfaces(moving[0], {ground.name for ground in world.grounds})
+    asset = without_neighbours(moving[0], world.assets)
+    asset = _with_ground_pairs_as_surfaces(asset, {ground.name for ground in world.grounds})
+    if options.brings_drives:
+        asset = replace(asset, actuators=tuple(map(as_motor, asset.actuators)))
     return replace(asset, as_written=not options.label)
 
 
@@ -138,6 +143,10 @@ class _Tree:
             actuators=actuators_of(model, root, path),
             keyframes=keyframes_of(model, root),
             contact_rules=contact_rules(model),
+            welds=welds_of(model, root),
+            couplings=couplings_of(model, root),
+            tendons=tendons_of(model, root),
+            fluid=fluid_of(model, self.members) if self.has_passive_forces else None,
         )
 
     def _add_link(self, member: int) -> None:

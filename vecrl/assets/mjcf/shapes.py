@@ -48,6 +48,7 @@ def shape_of(model: Any, geom: int) -> Shape:
     pose = pose_of(model.geom_pos[geom], model.geom_quat[geom])
     if kind == mjtGeom.mjGEOM_ELLIPSOID:
         shape = convex_hull(points_on_a_sphere(USUAL_HULL_VERTICES) * size, pose)
+        shape = replace(shape, ellipsoid=(pose, as_vector(size)))
     elif kind == mjtGeom.mjGEOM_BOX:
         shape = Shape("box", as_vector(size), pose)
     elif kind == mjtGeom.mjGEOM_SPHERE:
@@ -92,6 +93,9 @@ def contact_rules(model: Any) -> ContactRules:
                 bool(model.pair_dim[pair] == 1),
                 float(model.pair_margin[pair]),
                 softness_of(model.pair_solref[pair], model.pair_solimp[pair]),
+                turning_axes=max(int(model.pair_dim[pair]) - 3, 0),
+                torsional_friction=float(model.pair_friction[pair, 2]),
+                rolling_friction=float(model.pair_friction[pair, 3]),
             ),
         )
         for pair in range(model.npair)
@@ -109,4 +113,7 @@ def _surface(model: Any, geom: int) -> Surface:
         priority=int(model.geom_priority[geom]),
         contype=int(model.geom_contype[geom]),
         conaffinity=int(model.geom_conaffinity[geom]),
+        turning_axes=max(int(model.geom_condim[geom]) - 3, 0),
+        torsional_friction=float(model.geom_friction[geom, 1]),
+        rolling_friction=float(model.geom_friction[geom, 2]),
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from mujoco import mjtDisableBit, mjtEnableBit, mjtGeom, mjtIntegrator, mjtJoint
+from mujoco import mjtDisableBit, mjtEnableBit, mjtGeom, mjtIntegrator, mjtJoint, mjtTrn
 
 from vecrl.assets.mjcf.compiling import name_of
 from vecrl.errors import VecrlError, abridged
@@ -32,6 +32,11 @@ def colliding_geoms(model: Any) -> Any:
     )
 
 
+def active_equalities(model: Any) -> Any:
+    """A mask."""
+    return model.eq_active0.astype(bool) & (not disabled(model, "EQUALITY", "CONSTRAINT"))
+
+
 def refuse_unsupported(model: Any, path: Path) -> None:
     found = [*_unsupported_options(model), *_named(model, _unsupported_elements(model))]
     if found:
@@ -39,12 +44,7 @@ def refuse_unsupported(model: Any, path: Path) -> None:
 
 
 def report_stand_ins(model: Any, path: Path, with_options: bool) -> None:
-    colliding = colliding_geoms(model)
-    no_spin = "sliding friction alone for torsional and rolling friction"
     elements = [
-        (no_spin, "geom", colliding & (model.geom_condim > 3)),
-        (no_spin, "pair", model.pair_dim > 3),
-        ("a convex hull for an ellipsoid", "geom", colliding & (model.geom_type == mjtGeom.mjGEOM_ELLIPSOID)),
         (
             "dry friction about the world's axes for that about the body's",
             "joint",
@@ -65,8 +65,6 @@ def _named(model: Any, checks: list[tuple[str, str, Any]]) -> Iterator[str]:
 
 def _unsupported_options(model: Any) -> Iterator[str]:
     option = model.opt
-    if option.density or option.viscosity:
-        yield "fluid forces (option density and viscosity)"
     if option.solmix != mujoco.mjtSolMix.mjSOLMIX_AVERAGE:
         yield 'option solmix other than "average"'
     if option.disableactuator:
@@ -88,12 +86,11 @@ def _unsupported_elements(model: Any) -> list[tuple[str, str, Any]]:
     ground = colliding & np.isin(model.geom_type, [mjtGeom.mjGEOM_PLANE, mjtGeom.mjGEOM_HFIELD])
     movable = (model.body_weldid != 0) | (model.body_mocapid[model.body_rootid] >= 0)
     height_fields = colliding & (model.geom_type == mjtGeom.mjGEOM_HFIELD)
-    tendon_forces = ("limited", "stiffness", "stiffnesspoly", "damping", "dampingpoly", "frictionloss", "armature")
     pairs = [{first, second} for first, second in zip(model.pair_geom1, model.pair_geom2, strict=True)]
-    joint_drives = [mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT]
+    in_fluid = bool(model.opt.density or model.opt.viscosity)
     return [
-        ("equality constraints", "equality", model.eq_active0 & (not disabled(model, "EQUALITY", "CONSTRAINT"))),
-        *((f"a tendon's {name}", "tendon", getattr(model, f"tendon_{name}")) for name in tendon_forces),
+        *_unsupported_tendons(model),
+        ('fluidshape="ellipsoid"', "geom", in_fluid * model.geom_fluid[:, 0]),
         ("plugins", "body", model.body_plugin >= 0),
         ("signed distance fields", "geom", colliding & (model.geom_type == mjtGeom.mjGEOM_SDF)),
         ("a plane or height field that moves", "geom", ground & movable[model.geom_bodyid]),
@@ -106,6 +103,11 @@ def _unsupported_elements(model: Any) -> list[tuple[str, str, Any]]:
             "friction whose first two numbers differ",
             "pair",
             (model.pair_dim > 1) * np.diff(model.pair_friction[:, :2]).sum(1),
+        ),
+        (
+            "friction whose last two numbers differ",
+            "pair",
+            (model.pair_dim > 4) * np.diff(model.pair_friction[:, 3:]).sum(1),
         ),
         ("a second pair of the same geoms", "pair", [geoms in pairs[:index] for index, geoms in enumerate(pairs)]),
         ("a spring on a free joint", "joint", free * model.jnt_stiffness),
@@ -120,14 +122,56 @@ def _unsupported_elements(model: Any) -> list[tuple[str, str, Any]]:
             (model.body_weldid != 0)
             & (model.body_mass * (model.body_gravcomp - model.body_gravcomp[model.body_weldid]) != 0),
         ),
-        ("a transmission that is not a joint", "actuator", ~np.isin(model.actuator_trntype, joint_drives)),
-        ("activation dynamics", "actuator", model.actuator_dyntype != mujoco.mjtDyn.mjDYN_NONE),
-        ("a gain that is not fixed", "actuator", model.actuator_gaintype != mujoco.mjtGain.mjGAIN_FIXED),
-        ("a bias that is not affine", "actuator", model.actuator_biastype > int(mujoco.mjtBias.mjBIAS_AFFINE)),
+        *_other_kinds(model.eq_type, mujoco.mjtEq, "CONNECT WELD JOINT TENDON", "a {} equality", "equality"),
+        *_unsupported_actuators(model),
+    ]
+
+
+def _unsupported_tendons(model: Any) -> list[tuple[str, str, Any]]:
+    """The path of a tendon that only serves to be seen or sensed does not matter."""
+    on_tendon = model.actuator_trntype == mjtTrn.mjTRN_TENDON
+    coupled = active_equalities(model) & (model.eq_type == mujoco.mjtEq.mjEQ_TENDON)
+    used = np.r_[model.actuator_trnid[on_tendon, 0], model.eq_obj1id[coupled], model.eq_obj2id[coupled]]
+    acts = np.isin(np.arange(model.ntendon), used)
+    for name in ("limited", "stiffness", "damping", "frictionloss"):
+        acts |= getattr(model, f"tendon_{name}") != 0
+    straight = [int(getattr(mujoco.mjtWrap, f"mjWRAP_{name}")) for name in ("JOINT", "SITE", "PULLEY")]
+    paths = [slice(start, start + count) for start, count in zip(model.tendon_adr, model.tendon_num, strict=True)]
+    wraps = np.array([not np.isin(model.wrap_type[path], straight).all() for path in paths], bool)
+    drivers = np.bincount(model.actuator_trnid[on_tendon, 0], minlength=model.ntendon)
+    lacking = ("stiffnesspoly", "dampingpoly", "armature", "springyield")
+    return [
+        *((f"a tendon's {name}", "tendon", getattr(model, f"tendon_{name}")) for name in lacking),
+        ("a tendon that wraps around a geom", "tendon", acts & wraps),
+        ("capstan friction", "tendon", model.tendon_capnum),
+        ("an actuatorfrcrange that several actuators share", "tendon", model.tendon_actfrclimited & (drivers > 1)),
+    ]
+
+
+def _unsupported_actuators(model: Any) -> list[tuple[str, str, Any]]:
+    kinds = [
+        (model.actuator_trntype, mjtTrn, "JOINT JOINTINPARENT TENDON SITE", "a {} transmission"),
+        (model.actuator_dyntype, mujoco.mjtDyn, "NONE INTEGRATOR FILTER FILTEREXACT", 'dyntype="{}"'),
+        (model.actuator_gaintype, mujoco.mjtGain, "FIXED AFFINE", 'gaintype="{}"'),
+        (model.actuator_biastype, mujoco.mjtBias, "NONE AFFINE", 'biastype="{}"'),
+    ]
+    on_site, on_tendon = (model.actuator_trntype == kind for kind in (mjtTrn.mjTRN_SITE, mjtTrn.mjTRN_TENDON))
+    return [
+        *(check for kind in kinds for check in _other_kinds(*kind, "actuator")),
+        ("a refsite", "actuator", on_site & (model.actuator_trnid[:, 1] >= 0)),
+        ("a tendon's armature", "actuator", on_tendon * model.actuator_armature),
+        ("several inputs", "actuator", model.actuator_ctrlnum != 1),
         ("plugins", "actuator", model.actuator_plugin >= 0),
         ("a delay", "actuator", model.actuator_delay),
         ("polynomial damping", "actuator", model.actuator_dampingpoly),
     ]
+
+
+def _other_kinds(values: Any, kinds: Any, known: str, feature: str, tag: str) -> list[tuple[str, str, Any]]:
+    """A check for each member of one of MuJoCo's enums that is not among the `known` words."""
+    words = {name.partition("_")[2]: int(kind) for name, kind in kinds.__members__.items()}
+    others = {word: kind for word, kind in words.items() if word not in known.split()}
+    return [(feature.format(word.lower()), tag, values == kind) for word, kind in others.items()]
 
 
 def _option_stand_ins(model: Any) -> Iterator[str]:

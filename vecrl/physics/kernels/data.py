@@ -4,6 +4,7 @@ import warp as wp
 
 from .algebra import Mat3, Spatial, SpatialMatrix, Symmetric, Vec3
 from .lanes import Real
+from .mechanisms.data import Island, Lever, Reading, Row, Turning
 from .quaternions import Quat
 from .spatial import RigidInertia
 
@@ -109,6 +110,8 @@ class Lists:
     touches: wp.array[Touch]
     corners: wp.array[wp.vec4]
     conjugate: wp.array[Conjugate]
+    turnings: wp.array[Turning]  # of each contact, if any resists turning
+    pool: wp.array[Real]  # holds the arrays of `mechanisms`
 
 
 @wp.struct
@@ -144,6 +147,19 @@ class WorkArrays:
     corners: wp.array[wp.vec4]
     conjugate: wp.array[Conjugate]
     long_contacts: wp.array[Contact]  # takes the place of `contacts`, if that is short and runs full
+    turnings: wp.array[Turning]
+    pool: wp.array[Real]
+    # In the pool.
+    islands: wp.array[Island]  # per tree
+    levers: wp.array[Lever]
+    columns: wp.array[int]
+    readings: wp.array[Reading]  # per transmission
+    rows: wp.array[Row]
+    jacobian: wp.array[Real]  # per entry of a line
+    drags: wp.array[SpatialMatrix]  # per box in a fluid
+    solution: wp.array[Real]  # per place in the matrix
+    masses: wp.array[Real]
+    matrix: wp.array[Real]
     # On a CPU: see `prefetch`.
     next_table: wp.array[Real]
     rows_fetched: int

@@ -6,19 +6,20 @@ from vecrl.physics.records import LATE_DAMPING
 
 from .aba import aba_backward, aba_forward
 from .algebra import add, mul, sub, zero3
-from .contact_cost import contact_gradient
 from .data import Table, Workspace, read3, read_quat, write
 from .joint_cost import drive_derivatives, drive_force, drive_headroom
 from .joints import has_free_root
 from .kinematics import has_ball_joint
 from .lanes import Real, compiled_with, if_less, if_positive, real
+from .mechanisms.turning import contact_wrench
 from .quaternions import compose, from_rotation_vector, to_rotation_vector, turned
 from .tables import Model, Tree
 from .tumbling import can_tumble, tumble
 
 
 @wp.func
-def integrate(model: Model, table: Table, work: Workspace, is_last: bool) -> None:
+def remember_step(model: Model, table: Table, work: Workspace, is_last: bool) -> None:
+    """Keeps the state at its start, and the accelerations that the solver found."""
     row = model.row
     for index in range(model.trees.shape[0]):
         table[row.was_placed + index] = real(0.0)
@@ -26,8 +27,11 @@ def integrate(model: Model, table: Table, work: Workspace, is_last: bool) -> Non
             remember_state(model, model.trees[index], index, table, real(1.0))
     for dof in range(model.forest.end_dof):
         write(table, row.warm_start + dof, work.acceleration[dof])
-    if compiled_with(LATE_DAMPING) and model.joint_damping.after_solve > 0.0:
-        implicit_damping(model, table, work)
+
+
+@wp.func
+def integrate(model: Model, table: Table, work: Workspace) -> None:
+    row = model.row
     for dof in range(model.forest.end_dof):
         write(table, row.dof_vel + dof, table[row.dof_vel + dof] + work.acceleration[dof] * model.dt)
     for index in range(model.trees.shape[0]):
@@ -48,10 +52,18 @@ def remember_state(model: Model, tree: Tree, index: int, table: Table, lanes: Re
 
 @wp.func
 def implicit_damping(model: Model, table: Table, work: Workspace) -> None:
-    """As in MuJoCo's Euler step: replaces the acceleration a by the a' for which (M + dt D) a' = M a.
+    """As in MuJoCo's Euler step: replaces the acceleration a by the a' for which (M + dt D) a' = M a."""
+    if compiled_with(LATE_DAMPING) and model.joint_damping.after_solve > 0.0:
+        late_joint_damping(model, table, work)
+        aba_backward(model, model.forest, work)
+        aba_forward(model, model.forest, work)
+        for dof in range(model.forest.end_dof):
+            work.acceleration[dof] = work.acceleration[dof] + work.direction[dof]
 
-    Damping that a stiff joint had inside the solve is part of M, and not of D.
-    """
+
+@wp.func
+def late_joint_damping(model: Model, table: Table, work: Workspace) -> None:
+    """Fills `curvature` and `gradient` for a' - a. Damping that a stiff joint had inside the solve is part of M."""
     zero = real(0.0)
     for dof in range(model.forest.end_dof):
         inertia = table[model.row.armature + dof]
@@ -66,10 +78,6 @@ def implicit_damping(model: Model, table: Table, work: Workspace) -> None:
             inertia = terms.inertia + slope
         work.curvature[dof] = inertia + added
         work.gradient[dof] = added * work.acceleration[dof]
-    aba_backward(model, model.forest, work)
-    aba_forward(model, model.forest, work)
-    for dof in range(model.forest.end_dof):
-        work.acceleration[dof] = work.acceleration[dof] + work.direction[dof]
 
 
 @wp.func
@@ -111,7 +119,7 @@ def average_forces(model: Model, table: Table, work: Workspace, contacts: int, e
             kept = read3(table, model.row.contact_force + 3 * link) * (1.0 - share)
         write(table, model.row.contact_force + 3 * link, kept)
     for slot in range(contacts):
-        pull = contact_gradient(model, work, slot) * share
+        pull = contact_wrench(model, work, slot).linear * share
         if work.contacts[slot].link >= 0:
             row = model.row.contact_force + 3 * work.contacts[slot].link
             write(table, row, read3(table, row) - pull)

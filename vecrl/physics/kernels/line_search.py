@@ -43,16 +43,27 @@ def line_search(
         searching = if_less(descent * SLOPE_REDUCTION, magnitude(slope), searching, zero)
         if not any_positive(searching):
             break
-        low = if_less(slope, zero, step, low)
-        high = if_less(slope, zero, high, step)
-        newton = step - slope / (curvature + smooth_curvature)
-        fallback = if_less(high, real(UNBOUNDED), 0.5 * (low + high), 2.0 * step)
-        # Newton's steps can bounce between two kinks for ever, so they must keep shrinking.
-        guess = if_less(magnitude(newton - step), 0.5 * last_move, newton, fallback)
-        guess = if_less(low, newton, if_less(newton, high, guess, fallback), fallback)
+        guess, new_low, new_high = next_step(step, slope, curvature + smooth_curvature, low, high, last_move)
+        low = new_low
+        high = new_high
         last_move = magnitude(guess - step)
         step = if_positive(searching, guess, step)
     return if_positive(live, step, zero)
+
+
+@wp.func
+def next_step(
+    step: Real, slope: Real, curvature: Real, low: Real, high: Real, last_move: Real
+) -> tuple[Real, Real, Real]:
+    """Returns it, and the narrower bracket."""
+    zero = real(0.0)
+    above = if_less(slope, zero, step, low)
+    below = if_less(slope, zero, high, step)
+    newton = step - slope / curvature
+    fallback = if_less(below, real(UNBOUNDED), 0.5 * (above + below), 2.0 * step)
+    # Newton's steps can bounce between two kinks for ever, so they must keep shrinking.
+    guess = if_less(magnitude(newton - step), 0.5 * last_move, newton, fallback)
+    return if_less(above, newton, if_less(newton, below, guess, fallback), fallback), above, below
 
 
 @wp.func

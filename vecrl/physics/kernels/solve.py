@@ -117,13 +117,20 @@ def solve_newton(model: Model, tree: Tree, table: Table, work: Workspace, contac
 
 @wp.func
 def cost_gradient(model: Model, tree: Tree, table: Table, work: Workspace, contacts: Span) -> tuple[Real, Real]:
-    """RNEA's backward pass, for `gradient` and `curvature`. Returns the gradient's squared norm, and its scale."""
-    size = real(0.0)
-    scale = real(0.0)
+    """Fills `gradient` and `curvature`. Returns the gradient's squared norm, and its scale."""
     for index in range(tree.first_body, tree.end_body):
         work.load[index] = work.force[index]
     for slot in range(contacts.first, contacts.end):
         add_contact_load(work, slot, contact_gradient(model, work, slot))
+    size, scale = project_loads(model, tree, table, work)
+    return size, scale
+
+
+@wp.func
+def project_loads(model: Model, tree: Tree, table: Table, work: Workspace) -> tuple[Real, Real]:
+    """RNEA's backward pass, which adds each joint's own resistance."""
+    size = real(0.0)
+    scale = real(0.0)
     for index in range(tree.end_body - 1, tree.first_body - 1, -1):
         body = model.bodies[index]
         load = work.load[index]

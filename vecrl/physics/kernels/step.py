@@ -4,7 +4,7 @@ from typing import Any
 
 import warp as wp
 
-from vecrl.physics.records import BALL_JOINTS, CONTACTS, PLANE
+from vecrl.physics.records import BALL_JOINTS, CONTACTS, MECHANISMS, PLANE, TURNING
 
 from . import WIDTH
 from .burdens import bear_burdens
@@ -15,22 +15,16 @@ from .collide.terrain import collide_terrain
 from .data import Lists, Span, Table, Workspace
 from .delays import deliver_targets, queue_targets
 from .imus import write_accelerometers
-from .integrate import average_forces, integrate, remember_state
+from .integrate import average_forces, implicit_damping, integrate, remember_state, remember_step
 from .inverse_weights import compute_inverse_weights
 from .joint_cost import make_joint_terms
 from .kinematics import kinematics
-from .lanes import (
-    Real,
-    any_positive,
-    at_least,
-    claim,
-    compiled_with,
-    declare,
-    if_positive,
-    inlined_func,
-    larger,
-    real,
-)
+from .lanes import Real, any_positive, at_least, claim, compiled_with, declare, if_positive, inlined_func, larger, real
+from .mechanisms.damping import damp_mechanisms
+from .mechanisms.inverse_weights import weigh_mechanisms
+from .mechanisms.newton import solve_islands
+from .mechanisms.stages import divide_pool, make_rows
+from .mechanisms.tendons import average_drive_forces
 from .outputs import write_link_states
 from .prefetch import fetch_the_rest, plan_fetch
 from .rnea import rnea_forward
@@ -83,6 +77,8 @@ def make_kernel(module: Any, variant: Any) -> Any:
     """Only a `compiler.Variant` is compiled in: one kernel serves every scene that fits it."""
     has_terrain, has_body_pairs, has_local_lists = variant.terrain, variant.body_pairs, variant.local_lists is not None
     has_contacts = bool(variant.features & CONTACTS)
+    has_mechanisms, has_turning = bool(variant.features & MECHANISMS), bool(variant.features & TURNING)
+    shares_pool = has_mechanisms and has_local_lists and not variant.local_lists.pool
     local_reals, arrays_in = lay_out(variant)
 
     @inlined_func
@@ -109,6 +105,8 @@ def make_kernel(module: Any, variant: Any) -> Any:
         trees = model.trees.shape[0]
         for index in range(trees):
             rnea_forward(model, model.trees[index], index, table, work)
+        if wp.static(has_mechanisms):
+            make_rows(model, table, work)
         # Each tree's own contacts, and last those between trees.
         tally = Tally(0, real(0.0))
         for index in range(trees + 1):
@@ -126,15 +124,28 @@ def make_kernel(module: Any, variant: Any) -> Any:
             stabilise_joints(model, table, work)
         if wp.static(has_body_pairs):
             bear_burdens(model, table, work, work.spans[trees])
-        solve(model, table, work)
+        if wp.static(has_mechanisms):
+            solve_islands(model, table, work)
+        else:
+            solve(model, table, work)
         average_forces(model, table, work, tally.slots, earlier_steps)
-        integrate(model, table, work, is_last)
+        remember_step(model, table, work, is_last)
+        if wp.static(has_mechanisms):
+            average_drive_forces(model, table, work, earlier_steps)
+            damp_mechanisms(model, table, work)
+        else:
+            implicit_damping(model, table, work)
+        integrate(model, table, work)
         dropped = at_least(tally.touching - float(model.max_contacts), 0.0)
         table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
 
     @inlined_func
     def run_block(model: Model, table: Table, work: Workspace, steps: Steps) -> None:
+        reweighs = any_positive(table[model.row.needs_weights])
         serve_requests(model, table, work)
+        if wp.static(has_mechanisms):  # noqa: SIM102 (Warp drops a branch only if its whole test is static)
+            if reweighs:
+                weigh_mechanisms(model, table, work)
         is_stiff = steps.count > 0 and may_be_unsteady(model, table)
         has_delays = bool(True)
         # After the steps comes a look back at the last one, for accelerometers, and then one at the present.
@@ -160,6 +171,8 @@ def make_kernel(module: Any, variant: Any) -> Any:
         memory = wp.array(ptr=wp.uint64(0), shape=(local_reals,), dtype=Real)
         declare(memory, local_reals)
         work = arrays_in(memory, lists)
+        if wp.static(has_mechanisms):
+            divide_pool(model, work)
         if wp.static(has_local_lists):
             run_block(model, blocks[first], work, steps)
         else:
@@ -186,6 +199,10 @@ def make_kernel(module: Any, variant: Any) -> Any:
                 own = Lists()
                 own.contacts = share_of(lists.contacts, block, blocks.shape[0])
                 own.tangents = share_of(lists.tangents, block, blocks.shape[0])
+                if wp.static(has_turning):
+                    own.turnings = share_of(lists.turnings, block, blocks.shape[0])
+                if wp.static(shares_pool):
+                    own.pool = share_of(lists.pool, block, blocks.shape[0])
                 run_blocks(model, blocks, own, cursor, block, steps)
         else:
             run_blocks(model, blocks, lists, cursor, block, steps)

@@ -20,7 +20,7 @@ def may_be_unsteady(model: Model, table: Table) -> bool:
     for dof in range(model.forest.end_dof):
         if model.dofs[dof].resists != 0:
             # Its armature is the least inertia that a joint can have in any pose.
-            room = table[model.row.armature + dof] * model.stable_share
+            room = table[model.row.armature + dof] * model.armature_share
             if any_less(room, unsteadiness(model, table, dof)):
                 return True
     return False
@@ -36,8 +36,8 @@ def stabilise_joints(model: Model, table: Table, work: Workspace) -> None:
         if model.dofs[dof].resists != 0:
             # The pivot knows the present pose, and the inverse weight knows of a light parent.
             inertia = smaller(1.0 / work.pivot[dof].inverse_inertia, 1.0 / table[model.row.dof_inverse_weight + dof])
-            room = if_less(inertia, table[model.row.armature + dof], table[model.row.armature + dof], inertia)
-            stabilise(model, table, work, dof, room * model.stable_share)
+            room = larger(inertia * model.stable_share, table[model.row.armature + dof] * model.armature_share)
+            stabilise(model, table, work, dof, room)
 
 
 @wp.func

@@ -4,6 +4,9 @@ import warp as wp
 
 from vecrl.physics.layout import FIELDS
 
+from .mechanisms.tables import MechanismTables
+from .softness import Softness
+
 # The first row of each field of the table.
 Rows = wp.struct(type("Rows", (), {"__annotations__": dict.fromkeys(FIELDS, int), "__module__": __name__}))
 
@@ -26,22 +29,6 @@ class Tree:
     first_body_pair: int
     end_body_pair: int
     down: wp.vec3
-
-
-@wp.struct
-class Softness:
-    """MuJoCo's `solref` (stiffness and damping) and `solimp` (the rest), in the form that the kernels use."""
-
-    stiffness: float
-    damping: float
-    # The impedance rises from `low` over a width, in two power curves that meet at the midpoint.
-    low: float
-    rise: float
-    inverse_width: float
-    midpoint: float
-    power: float
-    before_midpoint: float
-    after_midpoint: float
 
 
 @wp.struct
@@ -107,6 +94,7 @@ class Shape:
     body: int  # -1 for a ground
     link: int
     moves: int
+    is_ellipsoid: int  # of a hull: `size` then has its radii, and only terrain meets its vertices
     pos: wp.vec3  # in the body's frame
     axes: wp.mat33  # as rows
     size: wp.vec3
@@ -129,6 +117,8 @@ class Pair:
     mixing: int
     friction_shares: wp.vec2  # of each link's friction
     least_friction: float
+    turning_axes: int
+    turning_friction: wp.vec2  # torsional, and rolling
     deepest: float  # the overlap that no impact may exceed, or zero for any
 
 
@@ -214,7 +204,9 @@ class ModelTables:
     drive_damping: DampingSteps
     follows_mujoco: int  # or else heavy loads and deep overlaps are treated better
     stable_share: float  # of a joint's inertia: see `stiff_joints`
+    armature_share: float
     slowest_tumble: float  # a squared spin, up to which a lone body takes Euler's step
+    mechanisms: MechanismTables
 
 
 # A copy of these at each call would triple the time that CUDA takes to compile.

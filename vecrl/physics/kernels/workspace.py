@@ -46,6 +46,7 @@ def lay_out(variant: Any) -> tuple[int, Any]:
     """Returns the memory's size in `Real`s, and the function that finds the arrays in it."""
     places, reals = find_places(variant)
     has_local_lists = variant.local_lists is not None
+    has_local_pool = has_local_lists and variant.local_lists.pool > 0
 
     @wp.func
     def arrays_in(memory: wp.array[Real], lists: Lists) -> WorkArrays:
@@ -71,6 +72,11 @@ def lay_out(variant: Any) -> tuple[int, Any]:
         work.unsolved = part(work.unsolved, memory, wp.static(places["unsolved"]))
         work.long_contacts = lists.contacts
         work.tangents = lists.tangents
+        work.turnings = lists.turnings
+        if wp.static(has_local_pool):
+            work.pool = part(work.pool, memory, wp.static(places["pool"]))
+        else:
+            work.pool = lists.pool
         if wp.static(has_local_lists):
             work.contacts = part(work.contacts, memory, wp.static(places["contacts"]))
             work.touches = part(work.touches, memory, wp.static(places["touches"]))

@@ -2,18 +2,19 @@
 
 import warp as wp
 
-from vecrl.physics.records import CAPSULE, FIRST_SAMPLE, FLAT_TOUCHES, HULL, SPHERE
+from vecrl.physics.records import BOX, BOX_TOUCHES, CAPSULE, FIRST_SAMPLE, FLAT_TOUCHES, HULL, MECHANISMS, SPHERE
 
 from .. import WIDTH
 from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, sub, unit_or, vector_in_lane, zero3
 from ..data import Table, Workspace
-from ..lanes import Real, any_less, in_lane, inlined_func, is_less, larger, real, sign_of
+from ..lanes import Real, any_less, compiled_with, in_lane, inlined_func, is_less, larger, real, sign_of
 from ..tables import Bound, Model, Pair, Tree
+from .boxes import Box, sample_boxes
 from .contacts import Tally, add_touch
 from .impacts import backstop, fastest_approach, guarded_touch, shift_to_impact
 from .manifold import corner_at, find_manifold
 from .rounded import Segment, collide_capsules, collide_sphere, nearest_on_segments
-from .samples import put_touch, reduce_samples
+from .samples import pack_samples, put_touch, reduce_samples
 from .shapes import axes_of, extent, solid_of
 
 DIRECTIONS = 16
@@ -98,8 +99,13 @@ def collide_shapes(model: Model, work: Workspace, pair: Pair, shift: Vec3) -> in
     if first.kind == SPHERE and second.kind != HULL:
         return collide_sphere(work, centre, first.size[0], second, other_centre, other_axes)
 
-    # The best of a few directions either proves a lane apart, or starts its search. For boxes it is the answer.
     axes = axes_of(first, work.frame[body].rotation)
+    if compiled_with(MECHANISMS) and first.kind == BOX and second.kind == BOX:
+        own_box = Box(centre, axes, first.size)
+        corners = sample_boxes(work, own_box, Box(other_centre, other_axes, second.size), pair.margin)
+        return pack_samples(work, corners, pair.margin, BOX_TOUCHES)
+
+    # The best of a few directions either proves a lane apart, or starts its search. For boxes it is the answer.
     on_a, on_b = nearest_on_segments(a, b, 1.0)
     guess = zero3()
     gap = real(-1e30)

@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from vecrl.physics.records import CAPSULE, GEOMETRIC, PLANE, PRODUCT, SMALLER
+from vecrl.physics.records import CAPSULE, GEOMETRIC, PLANE, PRODUCT, SMALLER, TURNING
 
 from .. import WIDTH
 from ..algebra import across, add, cross3, inner, length3, mul, pick, splat, sub, unit_or, zero3
@@ -13,6 +13,7 @@ from ..lanes import (
     any_less,
     any_positive,
     at_least,
+    compiled_with,
     if_less,
     if_positive,
     is_less,
@@ -22,8 +23,9 @@ from ..lanes import (
     real,
     smaller,
 )
-from ..softness import soft_constraint
-from ..tables import Model, Pair, Shape, Softness, Tree
+from ..mechanisms.turning import begin_turning
+from ..softness import Softness, soft_constraint
+from ..tables import Model, Pair, Shape, Tree
 
 # A pyramid stiffens without bound as its friction vanishes.
 LEAST_PYRAMID_FRICTION = 0.01
@@ -58,6 +60,8 @@ def add_touch(model: Model, table: Table, work: Workspace, pair: Pair, touch: To
         note_depth(model, table, work, contact, -touch.gap)
     slot = before.slots
     tally = add_contact(model, work, contact, pair.softness, pair.frictionless, gap, inverse_weight, before)
+    if compiled_with(TURNING) and tally.slots > slot:
+        begin_turning(work, pair, slot)
     if has_pyramids(model) and first.kind == CAPSULE and second.kind == PLANE and tally.slots > slot:
         # As in MuJoCo, a capsule on a plane has its pyramid along its own length.
         body = first.body
@@ -162,6 +166,9 @@ def add_contact(
     if wp.static(WIDTH == 1):
         make_room(work, tally.slots)
     work.contacts[tally.slots] = contact
+    if compiled_with(TURNING):
+        slot = tally.slots
+        work.turnings[slot].axes = 0
     return Tally(tally.slots + 1, touching)
 
 

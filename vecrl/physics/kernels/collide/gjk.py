@@ -7,7 +7,7 @@ two, and needs none of the polytope that EPA would keep in memory.
 
 import warp as wp
 
-from vecrl.physics.records import BOX, CAPSULE, CYLINDER, HULL
+from vecrl.physics.records import BOX, CAPSULE, CYLINDER, ELLIPSOID, HULL
 
 from ..lanes import called_func
 from .triangle import blend, nearest_on_triangle
@@ -64,6 +64,9 @@ def support(vertices: wp.array[wp.vec3], solid: Solid, direction: wp.vec3) -> wp
         radial = wp.sqrt(local[0] * local[0] + local[1] * local[1])
         if radial > 1e-12:
             point = wp.vec3(local[0] * (solid.size[0] / radial), local[1] * (solid.size[0] / radial), point[2])
+    elif solid.kind == ELLIPSOID:
+        stretched = wp.cw_mul(local, solid.size)
+        point = wp.cw_mul(stretched, solid.size) / wp.max(wp.length(stretched), 1e-30)
     elif solid.kind == HULL:
         farthest = float(-1e30)
         for index in range(solid.first_vertex, solid.end_vertex):

@@ -6,7 +6,7 @@ outline of the other, whose plane then gives each corner's gap.
 
 import warp as wp
 
-from vecrl.physics.records import CAPSULE, CLIPPED_CORNERS, CYLINDER, HULL, PATCH_CORNERS
+from vecrl.physics.records import CAPSULE, CLIPPED_CORNERS, CYLINDER, ELLIPSOID, HULL, PATCH_CORNERS
 
 from ..lanes import called_func
 from .gjk import Separation, Solid, find_separation, rounding, support
@@ -133,6 +133,8 @@ def find_patch(
     vertices: wp.array[wp.vec3], corners: Corners, solid: Solid, facing: wp.vec3, angle: float, first: int
 ) -> Patch:
     """Samples the shape's outline by tilting `facing` all the way round, anticlockwise."""
+    if solid.kind == ELLIPSOID:
+        return Patch(first, 0, wp.vec3(0.0))  # it touches at one point, which the search has found
     side = wp.where(wp.abs(wp.dot(solid.x, facing)) < 0.8, solid.x, solid.y)
     v = wp.normalize(wp.cross(facing, side))
     tilt = (wp.cross(v, facing) * COS_22_5 + v * SIN_22_5) * angle

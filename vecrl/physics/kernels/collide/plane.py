@@ -4,7 +4,7 @@ import warp as wp
 
 from vecrl.physics.records import FIRST_SAMPLE, FLAT_TOUCHES, HULL, HULLS
 
-from ..algebra import add, inner, mul, splat, sub, transposed
+from ..algebra import Vec3, add, inner, length3, mul, splat, sub, transposed
 from ..data import Touch, Workspace
 from ..lanes import any_less, compiled_with, real
 from ..tables import Model, Pair
@@ -26,6 +26,13 @@ def collide_plane(model: Model, work: Workspace, pair: Pair) -> int:
     axes = axes_of(shape, work.frame[body].rotation)
     if compiled_with(HULLS) and shape.kind == HULL:
         local_up = transposed(axes) * up
+        if shape.is_ellipsoid != 0:
+            radii = shape.size
+            stretched = Vec3(local_up.x * radii[0], local_up.y * radii[1], local_up.z * radii[2])
+            depth = length3(stretched)
+            lowest = Vec3(stretched.x * radii[0], stretched.y * radii[1], stretched.z * radii[2]) * (-1.0 / depth)
+            work.touches[0] = Touch(centre + axes * lowest, up, height - depth)
+            return 1
         end = int(FIRST_SAMPLE)
         for index in range(shape.first_vertex, shape.end_vertex):
             gap = height + inner(local_up, splat(model.vertices[index]))

@@ -93,6 +93,23 @@ def add_sample(
 
 
 @wp.func
+def pack_samples(work: Workspace, end: int, margin: float, most: int) -> int:
+    """Moves each lane's first `most` samples that touch to the start of the list. Returns the slots that they fill."""
+    filled = int(0)
+    rank = real(0.0)
+    for index in range(FIRST_SAMPLE, end):
+        kept = is_less(work.touches[index].gap, real(margin))
+        if filled < most and any_less(real(float(filled)), rank + kept):
+            work.touches[filled] = no_touch()
+            filled += 1
+        for place in range(filled):
+            miss = magnitude(rank - float(place))
+            work.touches[place] = pick_touch(miss, 0.5 * kept, work.touches[index], work.touches[place])
+        rank = rank + kept
+    return filled
+
+
+@wp.func
 def reduce_samples(work: Workspace, end: int, axes: Mat3, size: float, margin: float, most: int, slot: int) -> int:
     """Takes the samples before `end`, and puts at most `most` touches at `slot` on. Returns the slot after the last."""
     count = real(0.0)

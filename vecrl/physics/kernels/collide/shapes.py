@@ -2,7 +2,7 @@
 
 import warp as wp
 
-from vecrl.physics.records import BOX, CAPSULE, CYLINDER, SPHERE
+from vecrl.physics.records import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
 
 from ..algebra import Mat3, Vec3, add, cross3, inner, length3, mul, splat, sub, unit_or, vector_in_lane
 from ..data import Workspace
@@ -81,4 +81,5 @@ def solid_of(shape: Shape, pos: wp.vec3, axes: Mat3, lane: int) -> Solid:
     x = vector_in_lane(axes.x, lane)
     y = vector_in_lane(axes.y, lane)
     z = vector_in_lane(axes.z, lane)
-    return Solid(shape.kind, pos, x, y, z, shape.size, shape.reach, shape.first_vertex, shape.end_vertex)
+    kind = wp.where(shape.is_ellipsoid != 0, ELLIPSOID, shape.kind)
+    return Solid(kind, pos, x, y, z, shape.size, shape.reach, shape.first_vertex, shape.end_vertex)
