@@ -52,6 +52,8 @@ def check_every_kernel(arch: int) -> None:
         if arch == 90 and local > most:
             raise SystemExit(f"That is over the limit of {most:,} bytes.")
     check_quickly(step_kernel(reference.scene_of(reference.RULES["mjcf"])), "the reference scene", arch)
+    quadruped = compiler.Variant.tight(Model(scene.blueprint))
+    report(compiler.dynamics_kernel(compiler.CUDA_WIDTH, quadruped), "a quadruped", arch)
     report(compiler.heights_kernel(compiler.CUDA_WIDTH), "any ground", arch)
     report(task_kernel("Quadruped"), "Quadruped's compiled step", arch)
     report(finish_and_sample, "the learner, with its module's others", arch, same_bits=False)

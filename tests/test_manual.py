@@ -22,6 +22,13 @@ def test_the_simulator_page_runs(monkeypatch):
     assert names["feet"][:, :, 2].sum(1).tolist() == pytest.approx([15.18 * 9.81] * 64, rel=0.05)
 
 
+def test_the_operational_space_controller_reaches_its_goal(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(*samples("simulator.md", "python", "Model-based control"), names)
+    assert (names["robot"].body_pos[:, names["foot"]] - names["goal"]).abs().max() < 1e-3
+
+
 def test_the_sample_of_grounds_runs():
     names = {}
     exec(*samples("simulator.md", "python", "Grounds"), names)

@@ -12,7 +12,17 @@ from tests.helpers import CARTPOLE, ROOT, needs_gpu, same_bits
 from tests.physics.random_trees import random_mjcf_scene
 from vecrl.physics import compiler
 from vecrl.physics.model import Model
-from vecrl.physics.records import BALL_JOINTS, CONES, CONTACTS, COUPLING, FREE_ROOTS, HULLS, LATE_DAMPING, PYRAMIDS
+from vecrl.physics.records import (
+    BALL_JOINTS,
+    CONES,
+    CONTACTS,
+    COUPLING,
+    FREE_ROOTS,
+    HULLS,
+    LATE_DAMPING,
+    PYRAMIDS,
+    SCALES,
+)
 
 FALLS = FREE_ROOTS | CONTACTS
 
@@ -92,7 +102,10 @@ def lone_actor(asset, rules="own", **placement):
     ("scene", "features"),
     [
         (lambda: lone_actor(vecrl.load_asset(CARTPOLE), fixed_base=True, collide=False), 0),
-        (lambda: lone_actor(reference._rock(), "mjcf", pos=(0, 0, 0.15)), PYRAMIDS | HULLS | LATE_DAMPING | FALLS),
+        (
+            lambda: lone_actor(reference._rock(), "mjcf", pos=(0, 0, 0.15)),
+            PYRAMIDS | HULLS | LATE_DAMPING | SCALES | FALLS,
+        ),
         (
             lambda: lone_actor(reference._flail(vecrl.capsule(0.05, 0.2, 1.0)), pos=(0, 0, 0.2)),
             CONES | COUPLING | BALL_JOINTS | FALLS,

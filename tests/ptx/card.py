@@ -45,7 +45,7 @@ class Card(contextlib.ExitStack):
             self._twin = engine.Engine(sim.core.model, address, sim.num_envs, DEVICE, 1, variant)
 
     def __enter__(self):
-        for name in ("launch", "find_heights") if self._engine else ():
+        for name in ("launch", "find_heights", "find_dynamics") if self._engine else ():
             both = functools.partial(self._call_engines, getattr(self._twin, name), getattr(self._engine, name))
             self.enter_context(mock.patch.object(self._engine, name, both))
         call = launch.Launch.__call__

@@ -8,6 +8,7 @@ import torch
 
 from benchmarks import reference
 from tests.compiled.programs import PROGRAMS, check_functions, check_program
+from tests.controls import busy
 from tests.physics import busy_mechanisms
 from tests.ptx.card import Card
 from vecrl.physics import compiler
@@ -28,6 +29,10 @@ def shadowed_training(task, iterations, every):
             training.run_iteration()
         with card:
             training.run_iteration()
+    busy.use_controls(task.sim)
+    with card:
+        task.sim.step(20)
+        task.sim.reset()
     return card
 
 
@@ -92,6 +97,18 @@ def test_the_recorded_run_with_every_kind_of_contact_gives_the_bits_of_the_cpu(c
 
 
 @pytest.mark.slow
+def test_what_controllers_use_gives_the_bits_of_the_cpu(compiled):
+    sim, _ = busy.started()
+    card = Card(sim)
+    for env in range(4):
+        sim.step(20)
+        with card:
+            sim.step()
+            sim.reset([env])
+    assert card.share_run("find_dynamics") > 0.9
+
+
+@pytest.mark.slow
 def test_bodies_that_are_buried_or_nowhere_give_the_bits_of_the_cpu(compiled):
     """A card turns a NaN or a huge number into another integer than an x86 does, and so into another index."""
     places = [[0, 0, -0.3], [0.05, 0.05, 0.05], [-1e30, 1e30, 0], [math.nan, 0, 0], [0, 0, math.inf]]
@@ -117,6 +134,9 @@ def test_every_kind_of_row_gives_the_bits_of_the_cpu():
             sim.actor("arm").set_parameters(armature=sim.actor("arm").armature * 1.1)
             sim.step(2)
         sim.step(25)
+    busy.use_controls(sim)
+    with card:
+        sim.step(10)
     assert card.share_run("step_blocks") > 0.6
 
 

@@ -283,6 +283,9 @@ class Link:
     weighed_at: Vector | None = None
     # In its own frame, if it has mass. Not compared, so that an old checkpoint's asset still equals its file's.
     own_com: Vector | None = field(default=None, compare=False)
+    # These two are not compared either. The first is -1 for the root, and for every link of an old checkpoint's asset.
+    parent: int = field(default=-1, compare=False)
+    own_inertial: Inertial | None = field(default=None, compare=False)  # of a merged link with mass, in its own frame
 
     @property
     def friction(self) -> float:

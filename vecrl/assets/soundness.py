@@ -14,6 +14,7 @@ def check_asset(asset: Asset) -> None:
         "links on its bodies": all(
             0 <= link.body < len(bodies) and -1 <= link.sensed_by < i for i, link in enumerate(links)
         ),
+        "a tree of links": all(-1 <= link.parent < i for i, link in enumerate(links)),
         "bodies on its links": all(
             body.link == -1 or (0 <= body.link < len(links) and links[body.link].body == i)
             for i, body in enumerate(bodies)

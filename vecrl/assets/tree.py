@@ -70,7 +70,9 @@ def assemble(name: str, root: Part) -> Asset:
         pending += [(child, len(links)) for child in reversed(part.children)]
         sensed_by = -1 if starts_body or part.dont_collapse else above
         own_com = part.inertial.com if part.inertial.mass else None
-        links.append(Link(part.name, body, pose, part.shapes, sensed_by, own_com=own_com))
+        own = part.inertial if own_com and not starts_body else None
+        link = Link(part.name, body, pose, part.shapes, sensed_by, own_com=own_com, parent=above, own_inertial=own)
+        links.append(link)
 
     bodies = [replace(body, inertial=_merged_inertial(parts)) for body, parts in zip(bodies, members, strict=True)]
     moved_mass = [body.inertial.mass for body in bodies]

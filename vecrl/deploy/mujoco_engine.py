@@ -19,12 +19,20 @@ from vecrl.deploy.recording import as_array, sensed
 from vecrl.deploy.runner import Controller, to_local, unlimited_outputs
 from vecrl.env.parts import robot_of
 from vecrl.env.task import VecTask, runtime_of
+from vecrl.mujoco_bridge.force_sensors import write_force_sensors
 from vecrl.mujoco_bridge.model import Member, build_model, refusal
 from vecrl.mujoco_bridge.state import StateMap
 from vecrl.physics.layout import PARAMETERS
 
 DRIVE_PASSES = 100  # most steps settle in a few; a stiff drive at its limit takes dozens
 DRIVE_TOLERANCE = 2e-3  # of the torque
+# Fields of the table that MuJoCo's model does not follow, each with the only value that it may have.
+LACKING = {
+    "restitution": (0, "restitution"),
+    "scale": (1, "a scale"),
+    "dof_velocity_targets": (0, "velocity targets"),
+    "has_placed_forces": (0, "set_body_forces with local or points"),
+}
 
 
 class MujocoEngine:
@@ -45,7 +53,16 @@ class MujocoEngine:
         lag = round(manifest["actions"]["delay"] / task.sim.dt)
         self._on_the_way = deque((np.tile(self._rest, (task.num_envs, 1)) for _ in range(lag)), maxlen=lag + 1)
 
+        self._threads = threads
+        self._build()
+        self._constants = {name: tensor[:1].clone() for name, tensor in self._must_not_vary().items()}
+        self._check_constants()
+        task.sim.core.backend = self._advance
+
+    def _build(self) -> None:
+        task, threads = self._task, self._threads
         self._model, self._members = model, _ = build_model(task)
+        self._force_sensors = len(task.sim.core.force_sensors)
         self._maps = {member.actor: StateMap(model, member.actor, member.prefix) for member in self._members}
         # Implicit damping is added after compiling, since the constraints' softness ignores it.
         blueprint, places = task.sim.core.blueprint, self._maps[self._robot]
@@ -58,9 +75,6 @@ class MujocoEngine:
         self._qpos, self._qvel = self._state[:, 1 : 1 + model.nq], self._state[:, 1 + model.nq :][:, : model.nv]
         self._acceleration = np.zeros((task.num_envs, model.nv))
         self._inputs = Inputs(task.sim, model, self._members, self._state[:, 1 + model.nq + model.nv :][:, : model.na])
-        self._constants = {name: tensor[:1].clone() for name, tensor in self._must_not_vary().items()}
-        self._check_constants()
-        task.sim.core.backend = self._advance
 
     def act(self, _: torch.Tensor) -> torch.Tensor:
         """The runner builds its own observation."""
@@ -85,9 +99,14 @@ class MujocoEngine:
         for name, tensor in self._must_not_vary().items():
             if (tensor != self._constants[name]).any():
                 raise refusal(self._task, f"{name} differs between environments or over time")
+        for field, (usual, what) in LACKING.items():
+            if (self._task.sim.core.table.fields[field] != usual).any():
+                raise refusal(self._task, f"it uses {what}")
 
     def _advance(self, steps: int, earlier_steps: int) -> None:
         self._check_constants()
+        if self._force_sensors != len(self._task.sim.core.force_sensors):
+            self._build()
         applied = np.zeros_like(self._acceleration)
         for member in self._members:
             self._read(member, applied)
@@ -100,7 +119,9 @@ class MujocoEngine:
             forces.append(force)
         self._robot.rows.fields["dof_force"].copy_(torch.from_numpy(np.mean(torques, axis=0)))
         self._inputs.write()
-        felt = iter(np.mean(forces, axis=0).reshape(len(applied), -1, 3).transpose(1, 0, 2))
+        contacts = self._model.nsensordata - 6 * self._force_sensors
+        write_force_sensors(self._task.sim, forces[-1][:, contacts:])
+        felt = iter(np.mean(forces, axis=0)[:, :contacts].reshape(len(applied), -1, 3).transpose(1, 0, 2))
         for member in self._members:
             contact_force = np.zeros(member.actor.contact_force.shape)
             for _, link in member.geoms:

@@ -67,7 +67,9 @@ def _tracer_of(task: VecTask) -> Tracer:
     for actor in sorted(map(task.sim.actor, task.sim.actor_names), key=lambda actor: actor is robot):
         for field in FIELDS:
             name = field if actor is robot else f"{actor.name}'s {field}"
-            if actor is robot and "target" in field:  # those that wait become the targets inside the kernel
+            if (
+                actor is robot and "target" in field and "velocity" not in field
+            ):  # those that wait become the targets inside the kernel
                 name = "dof_targets"
             elif name in _ORIENTATIONS or _READINGS.fullmatch(name):
                 reads[name] = Origin.of(ORIENTATION if name in _ORIENTATIONS else READINGS)
@@ -82,6 +84,8 @@ def _tracer_of(task: VecTask) -> Tracer:
         for value in vars(sensor).values():
             if isinstance(value, torch.Tensor) and value.shape[:1] == (task.num_envs,):
                 tracer.mark(value, unknown(f"a {type(sensor).__name__}"))
+    for memory in core.table.dynamics.memories:
+        tracer.mark(memory, unknown("a Jacobian, a mass matrix or a bias force"))
     for name in ("terminated", "reset_buf", "rew_buf"):
         tracer.mark(getattr(task, name), unknown(name))
     for tensor, name in ((task.actions, ACTIONS), (task.last_actions, ACTIONS), (task.progress_buf, TIME)):

@@ -241,7 +241,7 @@ class Carried:
     def _memories(self) -> Terms:
         """What the task's `state_dict` restores. The task may hold views of it."""
         sensors = {f"sensor {number}": sensor.force for number, sensor in enumerate(self._core.contact_sensors)}
-        return {SIMULATOR: self._core.table.memory} | sensors | self._buffers
+        return {SIMULATOR: self._core.table.memory} | sensors | self._core.readings | self._buffers
 
     def _checksum(self, value: Any) -> str:
         def of_tensor(tensor: torch.Tensor) -> Node:

@@ -80,3 +80,4 @@ class StepRunner(Generic[Result]):
         runtime, core = self._runtime, self._task.sim.core
         state.add("self", self._task)
         state.add_print("a listener", lambda: [*runtime.listeners, *runtime.steering, *core.contact_sensors])
+        state.add_print("the set of readings", lambda: len(core.readings))

@@ -15,6 +15,7 @@ from vecrl.assets.world import World
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.mujoco_bridge.bodies import spec_from_asset, spec_from_file
+from vecrl.mujoco_bridge.force_sensors import add_force_sensors
 from vecrl.mujoco_bridge.ground import add_height_field
 from vecrl.mujoco_bridge.mechanisms import MechanismWriter
 from vecrl.mujoco_bridge.state import StateMap
@@ -24,6 +25,7 @@ from vecrl.sim.actor import Actor
 logger = logging.getLogger(__name__)
 
 NET_FORCE = (2, 3, 1)  # a contact sensor's data, reduction and count
+BODY = mujoco.mjtObj.mjOBJ_BODY
 GROUND_BIT = 1 << 30  # of contype and conaffinity
 
 
@@ -63,6 +65,7 @@ def build_model(task: VecTask) -> tuple[Any, list[Member]]:
         for geom, _ in (geom for member in members for geom in member.geoms):
             sensor = spec.add_sensor(type=mujoco.mjtSensor.mjSENS_CONTACT, intprm=NET_FORCE)
             sensor.reftype, sensor.refname = mujoco.mjtObj.mjOBJ_GEOM, geom
+        add_force_sensors(spec, task.sim, {member.actor.name: member.prefix for member in members})
         model = spec.compile()
         for member in members:
             _set_parameters(model, member)
@@ -193,6 +196,9 @@ def _read(task: VecTask, placement: Placement, path: Path | None) -> Any:
             reason = f"MuJoCo refuses {path} ({' '.join(str(error).split())})"
     if any(body.link < 0 for body in asset.bodies):
         raise refusal(task, f"'{placement.name}' has several joints on one body, and {reason}")
+    sensed = [frame for name, frame in task.sim.core.force_sensors if name == placement.name]
+    if set(sensed) - {body.link for body in asset.bodies}:
+        raise refusal(task, f"'{placement.name}' has a force sensor on a merged link or a site, and {reason}")
     if asset in runtime_of(task).assets.assets.values():
         logger.warning("MuJoCo gets '%s' as vecrl read it, since %s.", placement.name, reason)
     return spec_from_asset(asset)
@@ -211,12 +217,14 @@ def _name_geoms(spec: Any, member: Member) -> None:
 def _set_parameters(model: Any, member: Member) -> None:
     """What the task has changed since its file was read."""
     actor, asset = member.actor, member.placement.asset
-    for body in asset.bodies:
-        if body.link >= 0 and body.inertial.mass and (body.parent >= 0 or not member.placement.fixed_base):
-            own = model.body(member.prefix + asset.links[body.link].name)
+    for link in asset.links:
+        body, index = asset.bodies[link.body], mujoco.mj_name2id(model, BODY, member.prefix + link.name)
+        if index >= 0 and body.inertial.mass:  # MuJoCo may have merged it too
+            own = model.body(index)
             ratio = float(actor.mass[0, body.link]) / body.inertial.mass
             own.mass, own.inertia = own.mass * ratio, own.inertia * ratio
             shift = actor.com[0, body.link].cpu().numpy() - np.array(body.inertial.com, np.float32)
+            shift = shift @ link.pose.rotation
             if shift.any():
                 own.ipos, model.body_sameframe[own.id], model.body_simple[own.id] = own.ipos + shift, 0, 0
     dofs = StateMap(model, actor, member.prefix).dofs

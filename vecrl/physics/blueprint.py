@@ -23,6 +23,7 @@ class Placement:
     collide: bool
     self_collision: bool
     friction: float
+    restitution: float = 0.0
     # Each of these that is given replaces what its shapes say.
     torsional_friction: float | None = None
     rolling_friction: float | None = None

@@ -13,6 +13,7 @@ WHOLE = (
     *REQUESTS,
     *("root_pos", "root_quat", "dof_vel", "last_root_quat", "last_dof_vel", "was_placed", "warm_start"),
     *("has_external_force", "gravity", "ground_friction", "gyration", "dropped_contacts", "tree_has_imu"),
+    *("has_velocity_targets", "most_restitution", "has_force_sensor"),
     *("body_pos", "body_quat", "body_lin_vel", "body_ang_vel"),
     *("controls", "activations", "weld_inverse_weight", "transmission_inverse_weight"),
     *("root_lin_vel_local", "root_ang_vel_local", "gravity_local"),

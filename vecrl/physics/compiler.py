@@ -200,6 +200,7 @@ def _features(model: Model) -> int:
         records.FREE_ROOTS: any(tree["first_joint"] > tree["first_dof"] for tree in model.trees),
         records.BALL_JOINTS: any(body["end_dof"] - body["first_dof"] == 3 for body in model.bodies),
         records.LATE_DAMPING: model.rules.joint_damping == "after_solve",
+        records.SCALES: any("scale_row" in body for body in model.bodies),
         records.MECHANISMS: model.has_mechanisms,
         records.TURNING: model.collision.resists_turning,
     }
@@ -235,6 +236,17 @@ def step_kernel(width: int, variant: Variant) -> Any:
 @functools.cache
 def heights_kernel(width: int, checked: bool = False) -> Any:
     return kernel_module(width, "heights").make_kernel(_module(f"vecrl_heights_{width}_{checked:d}", width, checked))
+
+
+def dynamics_kernel(width: int, variant: Variant) -> Any:
+    sizes = Variant(False, False, records.ALL_FEATURES, variant.trees, variant.bodies, variant.dofs, variant.checked)
+    return _dynamics_kernel(width, sizes)
+
+
+@functools.cache
+def _dynamics_kernel(width: int, sizes: Variant) -> Any:
+    name = f"vecrl_dynamics_{width}_{sizes.trees}_{sizes.bodies}_{sizes.dofs}_{sizes.checked:d}"
+    return kernel_module(width, "controls.dynamics").make_kernel(_module(name, width, sizes.checked), sizes)
 
 
 def _module(name: str, width: int, checked: bool, features: int = records.ALL_FEATURES) -> Any:

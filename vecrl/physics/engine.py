@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import warp as wp
@@ -17,6 +17,7 @@ LINE_FLOATS = 16
 ENVS_PER_THREAD = 64  # waking a thread costs about as much as one step of this many
 REQUESTS_PER_THREAD = 4096  # environments, of which few usually ask for anything
 MIN_SHARE_POINTS = 4096
+MIN_SHARE_DYNAMICS = 512  # environments
 KEPT_QUERIES = 256
 # Bodies times lanes up to which the kernel's locals, under 300 kB, fit any stack that may call it.
 SMALL_WORKSPACE = 320
@@ -52,6 +53,16 @@ def _shared_lists(model: Model, variant: compiler.Variant) -> dict[str, int]:
     return {"contacts": lengths.contacts, "tangents": lengths.tangents, "turnings": lengths.turnings, "pool": pool}
 
 
+class Quantity(NamedTuple):
+    """A Jacobian, a mass matrix or a bias force, in float32 rows at `address` that are as long as the table's."""
+
+    tree: int
+    kind: int
+    frame: int
+    address: int
+    rows: int
+
+
 class Engine:
     """Steps the float32 table at `address`, which has the model's rows, each `row_stride(num_envs)` long.
 
@@ -64,25 +75,17 @@ class Engine:
         self._on_cpu = device == "cpu"
         self._width = compiler.CPU_WIDTH if self._on_cpu else compiler.CUDA_WIDTH
         self._kernel = compiler.step_kernel(self._width, variant)
-        data = compiler.kernel_module(self._width, "data")
         self._device, self._variant, self._num_envs = device, variant, num_envs
         self._model = upload.model_struct(model, compiler.kernel_module(self._width, "tables"), device)
         self._floors, self._drop = upload.floors(model, device), model.drop
         self._launches: dict[tuple[int, int], list[Any]] = {}
         self._queries: dict[tuple[int, int, int, int], list[Any]] = {}
+        self._dynamics: dict[tuple[tuple[Quantity, ...], int], tuple[list[Any], Any]] = {}
         self._threads = threads
         self._caller_works = not variant.checked and variant.bodies * self._width <= SMALL_WORKSPACE
         self._local_bytes = LOCAL_BYTES * variant.bodies * self._width * (4 if variant.checked else 1)
 
-        block_bytes = self._width * FLOAT_BYTES
-        assert address % block_bytes == 0, "the kernel's vector loads need an aligned table"
-        self._blocks = wp.array(
-            ptr=address,
-            dtype=data.Real,
-            shape=(-(-num_envs // self._width), len(model.initial)),
-            strides=(block_bytes, row_stride(num_envs) * FLOAT_BYTES),
-            device=device,
-        )
+        self._blocks = self._blocks_at(address, len(model.initial))
         self._cursor = np.zeros(1, np.int32)
         lengths = compiler.ListLengths.needed(model, self._width, variant.features)._asdict()
         if variant.local_lists:
@@ -100,6 +103,17 @@ class Engine:
             self._launches[steps, earlier_steps] = recorded
         self._cursor[0] = 0
         self._run(self._launches[steps, earlier_steps], cuda_stream)
+
+    def _blocks_at(self, address: int, rows: int) -> Any:
+        block_bytes = self._width * FLOAT_BYTES
+        assert address % block_bytes == 0, "the kernel's vector loads need an aligned table"
+        return wp.array(
+            ptr=address,
+            dtype=compiler.kernel_module(self._width, "data").Real,
+            shape=(-(-self._num_envs // self._width), rows),
+            strides=(block_bytes, row_stride(self._num_envs) * FLOAT_BYTES),
+            device=self._device,
+        )
 
     def _threads_for(self, envs_each: int) -> int:
         return 1 if self._variant.local_lists else min(self._threads, -(-self._num_envs // envs_each))
@@ -132,6 +146,31 @@ class Engine:
             inputs = [self._model.terrains, self._floors, self._drop, rows, found]
             launches.append(record_launch("the ground's heights", kernel, end - start, inputs, self._device))
         return launches
+
+    def find_dynamics(self, quantities: tuple[Quantity, ...], stale: int = 0, cuda_stream: int = 0) -> None:
+        """`stale` is the address of a row that is above zero where the state has changed, or 0 for everywhere."""
+        if (quantities, stale) not in self._dynamics:
+            self._dynamics[quantities, stale] = self._record_dynamics(quantities, stale)
+        self._run(self._dynamics[quantities, stale][0], cuda_stream)
+
+    def _record_dynamics(self, quantities: tuple[Quantity, ...], stale: int) -> tuple[list[Any], Any]:
+        """Returns the launches, and what must outlive them."""
+        kernel = compiler.dynamics_kernel(self._width, self._variant)
+        kind = compiler.kernel_module(self._width, "controls.dynamics").Quantity
+        structs = [kind() for _ in quantities]
+        for struct, each in zip(structs, sorted(quantities), strict=True):
+            struct.tree, struct.kind, struct.frame = each.tree, each.kind, each.frame
+            struct.blocks = self._blocks_at(each.address, each.rows)
+        count = self._blocks.shape[0]
+        flags = wp.array(ptr=stale, dtype=self._blocks.dtype, shape=count, device=self._device) if stale else None
+        inputs = [self._model, self._blocks, wp.array(structs, dtype=kind, device=self._device), flags]
+        wp.synchronize_device(self._device)
+        shares = self._threads_for(REQUESTS_PER_THREAD if stale else MIN_SHARE_DYNAMICS)
+        what, block_dim = "Jacobians and mass matrices", compiler.CUDA_BLOCK_DIM
+        return [
+            record_launch(what, kernel, end - start, [start, *inputs], self._device, block_dim)
+            for start, end in itertools.pairwise(count * share // shares for share in range(shares + 1))
+        ], inputs
 
     def _run(self, launches: list[Any], cuda_stream: int) -> None:
         if self._on_cpu:

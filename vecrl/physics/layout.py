@@ -44,6 +44,16 @@ STATE = {
     "controls": Field("drive"),
     "activations": Field("drive"),
 }
+# State that is zero until a controller asks for it. A reset clears it, but only where a flag says that it is in use.
+OPTIONAL_STATE = {
+    "has_velocity_targets": Field("env"),
+    "has_placed_forces": Field("env"),
+    "dof_velocity_targets": Field("dof"),  # what the drives damp towards
+    # 1 if the external force is along the link's axes; if the torque is; and if the force acts at `force_point`.
+    "force_placing": Field("link", (3,)),
+    "force_point": Field("link", (3,)),  # in the link's frame
+    "frame_wrench": Field("frame", (6,)),  # the force and the torque from its link's parent, in its own frame
+}
 # State that a reset need not touch, since the kernel empties it afterwards.
 QUEUES = {
     "queued_targets": Field("joint", (QUEUE_LENGTH,)),
@@ -56,6 +66,8 @@ PARAMETERS = {
     "com": Field("link", (3,)),
     "gyration": Field("body", (6,)),  # inertia per unit mass: xx, yy, zz, yz, xz, xy
     "friction": Field("link"),
+    "restitution": Field("link"),
+    "scale": Field("tree"),  # the model's lengths, `com` and `gyration` are those at a scale of 1
     "armature": Field("dof"),
     "joint_damping": Field("dof"),
     "joint_friction": Field("dof"),
@@ -83,6 +95,7 @@ DERIVED = {
     "weld_inverse_weight": Field("weld", (2,)),  # of moving, and of turning
     "transmission_inverse_weight": Field("transmission"),
     "moving_mass": Field("tree"),
+    "most_restitution": Field("env"),
     "imu_quat": Field("frame", (4,)),
     "imu_gyro": Field("frame", (3,)),
     "imu_lin_vel": Field("frame", (3,)),
@@ -100,12 +113,21 @@ REQUESTS = {
     "needs_weights": Field("env"),
     "needs_poses": Field("tree"),
 }
-# Set to 1, for good, once somebody reads an IMU.
+# Set to 1, for good, once somebody reads an IMU or a force sensor.
 SUBSCRIPTIONS = {
     "tree_has_imu": Field("tree"),
     "frame_has_imu": Field("frame"),
+    "has_force_sensor": Field("env"),
 }
-FIELDS = STATE | PARAMETERS | DERIVED | ALERTS | REQUESTS | SUBSCRIPTIONS | QUEUES
+# A saved state that has the second of a pair but not the first was saved with that at its first value.
+SAVED_WITH = {
+    "restitution": "friction",
+    "scale": "gyration",
+    **dict.fromkeys(("has_velocity_targets", "dof_velocity_targets"), "dof_targets"),
+    **dict.fromkeys(("has_placed_forces", "force_placing", "force_point"), "external_force"),
+    **dict.fromkeys(("has_force_sensor", "frame_wrench"), "contact_force"),
+}
+FIELDS = STATE | PARAMETERS | OPTIONAL_STATE | DERIVED | ALERTS | REQUESTS | SUBSCRIPTIONS | QUEUES
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,13 @@ class MechanismTables:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     @property
+    def mounted_bodies(self) -> set[int]:
+        """Those on which something acts at a fixed point."""
+        ends = [each[end] for each in (*self.welds, *self.stretches) for end in ("first", "second")]
+        others = [*(each["site"] for each in self.transmissions), *(each["mount"] for each in self.boxes)]
+        return {mount["body"] for mount in ends + others}
+
+    @property
     def pool_lengths(self) -> dict[str, int]:
         """Of the kernel's arrays in `records.POOLED`."""
         dofs = len(self.dof_places)

@@ -13,6 +13,7 @@ from vecrl.assets.terrain import DEPTH
 from vecrl.physics.blueprint import Blueprint, Placement
 from vecrl.physics.collision_tables import CollisionTables
 from vecrl.physics.layout import FIELDS, Layout
+from vecrl.physics.link_parts import gyration_of, part_record
 from vecrl.physics.mechanism_tables import MechanismTables
 from vecrl.physics.records import Record, softness_record
 from vecrl.physics.scenery import scenery_of
@@ -34,6 +35,7 @@ class Model:
         self.bodies: list[Record] = []
         self.dofs: list[Record] = []
         self.links: list[Record] = []
+        self.parts: list[Record] = []
         self.frames: list[Record] = []
         self.collision = CollisionTables(blueprint)
         self.blueprint = blueprint
@@ -70,6 +72,9 @@ class Model:
         rows = self.layout.rows
         for name, values in self._values.items():
             self.initial[rows[name]] = np.ravel(values)
+        for index, (actor, tree) in enumerate(zip(self.actors, self.trees, strict=True)):
+            if len(actor.asset.bodies) == 1:
+                self.bodies[tree["first_body"]]["scale_row"] = rows["scale"].start + index
 
     @functools.cached_property
     def has_mechanisms(self) -> bool:
@@ -99,14 +104,15 @@ class Model:
             self._add_body(actor, body, inertial, tree)
         for index, link in enumerate(asset.links):
             self._add_link(actor, link, inertials[link.body] if asset.bodies[link.body].link == index else None, tree)
-        mounts = [(link, Pose()) for link in asset.links] + [
-            (asset.links[site.link], site.pose) for site in asset.sites
-        ]
-        self.frames += [_mounted(tree["first_body"] + link.body, link.pose @ pose) for link, pose in mounts]
+            self.parts.append(part_record(asset, index, tree["first_link"]))
+        mounts = [(index, Pose()) for index in range(len(asset.links))] + [(s.link, s.pose) for s in asset.sites]
+        for index, pose in mounts:
+            mount = _mounted(tree["first_body"] + asset.links[index].body, asset.links[index].pose @ pose)
+            self.frames.append(mount | {"frame": tree["first_frame"] + index})
 
         strength = np.linalg.norm(gravity)
         self._append(root_pos=actor.pose.pos, root_quat=actor.pose.quat, gravity=gravity * actor.gravity)
-        self._append(last_root_quat=actor.pose.quat, was_placed=1.0)
+        self._append(last_root_quat=actor.pose.quat, was_placed=1.0, scale=1.0)
         for actuator in (actuator for actuator in asset.actuators if actuator.drive):
             self._append(controls=np.clip(0.0, *actuator.range))
         tree |= {f"end_{name}": len(table) for name, table in tables.items()}
@@ -121,8 +127,7 @@ class Model:
                 self._add_dof(dof, [actuator for actuator in actor.asset.actuators if actuator.dof == dof.name])
         elif not actor.fixed_base:
             self._add_free_joint(actor.asset.free_joint or UNRESISTING)
-        gyration = np.divide(inertial.inertia, inertial.mass or 1.0)
-        self._append(gyration=gyration[(0, 1, 2, 1, 0, 0), (0, 1, 2, 2, 2, 1)])
+        self._append(gyration=gyration_of(inertial))
         self.bodies.append(
             {
                 "tree": len(self.trees),
@@ -192,10 +197,12 @@ class Model:
         """`carried` is its body's inertial, unless the link is merged into another."""
         body, inertial, is_merged = tree["first_body"] + link.body, carried or Inertial(), carried is None
         self._append(mass=inertial.mass, com=inertial.com, friction=actor.friction * link.friction)
+        self._append(restitution=actor.restitution)
         self.collision.add_link(actor, link, len(self.trees), body, len(self.links))
         weighing = {"weighed_apart": bool(link.weighed_at), "weighed_at": link.pose.apply(link.weighed_at or (0, 0, 0))}
         force_point = link.pose.rotation @ (link.own_com if is_merged and link.own_com else np.zeros(3))
-        self.links.append(_mounted(body, link.pose) | weighing | {"force_point": force_point})
+        frame = tree["first_frame"] + len(self.links) - tree["first_link"]
+        self.links.append(_mounted(body, link.pose) | weighing | {"force_point": force_point, "frame": frame})
 
 
 def _mounted(body: int, pose: Pose) -> Record:

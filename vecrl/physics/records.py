@@ -16,9 +16,12 @@ SHAPE_CODES = {"sphere": SPHERE, "capsule": CAPSULE, "box": BOX, "cylinder": CYL
 PRODUCT, LARGER, GEOMETRIC, SMALLER = range(4)
 MIXING_CODES = {"product": PRODUCT, "max": LARGER, "geometric": GEOMETRIC, "min": SMALLER}
 
+JACOBIAN, MASS_MATRIX, BIAS_FORCE = range(3)
+
 # What only some scenes need, as bits. CUDA compiles and runs faster without the rest.
 CONTACTS, CONES, PYRAMIDS, COUPLING, HULLS, FREE_ROOTS, BALL_JOINTS, LATE_DAMPING = (1 << bit for bit in range(8))
-ALL_FEATURES = 2 * LATE_DAMPING - 1
+SCALES = 2 * LATE_DAMPING
+ALL_FEATURES = 2 * SCALES - 1
 # No kernel has these unless its scene needs them. The first brings another solver: see `kernels/mechanisms`.
 MECHANISMS, TURNING = 1 << 16, 1 << 17
 # The work arrays of that solver. They lie in one list, whose length depends on the scene.
@@ -41,6 +44,7 @@ ROWS_AT_ONCE = 4  # that a CPU asks its cache for: see `kernels/prefetch.py`
 
 # Under the weight of this many times the mass that sets its softness, a constraint of the default kind yields 1.7 mm.
 BEARABLE = 8.0
+LEAST_BOUNCE_SPEED = 0.2  # m/s; a slower impact has no restitution, so that a ball comes to rest
 LEAST_IMPEDANCE, MOST_IMPEDANCE = 1e-4, 0.9999
 LEAST_FRICTION = 1e-5  # of a contact that resists turning, as in MuJoCo
 

@@ -8,7 +8,7 @@ import warp as wp
 
 from vecrl.physics.busy_rows import busy_rows
 from vecrl.physics.compiler import divide_pool, kernel_module
-from vecrl.physics.layout import STATE
+from vecrl.physics.layout import OPTIONAL_STATE, STATE
 from vecrl.physics.model import Model
 from vecrl.physics.records import Record
 
@@ -18,8 +18,9 @@ ALIGNMENT = 64  # bytes, of the widest vector
 def model_struct(model: Model, tables: Any, device: str) -> Any:
     """`tables` is the kernels' module of that name."""
     collision, rules = model.collision, model.rules
+    optional = [model.layout.rows[name] for name in OPTIONAL_STATE]
     record = {
-        **{name: getattr(model, name) for name in ("trees", "forest", "bodies", "dofs", "links", "frames")},
+        **{name: getattr(model, name) for name in ("trees", "forest", "bodies", "dofs", "links", "parts", "frames")},
         "joint_dofs": model.joint_dofs,
         **{name: getattr(collision, name) for name in ("shapes", "vertices", "pairs", "body_pairs", "touching_links")},
         "busy_rows": busy_rows(model) if device == "cpu" else [],
@@ -30,6 +31,7 @@ def model_struct(model: Model, tables: Any, device: str) -> Any:
         "slowest_tumble": (model.blueprint.slowest_tumble / model.dt) ** 2 or -1.0,
         "initial_state": model.initial[: model.layout.row_count(STATE)],
         "row": {name: rows.start for name, rows in model.layout.rows.items()},
+        "optional_rows": (optional[0].start, optional[-1].stop),
         "dt": model.dt,
         "max_contacts": model.max_contacts,
         "ball_limits": model.ball_limits,

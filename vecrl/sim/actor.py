@@ -1,15 +1,20 @@
 """One actor across all environments: live views of its state, and the setters that change it."""
 
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 
-from vecrl.errors import VecrlError, abridged
+from vecrl.compute.tracing import untraced
+from vecrl.errors import VecrlError
 from vecrl.physics.layout import FIELDS
+from vecrl.physics.records import BIAS_FORCE, JACOBIAN, MASS_MATRIX
 from vecrl.sim.actuators import stage_controls, stage_targets
+from vecrl.sim.forces import stage_body_forces
+from vecrl.sim.parameters import check_friction, check_inertial, check_restitution, stage_scale
 from vecrl.sim.rows import ActorRows
-from vecrl.sim.selection import Envs, Names, constant, index_tensor, select_names
-from vecrl.sim.sensors import ContactSensor, Imu
+from vecrl.sim.selection import Envs, Names, index_tensor, select_names
+from vecrl.sim.sensors import ContactSensor, ForceSensor, Imu
 from vecrl.sim.writes import Transaction, Values, Write
 from vecrl.support import checks
 
@@ -61,6 +66,7 @@ class Actor:
     dof_vel = _Read("set_dof_state(vel=...)")
     dof_force = _Read("set_dof_forces")
     dof_targets = _Read("set_dof_targets")
+    dof_velocity_targets = _Read("set_dof_velocity_targets")
     dof_pos_limits = _Read("set_parameters(pos_limits=...)")
     dof_vel_limits = _Read("set_drive(speed_limit=...)")
     dof_effort_limits = _Read("set_drive(effort_limit=...)")
@@ -71,7 +77,7 @@ class Actor:
     armature = _Read("set_parameters(armature=...)")
     joint_damping = _Read("set_parameters(joint_damping=...)")
     joint_friction = _Read("set_parameters(joint_friction=...)")
-    # (envs, bodies, 3), (envs, bodies, 4) for the quaternion, and (envs, bodies) for mass and friction.
+    # (envs, bodies, 3), (envs, bodies, 4) for the quaternion, and (envs, bodies) for mass and the last two.
     body_pos = _Read("set_root_state or set_dof_state")
     body_quat = _Read("set_root_state or set_dof_state")
     body_lin_vel = _Read("set_root_state or set_dof_state")
@@ -80,6 +86,9 @@ class Actor:
     mass = _Read("set_parameters(mass=...)")
     com = _Read("set_parameters(com=...)")
     friction = _Read("set_parameters(friction=...)")
+    restitution = _Read("set_parameters(restitution=...)")
+    # (envs,).
+    scale = _Read("set_parameters(scale=...)")
 
     rows: ActorRows  # for vecrl's own tools
 
@@ -90,6 +99,8 @@ class Actor:
         self._body_names = [link.name for link in rows.asset.links]
         self._sensors: dict[str, torch.Tensor] = {}
         self._imus: dict[int, Imu] = {}
+        self._frame_names = self._body_names + [site.name for site in rows.asset.sites]
+        self._width: int = rows.tree["end_dof"] - rows.tree["first_dof"]  # of a Jacobian
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not name.startswith("_") and not isinstance(vars(Actor).get(name), _Read):
@@ -156,6 +167,45 @@ class Actor:
             self._imus[index] = Imu(*(self._core.guard.guarded(view, complaint) for view in views))
         return self._imus[index]
 
+    def force_sensor(self, link: str) -> ForceSensor:
+        """Returns the live force and torque that a link got from its parent in the last physics step.
+
+        They are in its own frame, or in that of an MJCF site on it, if `link` names one.
+        """
+        what = f"{self.name}.force_sensor"
+        frame, index, _ = self.rows.find_frame(what, link)
+        own = self._asset.links[index]
+        if own.parent < 0 and self._asset.bodies[own.body].link != index:
+            raise VecrlError(f"{what}: the run's stored model lacks the mass of '{own.name}'. Start a new run.")
+
+        def sense() -> torch.Tensor:
+            if not self._core.force_sensors:
+                self._core.table.sense_forces()
+            self._core.force_sensors.append((self.name, frame))
+            return self._fields["frame_wrench"][:, frame]
+
+        wrench = self._reading(f"force_sensor({self._frame_names[frame]!r})", sense)
+        return ForceSensor(wrench[:, :3], wrench[:, 3:])
+
+    def jacobian(self, frame: str) -> torch.Tensor:
+        """Returns a live (envs, 6, n) view: the linear and then the angular velocity of a link or an MJCF site, along
+        the world's axes, for a unit of each generalised velocity.
+
+        Those n are `dof_vel`, after `root_lin_vel` and `root_ang_vel` if the base is free.
+        """
+        index = self.rows.find_frame(f"{self.name}.jacobian", frame)[0]
+        return self._dynamics(f"jacobian({self._frame_names[index]!r})", JACOBIAN, index, 6)
+
+    @property
+    def mass_matrix(self) -> torch.Tensor:
+        """A live (envs, n, n) view, with the armature. Its n are as in `jacobian`."""
+        return self._dynamics("mass_matrix", MASS_MATRIX, 0, self._width)
+
+    @property
+    def bias_force(self) -> torch.Tensor:
+        """A live (envs, n) view: the generalised force that cancels gravity and the Coriolis and centrifugal forces."""
+        return self._dynamics("bias_force", BIAS_FORCE, 0)
+
     def set_root_state(
         self,
         pos: Values | None = None,
@@ -207,6 +257,13 @@ class Actor:
         stage_targets(call, self._fields, writes, delay, self._core.model.dt)
         self._core.commit(call)
 
+    def set_dof_velocity_targets(self, targets: Values, *, envs: Envs = None, dofs: Names = None) -> None:
+        """The velocities that the drives' damping pulls towards, until they are set again."""
+        call = self._begin("set_dof_velocity_targets", envs)
+        self._stage(call, dofs, dof_velocity_targets=("targets", _given(call, targets)))
+        call.stage_vector("targets", self._fields["has_velocity_targets"][:, None], 1.0)
+        self._core.commit(call)
+
     def set_dof_forces(self, forces: Values, *, envs: Envs = None, dofs: Names = None) -> None:
         """Added to the drive until set again. The sum obeys the effort limit."""
         call = self._begin("set_dof_forces", envs)
@@ -214,7 +271,10 @@ class Actor:
         self._core.commit(call)
 
     def set_controls(self, controls: Values, *, envs: Envs = None) -> None:
-        """One for each of `actuator_names`, with the file's gear and range. They set dof targets or dof forces."""
+        """One for each of `actuator_names`, with the file's gear and range. They set dof targets or dof forces.
+
+        An actuator on a tendon or a site, or one with dynamics, keeps a control of its own instead.
+        """
         call = self._begin("set_controls", envs)
         if not self._asset.actuators:
             raise VecrlError(f"{call.what}: it has no MJCF actuators. Use set_dof_targets or set_dof_forces.")
@@ -222,12 +282,27 @@ class Actor:
         self._core.commit(call)
 
     def set_body_forces(
-        self, forces: Values | None = None, torques: Values | None = None, *, envs: Envs = None, bodies: Names = None
+        self,
+        forces: Values | None = None,
+        torques: Values | None = None,
+        local: bool = False,
+        points: Values | None = None,
+        *,
+        envs: Envs = None,
+        bodies: Names = None,
     ) -> None:
-        """In the world's frame, until set again. A force acts at `com`; on a merged link, at its own centre of mass."""
+        """They act until set again. All three are in the world's frame, or with `local` in each link's own.
+
+        A force acts at its point, which then moves with the link. Without one, it acts at `com`; on a merged link, at
+        its own centre of mass.
+        """
         call = self._begin("set_body_forces", envs)
-        self._stage(call, bodies, external_force=("forces", forces), external_torque=("torques", torques))
-        call.stage_vector("forces", self._fields["has_external_force"][:, None], 1.0)
+        columns = select_names(f"{call.what}: bodies", bodies, self._body_names, self._core.device)
+        given, local = (
+            {"forces": forces, "torques": torques, "points": points},
+            checks.flag(f"{call.what}: local", local),
+        )
+        stage_body_forces(call, self._fields, columns, self._body_names, given, local)
         self._core.commit(call)
 
     def set_drive(
@@ -242,10 +317,10 @@ class Actor:
         envs: Envs = None,
         dofs: Names = None,
     ) -> None:
-        """The drive gives clip(strength (stiffness (target - position) - damping speed + force), +-effort_limit).
+        """The drive gives strength (stiffness (target - position) + damping (velocity target - velocity) + force).
 
-        In the direction of motion, the limit falls linearly from `corner_speed` to zero at `speed_limit`. A strength
-        below 1 lowers the limit too.
+        That is clipped to `effort_limit`. In the direction of motion, the limit falls linearly from `corner_speed` to
+        zero at `speed_limit`. A strength below 1 lowers the limit too.
         """
         call = self._begin("set_drive", envs)
         call.spreads_columns = True
@@ -270,6 +345,8 @@ class Actor:
         mass: Values | None = None,
         com: Values | None = None,
         friction: Values | None = None,
+        restitution: Values | None = None,
+        scale: Values | None = None,
         armature: Values | None = None,
         joint_damping: Values | None = None,
         joint_friction: Values | None = None,
@@ -278,14 +355,21 @@ class Actor:
         bodies: Names = None,
         dofs: Names = None,
     ) -> None:
-        """`bodies` narrows the first three, and `dofs` the rest. Resets leave parameters alone.
+        """`bodies` narrows the first four, and `dofs` the last four. Resets leave parameters alone.
 
         `mass` and `com` (in the link's frame) are those of the merged body, and are zero for a link that is merged
         into another. Inertia scales with mass.
+
+        `scale` multiplies the lengths of an actor of one body, `com` among them. Its mass stays.
         """
         call = self._begin("set_parameters", envs)
         call.spreads_columns = True
-        on_bodies = self._stage_inertial(call, bodies, "mass", mass) + self._stage_friction(call, bodies, friction)
+        on_bodies = self._stage_inertial(call, bodies, "mass", mass)
+        on_bodies += (frictions := self._stage(call, bodies, friction=("friction", friction)))
+        check_friction(self.rows, frictions)
+        check_restitution(call, self.rows, self._stage(call, bodies, restitution=("restitution", restitution)))
+        if scale is not None:
+            stage_scale(call, self.rows, scale)
         on_dofs = self._stage(
             call,
             dofs,
@@ -300,11 +384,13 @@ class Actor:
             if write.value.ndim == 0:
                 raise VecrlError(f"{write.what} must be pairs of (lower, upper).")
             call.forbid(write, ~(write.value[..., :1] <= write.value[..., 1:]), "must have lower at most upper.")
-        if bodies is not None and not on_bodies and com is None:
-            raise VecrlError(f"{call.what}: bodies= narrows mass, com and friction. For joints, use dofs=.")
+        if bodies is not None and not on_bodies and com is None and restitution is None:
+            raise VecrlError(
+                f"{call.what}: bodies= narrows mass, com, friction and restitution. For joints, use dofs=."
+            )
         if dofs is not None and not on_dofs and pos_limits is None:
             raise VecrlError(f"{call.what}: dofs= narrows the joints' parameters. For links, use bodies=.")
-        reweigh = any(value is not None for value in (mass, com, armature))
+        reweigh = any(value is not None for value in (mass, com, armature, restitution, scale))
         self._core.commit(call, "needs_weights" if reweigh else None)
 
     def _begin(self, setter: str, envs: Envs) -> Transaction:
@@ -321,37 +407,26 @@ class Actor:
             for write in call.stage(argument, self._fields[field], value, columns, names)
         ]
 
-    def _stage_friction(self, call: Transaction, bodies: Names, value: Values | None) -> list[Write]:
-        writes = self._stage(call, bodies, friction=("friction", value))
-        first, slippery = self.rows.tree["first_link"], self._core.model.collision.frictionless_links
-        for write in writes:
-            solid = [link for link in write.columns if self._asset.links[link].shapes]
-            if solid and all(first + link in slippery for link in solid):
-                names = abridged([self._body_names[link] for link in solid])
-                raise VecrlError(f"{write.what} cannot act on {names}: the MJCF file says condim 1. Make that 3.")
-        return writes
-
     def _stage_inertial(self, call: Transaction, bodies: Names, field: str, value: Values | None) -> list[Write]:
-        """Stages `mass` or `com`, which only the link that carries a merged body has."""
-        carriers = {body.link: body for body in self._asset.bodies if body.link >= 0}
         writes = self._stage(call, bodies, **{field: (field, value)})
         for write in writes:
-            if bodies is None and not isinstance(value, dict) and write.value.ndim < write.target.ndim - 1:
-                write.columns = tuple(carriers)  # one value for all means all that can have it
-
-            def where(flags: list[bool], write: Write = write) -> torch.Tensor:
-                return constant(tuple(flags), torch.bool, self._core.device).view(-1, *[1] * (write.target.ndim - 2))
-
-            merged = [column not in carriers for column in write.columns]
-            if any(merged):
-                link = self._asset.links[write.columns[merged.index(True)]]
-                carrier = self._body_names[self._asset.bodies[link.body].link]
-                rule = f"must be zero for merged links such as '{link.name}'. Set it on '{carrier}', which carries it."
-                call.forbid(write, (write.value != 0) & where(merged), rule)
-            if field == "mass":
-                massive = [column in carriers and carriers[column].inertial.mass > 0 for column in write.columns]
-                call.forbid(write, (write.value == 0) & where(massive), "must be above zero for a body with mass.")
+            check_inertial(call, self.rows, write, field == "mass", bodies is None and not isinstance(value, dict))
         return writes
+
+    def _reading(self, name: str, begin: Callable[[], torch.Tensor]) -> torch.Tensor:
+        """`begin` has the simulator keep a tensor up to date from now on, and is called only the first time."""
+        what = f"{self.name}.{name}"
+        if what not in self._core.readings:
+            with torch.inference_mode(False), untraced():
+                complaint = f"{what} was written in place: it is a live view. Write to a .clone() of it."
+                self._core.readings[what] = self._core.guard.guarded(begin(), complaint)
+        return self._core.readings[what]
+
+    def _dynamics(self, name: str, kind: int, frame: int, *rows: int) -> torch.Tensor:
+        tree, add = self.rows.tree, self._core.table.dynamics.add
+        return self._reading(
+            name, lambda: add(self.rows.index, kind, tree["first_frame"] + frame, (*rows, self._width))
+        )
 
 
 def _given(call: Transaction, value: Values | None) -> Values:

@@ -38,6 +38,8 @@ class Core:
         self.model = Model(blueprint)
         self.guard, self.device_checks = ViewGuard(), DeviceChecks()
         self.contact_sensors: list[ContactSensor] = []
+        self.readings: dict[str, torch.Tensor] = {}  # the Jacobians, force sensors and so on that were asked for
+        self.force_sensors: list[tuple[str, int]] = []  # each an actor, and one of its frames
         self.ray_sensors: list[Any] = []  # for the viewer to draw
         self._derived: set[Callable[[], None]] = set()  # the work that has been done on the present state
         variant = Variant.of(self.model, device.type)

@@ -133,6 +133,7 @@ class Scene:
         collide: bool = True,
         self_collision: bool | None = None,
         friction: float = 1.0,
+        restitution: float = 0.0,
         torsional_friction: float | None = None,
         rolling_friction: float | None = None,
         contact_time: float | None = None,
@@ -142,8 +143,9 @@ class Scene:
         What is left out follows an MJCF file. Any other asset is at the origin and has no self-collision. It is free,
         unless its root link is named `world`.
 
-        Torsional and rolling friction are lengths: the most torque, over the normal force. `contact_time` is the time
-        constant with which its contacts push out, in seconds.
+        `restitution` is the share of an impact's speed that comes back; the larger of two holds. Torsional and rolling
+        friction are lengths: the most torque, over the normal force. `contact_time` is the time constant with which
+        its contacts push out, in seconds.
         """
         what = f"add_actor({name!r})"
         if not isinstance(name, str) or not name or name in self.blueprint.actors:
@@ -162,6 +164,10 @@ class Scene:
         given = {key: checks.number(f"{what}: {key}", x, at_least=0) for key, x in surface.items() if x is not None}
         if contact_time is not None:
             given["contact_time"] = checks.number(f"{what}: contact_time", contact_time, above=0)
+        if checks.number(f"{what}: restitution", restitution, at_least=0) > 1:
+            raise VecrlError(f"{what}: restitution must be at most 1, not {restitution:g}.")
+        if restitution:
+            given["restitution"] = float(restitution)
         if given and not (collide and any(link.shapes for link in asset.links)):
             raise VecrlError(f"{what}: it touches nothing, so {next(iter(given))} cannot act. Leave that out.")
         touches_itself = asset.contact_rules is not None if self_collision is None else self_collision

@@ -1,4 +1,4 @@
-"""Contact sensors, which sum the forces on links that are fixed together, and IMUs."""
+"""Contact sensors, which sum the forces on links that are fixed together; IMUs; and force sensors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +16,13 @@ class Imu(NamedTuple):
     accelerometer: torch.Tensor  # +9.81 upwards at rest, and zero in free fall
     lin_vel: torch.Tensor
     quat: torch.Tensor  # (envs, 4), in the world
+
+
+class ForceSensor(NamedTuple):
+    """Live views of what a link gets from its parent. Both are (envs, 3), along the frame's own axes."""
+
+    force: torch.Tensor
+    torque: torch.Tensor  # about the frame's origin
 
 
 class ContactSensor:

@@ -10,8 +10,9 @@ from vecrl.compute.tracing import tracer
 from vecrl.errors import VecrlError
 from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine, row_stride
-from vecrl.physics.layout import DERIVED, FIELDS, PARAMETERS, QUEUES, STATE
+from vecrl.physics.layout import DERIVED, FIELDS, OPTIONAL_STATE, PARAMETERS, QUEUES, REQUESTS, SAVED_WITH, STATE
 from vecrl.physics.model import Model
+from vecrl.sim.dynamics import Dynamics
 from vecrl.sim.launch import current_stream
 
 
@@ -19,7 +20,7 @@ class Table:
     """`fields[name]` is a writable view of shape (envs, entries), or (envs, entries, width)."""
 
     def __init__(self, model: Model, num_envs: int, device: torch.device, threads: int, variant: Variant) -> None:
-        self._device = device
+        self._device, self._model = device, model
         self.memory = torch.from_numpy(model.initial).to(device)[:, None].repeat(1, row_stride(num_envs))
         rows = model.layout.rows
         self.fields = {
@@ -27,22 +28,47 @@ class Table:
             for name, field in FIELDS.items()
         }
         self._engine = Engine(model, self.memory.data_ptr(), num_envs, str(device), threads, variant)
+        requests = [rows[name] for name in REQUESTS]
+        self.dynamics = Dynamics(self._engine, self.memory[requests[0].start : requests[-1].stop], num_envs)
         self.memory[rows["needs_weights"]] = 1  # in the spare columns too
         self.launch()
 
     def launch(self, steps: int = 0, earlier_steps: int = 0) -> None:
+        if not steps:
+            self.dynamics.note_requests()
+        self._advance(steps, earlier_steps)
+        self.dynamics.renew(everywhere=steps > 0)
+
+    def _advance(self, steps: int = 0, earlier_steps: int = 0) -> None:
         if tracing := tracer():
-            tracing.advance(functools.partial(self.launch, steps, earlier_steps), self.memory)
+            tracing.advance(functools.partial(self._advance, steps, earlier_steps), self.memory)
         else:
             self._engine.launch(steps, earlier_steps, current_stream(self._device))
 
     def serve(self, request: str) -> None:
         """In a compiled step, new poses wait until one is read, since any later launch finds them too."""
-        if request == "needs_poses" and (tracing := tracer()):
+        if request == "needs_poses" and not self.dynamics.is_used and (tracing := tracer()):
             stale = [self.fields[name] for name in (*DERIVED, "needs_reset", "needs_weights")]
-            tracing.advance(self.launch, self.memory, only_for=stale)
+            tracing.advance(self._advance, self.memory, only_for=stale)
         else:
             self.launch()
+
+    def sense_forces(self) -> None:
+        """Turns the force sensors on. If they were off, their readings come from taking the last step again."""
+        fields, kept = self.fields, self.memory.clone()
+        flag, wrench = fields["has_force_sensor"], fields["frame_wrench"]
+        is_settled = (flag > 0) | fields["was_placed"].all(1, keepdim=True)
+        for index, tree in enumerate(self._model.trees):
+            if tree["first_joint"] > tree["first_dof"]:
+                fields["root_pos"][:, index] -= self._model.dt * fields["dof_vel"][:, tree["first_dof"] :][:, :3]
+        for name in ("root_quat", "dof_pos", "dof_vel"):
+            fields[name].copy_(fields[f"last_{name}"])
+        flag.fill_(1)
+        self._advance(1)
+        found = wrench.clone()
+        self.memory.copy_(kept)
+        wrench.copy_(torch.where(is_settled[..., None], wrench, found))
+        flag.fill_(1)
 
     def ground_height(self, points: torch.Tensor) -> torch.Tensor:
         heights = points.new_empty(points.shape[:-1])
@@ -65,17 +91,18 @@ class Table:
         return torch.arange(len(self.memory)).as_strided(view.shape[1:], strides, int(view.storage_offset()) // length)
 
     def state_dict(self) -> dict[str, torch.Tensor]:
-        """The queues are cut to their used part, which is seldom any."""
+        """Queues and optional state are cut to their used part, which is seldom any."""
         used = int(self.fields["queued_wait"].flatten(0, 1).any(0).sum())
         lacking = () if self.fields["controls"].shape[1] else ("controls", "activations")
         parts = {name: self.fields[name] for name in STATE | PARAMETERS if name not in lacking}
+        parts |= {name: self.fields[name] for name in (*OPTIONAL_STATE, "has_force_sensor") if self.fields[name].any()}
         parts |= {name: self.fields[name][..., :used] for name in QUEUES if used}
         return {name: part.clone(memory_format=torch.contiguous_format) for name, part in parts.items()}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         if not isinstance(state, Mapping) or not state:
             raise VecrlError("The saved state is empty, or is not a dict. Pass what state_dict() returned.")
-        places = {name: self.fields[name] for name in STATE | PARAMETERS}
+        places = {name: self.fields[name] for name in (*STATE, *PARAMETERS, *SAVED_WITH)}
         for name, saved in state.items():
             if name in QUEUES and torch.is_tensor(saved) and saved.ndim:
                 places[name] = self.fields[name][..., : saved.shape[-1]]
@@ -83,10 +110,16 @@ class Table:
                 raise VecrlError(f"The saved '{name}' does not fit. Load it into the same scene and number of envs.")
         for name in QUEUES:
             self.fields[name].zero_()
+        sensed_forces = bool(self.fields["has_force_sensor"].any())
+        for name in (name for name, other in SAVED_WITH.items() if other in state):
+            first = torch.from_numpy(self._model.initial[self._model.layout.rows[name]])
+            places[name].copy_(first.view(places[name].shape[1:]))
         for name, saved in state.items():
             places[name].copy_(saved)
         self.fields["needs_weights"].fill_(1)
         self.launch()
+        if sensed_forces and not self.fields["has_force_sensor"].all():
+            self.sense_forces()
 
 
 class ViewGuard:

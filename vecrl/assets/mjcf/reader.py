@@ -186,6 +186,8 @@ class _Tree:
                 sensed_by=-1 if joints else above,
                 weighed_at=mass.com if np.count_nonzero(model.body_weldid == model.body_weldid[member]) > 1 else None,
                 own_com=mass.com if mass.mass else None,
+                parent=above,
+                own_inertial=mass if mass.mass and carrier.link >= 0 else None,
             )
         )
 

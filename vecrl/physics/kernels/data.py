@@ -29,7 +29,10 @@ class Touch:
 
 @wp.struct
 class Contact:
-    """A point at which some lane touches. In the other lanes its weight is zero."""
+    """A point at which some lane touches. In the other lanes its weight is zero.
+
+    Until the solve, `error_step` holds its velocity and the first number of `hessian` its gap, for `bounces`.
+    """
 
     body: int
     other: int  # the body that is pushed the opposite way, or -1 if that cannot move

@@ -8,6 +8,7 @@ from .joints import add_dof_motion
 from .lanes import any_positive
 from .quaternions import compose, splat_quat, to_matrix
 from .rnea import bias_acceleration
+from .scales import arm_to
 from .spatial import motion_at
 from .tables import Model, Tree
 from .tumbling import can_tumble, free_acceleration
@@ -30,7 +31,7 @@ def write_accelerometers(model: Model, tree: Tree, tree_index: int, table: Table
         if any_positive(table[row.frame_has_imu + index]):
             mount = model.frames[index]
             frame = work.frame[mount.body]
-            offset = frame.rotation * mount.pos
+            offset = arm_to(model, table, work, mount.body, mount.pos)
             spin = frame.velocity.angular
             felt = motion_at(work.motion[mount.body], offset).linear + cross3(spin, cross3(spin, offset))
             to_local = transposed(to_matrix(compose(frame.quat, splat_quat(mount.quat))))
@@ -44,7 +45,7 @@ def write_imu_motions(model: Model, tree: Tree, table: Table, work: Workspace) -
         if any_positive(table[row.frame_has_imu + index]):
             mount = model.frames[index]
             frame = work.frame[mount.body]
-            velocity = motion_at(frame.velocity, frame.rotation * mount.pos)
+            velocity = motion_at(frame.velocity, arm_to(model, table, work, mount.body, mount.pos))
             quat = compose(frame.quat, splat_quat(mount.quat))
             to_local = transposed(to_matrix(quat))
             write(table, row.imu_quat + 4 * index, quat)

@@ -27,6 +27,7 @@ from .joints import add_dof_motion, has_free_root
 from .kinematics import reference_kinematics
 from .lanes import Real, at_least, if_less, real, smaller
 from .rnea import body_inertia, centre_of_mass
+from .scales import arm_to
 from .spatial import inertia_from
 from .tables import Model, Tree
 
@@ -84,9 +85,8 @@ def compute_inverse_weights(model: Model, tree: Tree, table: Table, work: Worksp
         carrier = link.body
         weight = table[model.row.body_inverse_weight + carrier]
         if link.weighed_apart != 0:
-            weight = inverse_weight_at(
-                work.articulated_inertia[carrier], work.frame[carrier].rotation * link.weighed_at
-            )
+            point = arm_to(model, table, work, carrier, link.weighed_at)
+            weight = inverse_weight_at(work.articulated_inertia[carrier], point)
         table[model.row.link_inverse_weight + index] = smaller(weight, softest(model, carrier, mass))
 
 

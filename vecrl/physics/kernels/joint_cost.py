@@ -29,6 +29,12 @@ def make_joint_terms(model: Model, tree: Tree, table: Table, work: Workspace) ->
     for dof in range(tree.first_dof, tree.end_dof):
         if model.dofs[dof].resists != 0:
             work.terms[dof] = joint_terms(model, table, dof)
+    if any_positive(table[model.row.has_velocity_targets]):
+        for index in range(model.joint_dofs.shape[0]):
+            driven = model.joint_dofs[index]
+            damping = table[model.row.drive_damping + driven] * table[model.row.drive_strength + driven]
+            pull = damping * table[model.row.dof_velocity_targets + driven]
+            work.terms[driven].drive_force = work.terms[driven].drive_force + pull
 
 
 @wp.func

@@ -7,6 +7,7 @@ from .data import Table, Workspace, write
 from .imus import write_imu_motions
 from .lanes import any_positive
 from .quaternions import compose, splat_quat
+from .scales import arm_to
 from .spatial import motion_at
 from .tables import Model, Tree
 
@@ -17,7 +18,7 @@ def write_link_states(model: Model, tree: Tree, tree_index: int, table: Table, w
     for index in range(tree.first_link, tree.end_link):
         link = model.links[index]
         frame = work.frame[link.body]
-        offset = frame.rotation * link.pos
+        offset = arm_to(model, table, work, link.body, link.pos)
         velocity = motion_at(frame.velocity, offset)
         write(table, row.body_pos + 3 * index, work.origin[link.body] + offset)
         write(table, row.body_quat + 4 * index, compose(frame.quat, splat_quat(link.quat)))

@@ -16,14 +16,16 @@ from .algebra import (
     cross3,
     inner,
     mul,
+    pick,
     scaled_identity,
-    splat,
     transposed,
     upper_triangle,
     zero3,
 )
 from .data import Table, Workspace, read3
-from .lanes import any_positive, real
+from .lanes import Real, any_positive, real
+from .quaternions import compose, splat_quat, to_matrix
+from .scales import arm_to, is_scalable, local_com, scale_of, scaled
 from .spatial import RigidInertia, apply_inertia, force_from, motion_at
 from .tables import Model, Tree
 from .tumbling import can_tumble, tumbling_lanes
@@ -44,14 +46,21 @@ def rnea_forward(model: Model, tree: Tree, index: int, table: Table, work: Works
         spin = work.frame[body].velocity.angular
         if body == tree.first_body and can_tumble(model, tree):
             spin = spin * (1.0 - tumbling_lanes(model, spin))  # `tumble` takes the place of the gyroscopic force
-        force = apply_inertia(rigid, acceleration)
         work.inertia[body] = rigid
-        work.force[body] = Spatial(
-            add_cross(force.angular, spin, rigid.rotational * spin),
-            add_cross(force.linear, spin, cross3(spin, rigid.moment)),
-        )
+        work.force[body] = inertial_force(rigid, acceleration, spin)
     if any_positive(table[model.row.has_external_force]):
-        subtract_external_forces(model, tree, table, work)
+        for link in range(tree.first_link, tree.end_link):
+            loaded = model.links[link].body
+            work.force[loaded] = work.force[loaded] + external_wrench(model, table, work, link) * real(-1.0)
+
+
+@wp.func
+def inertial_force(rigid: RigidInertia, acceleration: Spatial, spin: Vec3) -> Spatial:
+    force = apply_inertia(rigid, acceleration)
+    return Spatial(
+        add_cross(force.angular, spin, rigid.rotational * spin),
+        add_cross(force.linear, spin, cross3(spin, rigid.moment)),
+    )
 
 
 @wp.func
@@ -59,11 +68,22 @@ def body_inertia(model: Model, table: Table, work: Workspace, body: int) -> Rigi
     link = model.bodies[body].link
     if link < 0:
         return RigidInertia(real(0.0), zero3(), scaled_identity(real(0.0)))
-    rotation = work.frame[body].rotation
     mass = table[model.row.mass + link]
     com = centre_of_mass(model, table, work, body)
     row = model.row.gyration + 6 * body
-    local = Symmetric(read3(table, row) * mass, read3(table, row + 3) * mass)
+    return rigid_inertia(model, table, work, body, mass, com, Symmetric(read3(table, row), read3(table, row + 3)))
+
+
+@wp.func
+def rigid_inertia(
+    model: Model, table: Table, work: Workspace, body: int, mass: Real, com: Vec3, gyration: Symmetric
+) -> RigidInertia:
+    """Of a body or a part of it. `gyration` is per unit mass, along the body's axes and at a scale of 1."""
+    rotation = work.frame[body].rotation
+    factor = mass * 1.0
+    if is_scalable(model, body):
+        factor = mass * scale_of(model, table, body) * scale_of(model, table, body)
+    local = Symmetric(gyration.diagonal * factor, gyration.off * factor)
     about_com = upper_triangle(rotation * columns(local) * transposed(rotation))
     moment = com * mass
     shift = inner(moment, com)
@@ -73,8 +93,7 @@ def body_inertia(model: Model, table: Table, work: Workspace, body: int) -> Rigi
 
 @wp.func
 def centre_of_mass(model: Model, table: Table, work: Workspace, index: int) -> Vec3:
-    body = model.bodies[index]
-    return work.frame[index].rotation * (splat(body.link_pos) + read3(table, model.row.com + 3 * body.link))
+    return work.frame[index].rotation * local_com(model, table, index)
 
 
 @wp.func
@@ -97,13 +116,22 @@ def bias_acceleration(model: Model, table: Table, work: Workspace, body: int, sp
 
 
 @wp.func
-def subtract_external_forces(model: Model, tree: Tree, table: Table, work: Workspace) -> None:
-    for index in range(tree.first_link, tree.end_link):
-        link = model.links[index]
-        body = link.body
-        rotation = work.frame[body].rotation
-        # Only a body's own link has a `com` in the table, and that link has the body's axes.
-        point = rotation * (link.pos + link.force_point) + rotation * read3(table, model.row.com + 3 * index)
-        torque = read3(table, model.row.external_torque + 3 * index)
-        wrench = force_from(Spatial(torque, read3(table, model.row.external_force + 3 * index)), point)
-        work.force[body] = work.force[body] + wrench * real(-1.0)
+def external_wrench(model: Model, table: Table, work: Workspace, index: int) -> Spatial:
+    """That on a link, at its body's origin."""
+    row = model.row
+    link = model.links[index]
+    body = link.body
+    force = read3(table, row.external_force + 3 * index)
+    torque = read3(table, row.external_torque + 3 * index)
+    # Only a body's own link has a `com` in the table, and that link has the body's axes.
+    com = work.frame[body].rotation * scaled(model, table, body, read3(table, row.com + 3 * index))
+    point = arm_to(model, table, work, body, link.pos + link.force_point) + com
+    if any_positive(table[row.has_placed_forces]):
+        zero = real(0.0)
+        axes = to_matrix(compose(work.frame[body].quat, splat_quat(link.quat)))
+        placing = read3(table, row.force_placing + 3 * index)
+        given = arm_to(model, table, work, body, link.pos) + axes * read3(table, row.force_point + 3 * index)
+        force = pick(zero, placing.x, axes * force, force)
+        torque = pick(zero, placing.y, axes * torque, torque)
+        point = pick(zero, placing.z, given, point)
+    return force_from(Spatial(torque, force), point)

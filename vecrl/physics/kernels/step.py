@@ -12,6 +12,9 @@ from .collide.bodies import collide_bodies
 from .collide.contacts import Tally, add_touch, limit_ball_joints
 from .collide.plane import collide_plane
 from .collide.terrain import collide_terrain
+from .controls.bounces import bounce_contacts
+from .controls.force_sensors import begin_with_contacts, write_force_sensors
+from .controls.requests import clear_optional_state, note_restitution
 from .data import Lists, Span, Table, Workspace
 from .delays import deliver_targets, queue_targets
 from .imus import write_accelerometers
@@ -28,7 +31,7 @@ from .mechanisms.tendons import average_drive_forces
 from .outputs import write_link_states
 from .prefetch import fetch_the_rest, plan_fetch
 from .rnea import rnea_forward
-from .solve import solve
+from .solve import solve, span_of
 from .stiff_joints import may_be_unsteady, stabilise_joints
 from .tables import Model, ModelTables, Tree
 from .workspace import lay_out, share_of
@@ -60,7 +63,9 @@ def serve_requests(model: Model, table: Table, work: Workspace) -> None:
     if any_positive(resetting):
         for row in range(model.initial_state.shape[0]):
             table[row] = if_positive(resetting, real(model.initial_state[row]), table[row])
+        clear_optional_state(model, table, resetting)
     if any_positive(table[model.row.needs_weights]):
+        note_restitution(model, table)
         for index in range(model.trees.shape[0]):
             compute_inverse_weights(model, model.trees[index], table, work)
     for index in range(model.trees.shape[0]):
@@ -89,9 +94,9 @@ def make_kernel(module: Any, variant: Any) -> Any:
             ground = pair.second
             count = 0
             if model.shapes[ground].kind == PLANE:
-                count = collide_plane(model, work, pair)
+                count = collide_plane(model, table, work, pair)
             elif wp.static(has_terrain):
-                count = collide_terrain(model, work, pair)
+                count = collide_terrain(model, table, work, pair)
             for touch in range(count):
                 tally = add_touch(model, table, work, pair, work.touches[touch], tally)
         if wp.static(has_body_pairs):
@@ -124,6 +129,8 @@ def make_kernel(module: Any, variant: Any) -> Any:
             stabilise_joints(model, table, work)
         if wp.static(has_body_pairs):
             bear_burdens(model, table, work, work.spans[trees])
+        if compiled_with(CONTACTS) and any_positive(table[model.row.most_restitution]):
+            bounce_contacts(model, table, work, tally.slots)
         if wp.static(has_mechanisms):
             solve_islands(model, table, work)
         else:
@@ -148,15 +155,20 @@ def make_kernel(module: Any, variant: Any) -> Any:
                 weigh_mechanisms(model, table, work)
         is_stiff = steps.count > 0 and may_be_unsteady(model, table)
         has_delays = bool(True)
-        # After the steps comes a look back at the last one, for accelerometers, and then one at the present.
+        senses_forces = steps.count > 0 and any_positive(table[model.row.has_force_sensor])
+        # After the steps comes a look back at the last one, for sensors, and then one at the present.
         for step in range(steps.count + 2):
             looks_back = step == steps.count
+            if looks_back and senses_forces:
+                begin_with_contacts(model, table, work, span_of(work, model.trees.shape[0]).end)
             for index in range(model.trees.shape[0]):
-                if not looks_back or any_positive(table[model.row.tree_has_imu + index]):
+                if not looks_back or senses_forces or any_positive(table[model.row.tree_has_imu + index]):
                     back = wp.where(looks_back, model.row.last_root_quat - model.row.root_quat, 0)
                     kinematics(model, model.trees[index], index, table, work, back)
                     if looks_back:
                         write_accelerometers(model, model.trees[index], index, table, work)
+            if looks_back and senses_forces:
+                write_force_sensors(model, table, work)
             if step < steps.count:
                 physics_step(model, table, work, steps.earlier + step, step == steps.count - 1, is_stiff)
                 if has_delays:

@@ -46,6 +46,7 @@ class Body:
     cone_angle: float  # the limit of a ball joint, or zero
     gravity_compensation: float
     softness_scale: float
+    scale_row: int  # of the table, or zero if it is not an actor's only body
     tumbles: int  # whether it is a free body on its own
     principal_axes: wp.vec4
     moments: wp.vec3  # in rising order, over the middle one
@@ -76,6 +77,18 @@ class Link:
     weighed_apart: int  # whether its inverse weight is taken at `weighed_at`, and not at the body's centre of mass
     weighed_at: wp.vec3
     force_point: wp.vec3  # from `pos`, along the body's axes; zero for the link that has the body's centre of mass
+    frame: int  # the link's place among the frames
+
+
+@wp.struct
+class Part:
+    """A link in its tree. A merged one has a share of its body's mass."""
+
+    parent: int
+    mass_share: float
+    offset: wp.vec3  # of its centre of mass from the body's. This and its inertia are along the body's axes
+    moments: wp.vec3  # per unit mass
+    products: wp.vec3
 
 
 @wp.struct
@@ -185,6 +198,7 @@ class ModelTables:
     dofs: wp.array[Dof]
     joint_dofs: wp.array[int]  # the dofs that are not a free root's
     links: wp.array[Link]
+    parts: wp.array[Part]
     touching_links: wp.array[int]  # those that can feel a contact
     frames: wp.array[Link]
     shapes: wp.array[Shape]
@@ -194,6 +208,7 @@ class ModelTables:
     terrains: wp.array[TerrainTables]  # the terrain and the scenery; a call can point here, not to an argument
     initial_state: wp.array[float]
     row: Rows
+    optional_rows: wp.vec2i
     busy_rows: wp.array[int]
     dt: float
     max_contacts: int

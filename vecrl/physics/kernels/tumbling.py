@@ -12,6 +12,7 @@ from .data import Table, Workspace, read3, read_quat, write
 from .joints import has_free_root
 from .lanes import Real, any_positive, at_least, is_less, real, smaller
 from .quaternions import Quat, compose, half_angle_sin_cos, splat_quat, to_matrix, turned
+from .scales import local_com
 from .tables import Model, Tree
 
 LONGEST_TURN = 0.125  # rad in one part of a step; the energy then stays within 1%
@@ -39,7 +40,7 @@ def free_acceleration(model: Model, table: Table, work: Workspace, index: int) -
     moments = splat(body.moments)
     torque = cross3(Vec3(own.x * moments.x, own.y * moments.y, own.z * moments.z), own)
     angular = axes * Vec3(torque.x / moments.x, torque.y / moments.y, torque.z / moments.z)
-    com = frame.rotation * (splat(body.link_pos) + read3(table, model.row.com + 3 * body.link))
+    com = frame.rotation * local_com(model, table, index)
     return Spatial(angular, cross3(com, angular) - cross3(spin, cross3(spin, com))) * tumbling_lanes(model, spin)
 
 
@@ -79,7 +80,7 @@ def tumble(model: Model, tree: Tree, index: int, table: Table) -> None:
     end_spin = precession + (axes.x * (momentum.x * rates[0]) + axes.z * (momentum.z * rates[2]))
 
     # The centre of mass goes straight.
-    com = (splat(body.link_pos) + read3(table, row.com + 3 * body.link)) * lanes
+    com = local_com(model, table, tree.first_body) * lanes
     before = to_matrix(start) * com
     after = to_matrix(end) * com
     drift = velocity + cross3(spin, before)

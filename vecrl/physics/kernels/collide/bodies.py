@@ -5,13 +5,14 @@ import warp as wp
 from vecrl.physics.records import BOX, BOX_TOUCHES, CAPSULE, FIRST_SAMPLE, FLAT_TOUCHES, HULL, MECHANISMS, SPHERE
 
 from .. import WIDTH
-from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, sub, unit_or, vector_in_lane, zero3
+from ..algebra import Mat3, Vec3, add, cross3, inner, mul, pick, splat, sub, unit_or, vector_in_lane, zero3
 from ..data import Table, Workspace
-from ..lanes import Real, any_less, compiled_with, in_lane, inlined_func, is_less, larger, real, sign_of
+from ..lanes import Real, any_less, compiled_with, in_lane, inlined_func, larger, real, sign_of
+from ..scales import arm_to, scale_of
 from ..tables import Bound, Model, Pair, Tree
 from .boxes import Box, sample_boxes
 from .contacts import Tally, add_touch
-from .impacts import backstop, fastest_approach, guarded_touch, shift_to_impact
+from .impacts import Sizes, backstop, fastest_approach, guarded_touch, shift_to_impact, sizes_of
 from .manifold import corner_at, find_manifold
 from .rounded import Segment, collide_capsules, collide_sphere, nearest_on_segments
 from .samples import pack_samples, put_touch, reduce_samples
@@ -27,14 +28,14 @@ def collide_bodies(model: Model, tree: Tree, table: Table, work: Workspace, befo
         both = model.body_pairs[index]
         travel = real(0.0)
         if both.sweeps != 0:
-            travel = fastest_approach(work, both) * model.dt
+            travel = fastest_approach(model, table, work, both) * model.dt
         margin = travel + both.margin
-        if are_near(work, both.first, both.first_bound, both.second, both.second_bound, margin):
+        if are_near(model, table, work, both.first, both.first_bound, both.second, both.second_bound, margin):
             for pair_index in range(both.first_pair, both.end_pair):
                 pair = model.pairs[pair_index]
                 first = model.shapes[pair.first]
                 second = model.shapes[pair.second]
-                if are_near(work, first.body, first.bound, second.body, second.bound, margin):
+                if are_near(model, table, work, first.body, first.bound, second.body, second.bound, margin):
                     tally = add_pair(model, table, work, pair, travel, tally)
     return tally
 
@@ -43,66 +44,79 @@ def collide_bodies(model: Model, tree: Tree, table: Table, work: Workspace, befo
 def add_pair(model: Model, table: Table, work: Workspace, pair: Pair, travel: Real, before: Tally) -> Tally:
     """No two points of its shapes come nearer by more than `travel` in this step; or that is zero."""
     tally = Tally(before.slots, before.touching)
+    sizes = sizes_of(model, table, pair)
     shift = zero3()
-    if any_less(real(pair.deepest), travel):
-        shift = shift_to_impact(model, work, pair, travel)
-    for index in range(collide_shapes(model, work, pair, shift)):
+    if any_less(sizes.deepest, travel):
+        shift = shift_to_impact(model, work, pair, sizes, travel)
+    for index in range(collide_shapes(model, table, work, pair, sizes, shift)):
         touch = work.touches[index]
         if any_less(touch.gap, real(pair.margin)):
             room = real(0.0)
             if pair.deepest > 0.0:
-                touch, room = guarded_touch(model, work, pair, touch, shift)
+                touch, room = guarded_touch(model, work, pair, sizes, touch, shift)
             slot = tally.slots
             tally = add_touch(model, table, work, pair, touch, tally)
             if pair.deepest > 0.0 and tally.slots > slot:
-                backstop(model, work, slot, room, is_less(real(0.0), inner(shift, shift)))
+                backstop(model, work, slot, room, shift)
     return tally
 
 
 @wp.func
-def segment_of(work: Workspace, body: int, bound: Bound, origin: int) -> Segment:
+def segment_of(model: Model, table: Table, work: Workspace, body: int, bound: Bound, origin: int) -> Segment:
     """From the origin of another body, or of the same."""
-    rotation = work.frame[body].rotation
-    return Segment(work.origin[body] - work.origin[origin] + rotation * bound.pos, rotation * bound.half)
+    centre = work.origin[body] - work.origin[origin] + arm_to(model, table, work, body, bound.pos)
+    return Segment(centre, arm_to(model, table, work, body, bound.half))
 
 
 @wp.func
-def are_near(work: Workspace, first: int, first_bound: Bound, second: int, second_bound: Bound, margin: Real) -> bool:
-    a = segment_of(work, first, first_bound, first)
-    b = segment_of(work, second, second_bound, first)
-    reach = first_bound.reach + second_bound.reach + margin
+def are_near(
+    model: Model,
+    table: Table,
+    work: Workspace,
+    first: int,
+    first_bound: Bound,
+    second: int,
+    second_bound: Bound,
+    margin: Real,
+) -> bool:
+    a = segment_of(model, table, work, first, first_bound, first)
+    b = segment_of(model, table, work, second, second_bound, first)
+    first_scale = scale_of(model, table, first)
+    second_scale = scale_of(model, table, second)
+    reach = first_scale * first_bound.reach + second_scale * second_bound.reach + margin
     if not any_less(inner(a.centre - b.centre, a.centre - b.centre), reach * reach):
         return False
     on_a, on_b = nearest_on_segments(a, b, 1.0)
-    radii = first_bound.radius + second_bound.radius + margin
+    radii = first_scale * first_bound.radius + second_scale * second_bound.radius + margin
     # Segments that count as parallel may still converge a little.
     radii = radii + 1e-3 * reach
     return any_less(inner(on_a - on_b, on_a - on_b), radii * radii)
 
 
 @inlined_func
-def collide_shapes(model: Model, work: Workspace, pair: Pair, shift: Vec3) -> int:
+def collide_shapes(model: Model, table: Table, work: Workspace, pair: Pair, sizes: Sizes, shift: Vec3) -> int:
     """With the first shape moved by `shift`."""
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
     body = first.body
     other = second.body
-    a = segment_of(work, body, first.bound, body)
-    b = segment_of(work, other, second.bound, body)
+    a = segment_of(model, table, work, body, first.bound, body)
+    b = segment_of(model, table, work, other, second.bound, body)
     b.centre = b.centre - shift
     if second.kind <= CAPSULE:
-        return collide_capsules(work, a, b, first.size[0], second.size[0])
+        return collide_capsules(work, a, b, sizes.first * first.size[0], sizes.second * second.size[0])
 
-    centre = work.frame[body].rotation * first.pos
-    other_centre = work.origin[other] - work.origin[body] + work.frame[other].rotation * second.pos - shift
+    centre = arm_to(model, table, work, body, first.pos)
+    other_centre = work.origin[other] - work.origin[body] + arm_to(model, table, work, other, second.pos) - shift
     other_axes = axes_of(second, work.frame[other].rotation)
     if first.kind == SPHERE and second.kind != HULL:
-        return collide_sphere(work, centre, first.size[0], second, other_centre, other_axes)
+        return collide_sphere(work, centre, sizes.first * first.size[0], second, other_centre, other_axes, sizes.second)
 
     axes = axes_of(first, work.frame[body].rotation)
     if compiled_with(MECHANISMS) and first.kind == BOX and second.kind == BOX:
-        own_box = Box(centre, axes, first.size)
-        corners = sample_boxes(work, own_box, Box(other_centre, other_axes, second.size), pair.margin)
+        own_box = Box(centre, axes, splat(first.size) * sizes.first)
+        other_box = Box(other_centre, other_axes, splat(second.size) * sizes.second)
+        corners = sample_boxes(work, own_box, other_box, pair.margin)
         return pack_samples(work, corners, pair.margin, BOX_TOUCHES)
 
     # The best of a few directions either proves a lane apart, or starts its search. For boxes it is the answer.
@@ -112,7 +126,8 @@ def collide_shapes(model: Model, work: Workspace, pair: Pair, shift: Vec3) -> in
     for index in range(DIRECTIONS):
         direction = direction_to_try(index, on_a - on_b, axes, other_axes)
         along = inner(direction, centre - other_centre)
-        room = along * sign_of(along) - extent(first, axes, direction) - extent(second, other_axes, direction)
+        room = along * sign_of(along) - extent(first, axes, direction) * sizes.first
+        room = room - extent(second, other_axes, direction) * sizes.second
         # A face wins a tie, and a tie within rounding.
         guess = pick(gap + 1e-6 * second.reach, room, direction * sign_of(along), guess)
         gap = larger(gap, room)
@@ -122,8 +137,8 @@ def collide_shapes(model: Model, work: Workspace, pair: Pair, shift: Vec3) -> in
     end = int(FIRST_SAMPLE)
     for lane in range(WIDTH):
         if in_lane(gap, lane) < pair.margin and in_lane(gap, lane) > -1e30:  # a lane of NaN kept its first gap
-            own = solid_of(first, wp.vec3(0.0), axes, lane)
-            met = solid_of(second, vector_in_lane(other_centre - centre, lane), other_axes, lane)
+            own = solid_of(first, wp.vec3(0.0), axes, sizes.first, lane)
+            met = solid_of(second, vector_in_lane(other_centre - centre, lane), other_axes, sizes.second, lane)
             found = find_manifold(model.vertices, work.corners, own, met, vector_in_lane(guess, lane), pair.margin)
             for index in range(found.count):
                 point = vector_in_lane(centre, lane) + corner_at(work.corners, found.first + index)

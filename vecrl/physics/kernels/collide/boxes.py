@@ -38,7 +38,7 @@ SAME_NORMAL, CLEARLY_LESS = 0.99, 0.05
 class Box:
     centre: Vec3
     axes: Mat3
-    size: wp.vec3
+    size: Vec3
 
 
 @wp.struct
@@ -55,7 +55,7 @@ def magnitudes(v: Vec3) -> Vec3:
 
 
 @wp.func
-def widest(best: Parting, gaps: Vec3, first: float, tie: float) -> Parting:
+def widest(best: Parting, gaps: Vec3, first: float, tie: Real) -> Parting:
     """Of `best` and three more directions. An earlier one wins a tie."""
     index = if_less(best.gap + tie, gaps.x, real(first), best.index)
     gap = larger(best.gap, gaps.x)
@@ -70,7 +70,7 @@ def edge_gap(room: Real, sine_squared: Real) -> Real:
 
 
 @wp.func
-def edge_gaps(edge: Vec3, apart: Vec3, size: wp.vec3, other_reach: Vec3) -> Vec3:
+def edge_gaps(edge: Vec3, apart: Vec3, size: Vec3, other_reach: Vec3) -> Vec3:
     """Across one edge of the second box and each of the first's, in the first's frame.
 
     `other_reach` is the second's own along each of those cross products.
@@ -79,9 +79,9 @@ def edge_gaps(edge: Vec3, apart: Vec3, size: wp.vec3, other_reach: Vec3) -> Vec3
     room = magnitudes(cross3(edge, apart)) - other_reach
     squares = Vec3(edge.x * edge.x, edge.y * edge.y, edge.z * edge.z)
     return Vec3(
-        edge_gap(room.x - (steep.z * size[1] + steep.y * size[2]), squares.y + squares.z),
-        edge_gap(room.y - (steep.x * size[2] + steep.z * size[0]), squares.z + squares.x),
-        edge_gap(room.z - (steep.y * size[0] + steep.x * size[1]), squares.x + squares.y),
+        edge_gap(room.x - (steep.z * size.y + steep.y * size.z), squares.y + squares.z),
+        edge_gap(room.y - (steep.x * size.z + steep.z * size.x), squares.z + squares.x),
+        edge_gap(room.z - (steep.y * size.x + steep.x * size.y), squares.x + squares.y),
     )
 
 
@@ -92,19 +92,19 @@ def column_at(axes: Mat3, index: Real) -> Vec3:
 
 @wp.func
 def half_edges(box: Box) -> Mat3:
-    return Mat3(box.axes.x * box.size[0], box.axes.y * box.size[1], box.axes.z * box.size[2])
+    return Mat3(box.axes.x * box.size.x, box.axes.y * box.size.y, box.axes.z * box.size.z)
 
 
 @wp.func
 def sample_boxes(work: Workspace, first: Box, second: Box, margin: float) -> int:
     """Lists the touches as samples, and returns their end."""
     apart = first.centre - second.centre
-    tie = TIE * (first.size[0] + first.size[1] + first.size[2] + second.size[0] + second.size[1] + second.size[2])
+    tie = TIE * (first.size.x + first.size.y + first.size.z + second.size.x + second.size.y + second.size.z)
     own_apart = transposed(first.axes) * apart
     turned = transposed(first.axes) * second.axes
     steep = Mat3(magnitudes(turned.x), magnitudes(turned.y), magnitudes(turned.z))
-    own_gaps = magnitudes(own_apart) - splat(first.size) - steep * second.size
-    other_gaps = magnitudes(transposed(second.axes) * apart) - splat(second.size) - transposed(steep) * first.size
+    own_gaps = magnitudes(own_apart) - first.size - steep * second.size
+    other_gaps = magnitudes(transposed(second.axes) * apart) - second.size - transposed(steep) * first.size
     # The first's three faces, and then the second's.
     faces = widest(widest(Parting(real(0.0), real(-FAR)), own_gaps, 0.0, tie), other_gaps, 3.0, tie)
     face = faces.index
@@ -114,11 +114,11 @@ def sample_boxes(work: Workspace, first: Box, second: Box, margin: float) -> int
 
     # Three for each edge of the second.
     size = second.size
-    across_x = edge_gaps(turned.x, own_apart, first.size, steep.z * size[1] + steep.y * size[2])
-    across_y = edge_gaps(turned.y, own_apart, first.size, steep.x * size[2] + steep.z * size[0])
-    across_z = edge_gaps(turned.z, own_apart, first.size, steep.y * size[0] + steep.x * size[1])
-    edges = widest(Parting(real(0.0), face_gap + tie), across_x, 0.0, 0.0)
-    edges = widest(widest(edges, across_y, 3.0, 0.0), across_z, 6.0, 0.0)
+    across_x = edge_gaps(turned.x, own_apart, first.size, steep.z * size.y + steep.y * size.z)
+    across_y = edge_gaps(turned.y, own_apart, first.size, steep.x * size.z + steep.z * size.x)
+    across_z = edge_gaps(turned.z, own_apart, first.size, steep.y * size.x + steep.x * size.y)
+    edges = widest(Parting(real(0.0), face_gap + tie), across_x, 0.0, real(0.0))
+    edges = widest(widest(edges, across_y, 3.0, real(0.0)), across_z, 6.0, real(0.0))
     gap = edges.gap
     if not any_less(gap - tie, real(margin)):
         return FIRST_SAMPLE
@@ -131,7 +131,7 @@ def sample_boxes(work: Workspace, first: Box, second: Box, margin: float) -> int
     normal = normal * sign_of(inner(normal, apart))
     touches = is_less(gap - tie, real(margin)) * is_less(real(-FAR), face_gap)
     is_like_face = is_less(real(SAME_NORMAL), magnitude(inner(normal, face_normal)))
-    on_edges = touches * is_less(face_gap + larger(real(tie), is_like_face * magnitude(face_gap) * CLEARLY_LESS), gap)
+    on_edges = touches * is_less(face_gap + larger(tie, is_like_face * magnitude(face_gap) * CLEARLY_LESS), gap)
     end = int(FIRST_SAMPLE)
     if any_positive(on_edges):
         own_edge = column_at(half_edges(first), own_index)
@@ -152,7 +152,7 @@ def sample_boxes(work: Workspace, first: Box, second: Box, margin: float) -> int
 def edge_towards(box: Box, half: Vec3, direction: Vec3) -> Segment:
     """Of the four edges along `half`, the one that lies farthest along `direction`."""
     own = transposed(box.axes) * direction
-    corner = box.axes * Vec3(sign_of(own.x) * box.size[0], sign_of(own.y) * box.size[1], sign_of(own.z) * box.size[2])
+    corner = box.axes * Vec3(sign_of(own.x) * box.size.x, sign_of(own.y) * box.size.y, sign_of(own.z) * box.size.z)
     return Segment(box.centre + (corner - half * (inner(corner, half) / at_least(inner(half, half), 1e-30))), half)
 
 
@@ -190,7 +190,7 @@ def sample_faces(
     outwards = normal * (1.0 - 2.0 * is_first)
     axes, size = with_last(
         pick_columns(half, is_first, first.axes, second.axes),
-        pick(half, is_first, splat(first.size), splat(second.size)),
+        pick(half, is_first, first.size, second.size),
         face - 3.0 * (1.0 - is_first),
     )
     centre = pick(half, is_first, first.centre, second.centre) + outwards * size.z
@@ -203,7 +203,7 @@ def sample_faces(
     turned = to_face * pick_columns(half, is_first, second.axes, first.axes)
     steepest = if_less(magnitude(turned.x.z), magnitude(turned.y.z), real(1.0), real(0.0))
     steepest = if_less(larger(magnitude(turned.x.z), magnitude(turned.y.z)), magnitude(turned.z.z), real(2.0), steepest)
-    sides, lengths = with_last(turned, pick(half, is_first, splat(second.size), splat(first.size)), steepest)
+    sides, lengths = with_last(turned, pick(half, is_first, second.size, first.size), steepest)
     middle = to_face * (pick(half, is_first, second.centre, first.centre) - centre)
     middle = middle - sides.z * (lengths.z * sign_of(sides.z.z))
     u = sides.x * lengths.x

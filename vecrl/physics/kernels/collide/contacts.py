@@ -5,7 +5,7 @@ import warp as wp
 from vecrl.physics.records import CAPSULE, GEOMETRIC, PLANE, PRODUCT, SMALLER, TURNING
 
 from .. import WIDTH
-from ..algebra import across, add, cross3, inner, length3, mul, pick, splat, sub, unit_or, zero3
+from ..algebra import Symmetric, Vec3, across, add, cross3, inner, length3, mul, pick, splat, sub, unit_or, zero3
 from ..contact_cost import contact_velocity, has_pyramids, point_on_other
 from ..data import Contact, Table, Touch, Workspace, read3
 from ..lanes import (
@@ -151,6 +151,8 @@ def add_contact(
         lacking = at_least(EXIT_SPEED - inner(velocity, contact.normal), 0.0)
         reference = smaller(reference, steady + lacking * wp.max(1.0 / model.dt - softness.damping, 0.0))
     contact.error = velocity * softness.damping - contact.normal * reference
+    contact.error_step = velocity
+    contact.hessian = Symmetric(Vec3(gap, zero, zero), zero3())
     if not has_pyramids(model):
         contact.sliding_weight = weight / (1.0 + contact.friction * contact.friction * (1.0 / model.impedance_ratio))
     else:

@@ -31,6 +31,7 @@ class Solid:
     reach: float
     first_vertex: int
     end_vertex: int
+    scale: float  # of those vertices
 
 
 @wp.struct
@@ -74,6 +75,7 @@ def support(vertices: wp.array[wp.vec3], solid: Solid, direction: wp.vec3) -> wp
             if along > farthest:
                 farthest = along
                 point = vertices[index]
+        point = point * solid.scale
     return solid.pos + blend(point, solid.x, solid.y, solid.z)
 
 

@@ -7,10 +7,11 @@ a `deepest` overlap, which no step may exceed. Shapes that would get there withi
 import warp as wp
 
 from .. import WIDTH
-from ..algebra import Vec3, add, inner, length3, mul, sub, vector_in_lane, vector_with_lane, zero3
+from ..algebra import Symmetric, Vec3, add, inner, length3, mul, pick, sub, vector_in_lane, vector_with_lane, zero3
 from ..contact_cost import contact_velocity
-from ..data import Touch, Workspace
-from ..lanes import Real, any_less, at_least, if_positive, in_lane, is_less, larger, magnitude, real, smaller
+from ..data import Table, Touch, Workspace
+from ..lanes import Real, any_less, at_least, if_less, if_positive, in_lane, is_less, larger, magnitude, real, smaller
+from ..scales import is_scalable, scale_of
 from ..spatial import motion_at
 from ..tables import BodyPair, Model, Pair
 from .gjk import Solid, find_separation, rounding
@@ -20,15 +21,36 @@ MAX_ADVANCES = 8
 HARDENING = 25.0  # of the weight: the default contact leaves 5% of a speed, and this 0.2%
 
 
+@wp.struct
+class Sizes:
+    """What the scales of a pair's two shapes change."""
+
+    first: Real
+    second: Real
+    deepest: Real
+
+
 @wp.func
-def fastest_approach(work: Workspace, both: BodyPair) -> Real:
+def sizes_of(model: Model, table: Table, pair: Pair) -> Sizes:
+    first = model.shapes[pair.first]
+    second = model.shapes[pair.second]
+    sizes = Sizes(scale_of(model, table, first.body), scale_of(model, table, second.body), real(pair.deepest))
+    if pair.deepest > 0.0 and (is_scalable(model, first.body) or is_scalable(model, second.body)):
+        thickness = sizes.first * first.thickness + sizes.second * second.thickness
+        sizes.deepest = thickness / (first.thickness + second.thickness) * pair.deepest
+    return sizes
+
+
+@wp.func
+def fastest_approach(model: Model, table: Table, work: Workspace, both: BodyPair) -> Real:
     """No two points of the two bodies have a greater relative speed."""
     first = both.first
     second = both.second
     a = work.frame[first].velocity
     b = work.frame[second].velocity
-    turning = size_bound(a.angular) * (wp.length(both.first_bound.pos) + both.first_bound.reach)
-    turning = turning + size_bound(b.angular) * (wp.length(both.second_bound.pos) + both.second_bound.reach)
+    first_reach = scale_of(model, table, first) * (wp.length(both.first_bound.pos) + both.first_bound.reach)
+    second_reach = scale_of(model, table, second) * (wp.length(both.second_bound.pos) + both.second_bound.reach)
+    turning = size_bound(a.angular) * first_reach + size_bound(b.angular) * second_reach
     return size_bound(a.linear - b.linear) + turning
 
 
@@ -38,30 +60,28 @@ def size_bound(v: Vec3) -> Real:
 
 
 @wp.func
-def approach_of(model: Model, work: Workspace, pair: Pair) -> tuple[Vec3, Vec3, Vec3]:
+def approach_of(model: Model, work: Workspace, pair: Pair, sizes: Sizes) -> tuple[Vec3, Vec3, Vec3]:
     """Both centres, from the first body's origin; and the first's move against the second, at the smaller's centre."""
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
     body = first.body
     other = second.body
-    centre = work.frame[body].rotation * first.pos
+    centre = work.frame[body].rotation * first.pos * sizes.first
     apart = work.origin[other] - work.origin[body]
-    other_centre = apart + work.frame[other].rotation * second.pos
-    point = centre * 1.0
-    if second.reach < first.reach:
-        point = other_centre
+    other_centre = apart + work.frame[other].rotation * second.pos * sizes.second
+    point = pick(sizes.second * second.reach, sizes.first * first.reach, other_centre, centre)
     velocity = motion_at(work.frame[body].velocity, point).linear
     return centre, other_centre, (velocity - motion_at(work.frame[other].velocity, point - apart).linear) * model.dt
 
 
 @wp.func
-def shift_to_impact(model: Model, work: Workspace, pair: Pair, travel: Real) -> Vec3:
+def shift_to_impact(model: Model, work: Workspace, pair: Pair, sizes: Sizes, travel: Real) -> Vec3:
     """How far the first shape would move against the second until they overlap. Zero unless the impact is hard."""
-    centre, other_centre, move = approach_of(model, work, pair)
+    centre, other_centre, move = approach_of(model, work, pair, sizes)
     move = move * smaller(real(1.0), travel / at_least(length3(move), 1e-30))  # no farther than the bounds looked
     distance = length3(move)
     shift = zero3()
-    if not any_less(real(pair.deepest), distance):
+    if not any_less(sizes.deepest, distance):
         return shift
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
@@ -70,10 +90,11 @@ def shift_to_impact(model: Model, work: Workspace, pair: Pair, travel: Real) -> 
     axes = axes_of(first, work.frame[body].rotation)
     other_axes = axes_of(second, work.frame[other].rotation)
     for lane in range(WIDTH):
-        if in_lane(distance, lane) > pair.deepest:
-            own = solid_of(first, wp.vec3(0.0), axes, lane)
-            met = solid_of(second, vector_in_lane(other_centre - centre, lane), other_axes, lane)
-            share = time_of_impact(model.vertices, own, met, vector_in_lane(move, lane), pair.margin, pair.deepest)
+        deepest = in_lane(sizes.deepest, lane)
+        if in_lane(distance, lane) > deepest:
+            own = solid_of(first, wp.vec3(0.0), axes, sizes.first, lane)
+            met = solid_of(second, vector_in_lane(other_centre - centre, lane), other_axes, sizes.second, lane)
+            share = time_of_impact(model.vertices, own, met, vector_in_lane(move, lane), pair.margin, deepest)
             if share > 0.0:
                 shift = vector_with_lane(shift, lane, vector_in_lane(move, lane) * share)
     return shift
@@ -107,32 +128,38 @@ def time_of_impact(
 
 
 @wp.func
-def guarded_touch(model: Model, work: Workspace, pair: Pair, found: Touch, shift: Vec3) -> tuple[Touch, Real]:
+def guarded_touch(
+    model: Model, work: Workspace, pair: Pair, sizes: Sizes, found: Touch, shift: Vec3
+) -> tuple[Touch, Real]:
     """Takes a touch that was found at `shift`. Returns where it acts, and how far it may close in this step.
 
     Held at a corner, a very fast shape would spin, and its centre fly on. So such a one is held in line with that.
     """
     first = model.shapes[pair.first]
     second = model.shapes[pair.second]
-    centre, other_centre, move = approach_of(model, work, pair)
+    centre, other_centre, move = approach_of(model, work, pair, sizes)
     gap = found.gap - inner(found.normal, shift)
-    arm = centre - found.point
-    spare = inner(found.normal, arm) + gap - first.thickness
-    if second.reach < first.reach:
-        arm = other_centre - found.point
-        spare = -inner(found.normal, arm) - second.thickness
-    flies_on = is_less(spare + 1.5 * pair.deepest, -inner(found.normal, move))
+    reach = sizes.first * first.reach
+    other_reach = sizes.second * second.reach
+    arm = pick(other_reach, reach, other_centre, centre) - found.point
+    along = inner(found.normal, arm)
+    own_spare = along + gap - sizes.first * first.thickness
+    spare = if_less(other_reach, reach, -along - sizes.second * second.thickness, own_spare)
+    flies_on = is_less(spare + 1.5 * sizes.deepest, -inner(found.normal, move))
     point = found.point + (arm - found.normal * inner(found.normal, arm)) * flies_on
     if first.moves == 0:
         point = point + found.normal * inner(found.normal, shift)
-    return Touch(point, found.normal, found.gap), if_positive(flies_on, spare, gap) + pair.deepest
+    return Touch(point, found.normal, found.gap), if_positive(flies_on, spare, gap) + sizes.deepest
 
 
 @wp.func
-def backstop(model: Model, work: Workspace, slot: int, room: Real, is_early: Real) -> None:
-    """Hardens a contact that would close by more than `room`. One that `is_early` must not push before that."""
+def backstop(model: Model, work: Workspace, slot: int, room: Real, shift: Vec3) -> None:
+    """Hardens a contact that would close by more than `room`. One found at a `shift` must not push before that."""
     zero = real(0.0)
     contact = work.contacts[slot]
+    is_early = is_less(zero, inner(shift, shift))
+    gap = contact.hessian.diagonal.x + magnitude(inner(contact.normal, shift))
+    work.contacts[slot].hessian = Symmetric(Vec3(gap, zero, zero), zero3())
     speed = inner(contact_velocity(work, contact), contact.normal)
     needed = (at_least(room, 0.0) / model.dt + speed) / -model.dt
     shortfall = needed + inner(contact.error, contact.normal)

@@ -122,7 +122,7 @@ def fin_under(terrain: Terrain, ridge: Ridge, centre: wp.vec3, solid: Solid) -> 
     middle = (ridge.start - centre + along * (0.5 * (start + end))) / terrain.scale
     size = wp.vec3(0.5 * (end - start) / terrain.scale, 0.0, solid.reach)
     pos = solid.pos + middle - ridge.outward * solid.reach
-    return Solid(BOX, pos, along, wp.cross(ridge.outward, along), ridge.outward, size, wp.length(size), 0, 0)
+    return Solid(BOX, pos, along, wp.cross(ridge.outward, along), ridge.outward, size, wp.length(size), 0, 0, 1.0)
 
 
 @wp.func

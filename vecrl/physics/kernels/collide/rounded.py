@@ -40,7 +40,7 @@ def nearest_on_segments(a: Segment, b: Segment, if_parallel: float) -> tuple[Vec
 
 
 @wp.func
-def collide_capsules(work: Workspace, a: Segment, b: Segment, radius_a: float, radius_b: float) -> int:
+def collide_capsules(work: Workspace, a: Segment, b: Segment, radius_a: Real, radius_b: Real) -> int:
     count = wp.where(any_less(skewness(a, b), real(0.0)), 2, 1)
     for index in range(count):
         on_a, on_b = nearest_on_segments(a, b, float(1 - 2 * index))
@@ -48,19 +48,19 @@ def collide_capsules(work: Workspace, a: Segment, b: Segment, radius_a: float, r
         work.touches[index] = Touch(on_a - normal * radius_a, normal, length3(on_a - on_b) - (radius_a + radius_b))
     if count == 2:  # capsules that lie side by side touch at both ends
         span = length3(work.touches[1].point - work.touches[0].point)
-        gap = if_less(real(0.01 * radius_a), span, work.touches[1].gap, real(FAR))
+        gap = if_less(0.01 * radius_a, span, work.touches[1].gap, real(FAR))
         work.touches[1].gap = if_less(skewness(a, b), real(0.0), gap, real(FAR))
     return count
 
 
 @wp.func
 def collide_sphere(
-    work: Workspace, centre: Vec3, radius: float, shape: Shape, shape_centre: Vec3, shape_axes: Mat3
+    work: Workspace, centre: Vec3, radius: Real, shape: Shape, shape_centre: Vec3, shape_axes: Mat3, scale: Real
 ) -> int:
     """In the plane through its axis and the sphere, a cylinder is a box."""
     offset = centre - shape_centre
     axes = shape_axes
-    size = splat(shape.size)
+    size = splat(shape.size) * scale
     if shape.kind == CYLINDER:
         outwards = unit_or(cross3(cross3(axes.z, offset), axes.z), axes.x)
         axes = Mat3(outwards, cross3(axes.z, outwards), axes.z)

@@ -6,7 +6,7 @@ from vecrl.physics.records import BOX, CAPSULE, CYLINDER, ELLIPSOID, SPHERE
 
 from ..algebra import Mat3, Vec3, add, cross3, inner, length3, mul, splat, sub, unit_or, vector_in_lane
 from ..data import Workspace
-from ..lanes import Real, magnitude, sign_of
+from ..lanes import Real, in_lane, magnitude, sign_of
 from ..tables import Shape
 from .gjk import Solid
 
@@ -20,7 +20,7 @@ def axes_of(shape: Shape, rotation: Mat3) -> Mat3:
 
 @wp.func
 def extent(shape: Shape, axes: Mat3, direction: Vec3) -> Real:
-    """From the centre along a unit vector. For a hull it is that of the box around it."""
+    """From the centre along a unit vector, at a scale of 1. For a hull it is that of the box around it."""
     along_z = magnitude(inner(axes.z, direction)) * shape.size[2]
     if shape.kind <= CAPSULE:
         return along_z + shape.size[0]
@@ -77,9 +77,10 @@ def downward(v: Vec3, up: Vec3) -> Vec3:
 
 
 @wp.func
-def solid_of(shape: Shape, pos: wp.vec3, axes: Mat3, lane: int) -> Solid:
+def solid_of(shape: Shape, pos: wp.vec3, axes: Mat3, scale: Real, lane: int) -> Solid:
+    own = in_lane(scale, lane)
     x = vector_in_lane(axes.x, lane)
     y = vector_in_lane(axes.y, lane)
     z = vector_in_lane(axes.z, lane)
     kind = wp.where(shape.is_ellipsoid != 0, ELLIPSOID, shape.kind)
-    return Solid(kind, pos, x, y, z, shape.size, shape.reach, shape.first_vertex, shape.end_vertex)
+    return Solid(kind, pos, x, y, z, shape.size * own, shape.reach * own, shape.first_vertex, shape.end_vertex, own)

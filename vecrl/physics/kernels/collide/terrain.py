@@ -18,8 +18,9 @@ from vecrl.physics.records import (
 
 from .. import WIDTH
 from ..algebra import Mat3, Vec3, add, mul, sub, vector_in_lane
-from ..data import Workspace
+from ..data import Table, Workspace
 from ..lanes import Real, any_less, if_less, in_lane, inlined_func, real, with_lane
+from ..scales import arm_to, is_scalable, scale_of
 from ..tables import Model, Pair, Shape, Terrain
 from .ridges import sample_ridges
 from .rims import sample_rims
@@ -37,25 +38,30 @@ class Placed:
     origin: Vec3  # its body's
     centre: Vec3  # from there
     axes: Mat3
+    scale: Real
     ceiling: Real  # no terrain near it is higher; far below in a lane that cannot touch
 
 
 @inlined_func
-def collide_terrain(model: Model, work: Workspace, pair: Pair) -> int:
+def collide_terrain(model: Model, table: Table, work: Workspace, pair: Pair) -> int:
     shape = model.shapes[pair.first]
     body = shape.body
     origin = work.origin[body]
-    centre = work.frame[body].rotation * shape.pos
-    ceiling = ceiling_near(model.terrains[0], origin + centre, shape.reach + pair.margin) + pair.margin
-    if not any_less(origin.z + centre.z - shape.reach, ceiling):
+    centre = arm_to(model, table, work, body, shape.pos)
+    scale = scale_of(model, table, body)
+    reach = float(shape.reach)
+    if is_scalable(model, body):
+        reach = largest_lane(scale) * shape.reach
+    ceiling = ceiling_near(model.terrains[0], origin + centre, reach + pair.margin) + pair.margin
+    if not any_less(origin.z + centre.z - reach, ceiling):
         return 0
     axes = axes_of(shape, work.frame[body].rotation)
-    extents = extents_of(shape, axes)
+    extents = extents_of(shape, axes) * scale
     ceiling = if_less(origin.z + centre.z - extents.z, ceiling, ceiling, real(-FAR))
     if shape.kind != SPHERE:  # for a sphere, this would cost as much as it saves
         for lane in range(WIDTH):
             if in_lane(ceiling, lane) > -FAR:
-                solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
+                solid = solid_of(shape, vector_in_lane(centre, lane), axes, scale, lane)
                 at = in_cells(model.terrains[0], vector_in_lane(origin + centre, lane))
                 if not may_touch(
                     model.terrains[0], model.vertices, solid, at, vector_in_lane(extents, lane), pair.margin
@@ -66,7 +72,7 @@ def collide_terrain(model: Model, work: Workspace, pair: Pair) -> int:
 
     corners = int(0)
     if shape.kind != CYLINDER:
-        corners = collide_corners(model, work, shape, Placed(origin, centre, axes, ceiling), pair.margin)
+        corners = collide_corners(model, work, shape, Placed(origin, centre, axes, scale, ceiling), pair.margin)
     if shape.kind == SPHERE:
         return corners
 
@@ -74,7 +80,7 @@ def collide_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     end = int(first_free)
     for lane in range(WIDTH):
         if in_lane(ceiling, lane) > -FAR:
-            solid = solid_of(shape, vector_in_lane(centre, lane), axes, lane)
+            solid = solid_of(shape, vector_in_lane(centre, lane), axes, scale, lane)
             at = in_cells(model.terrains[0], vector_in_lane(origin + centre, lane))
             box = (vector_in_lane(extents, lane) + wp.vec3(pair.margin)) * model.terrains[0].scale
             samples = LaneSamples(lane, first_free, 0, end)
@@ -83,6 +89,14 @@ def collide_terrain(model: Model, work: Workspace, pair: Pair) -> int:
             end = sample_ridges(model.terrains[0], model.vertices, work, solid, at, box, pair.margin, samples).end
     touches = wp.where(shape.kind == HULL, 0, corners)
     return reduce_samples(work, end, axes, shape.reach, pair.margin, UNEVEN_TOUCHES, touches)
+
+
+@wp.func
+def largest_lane(x: Real) -> float:
+    largest = float(0.0)
+    for lane in range(WIDTH):
+        largest = wp.max(largest, in_lane(x, lane))
+    return largest
 
 
 @wp.func
@@ -104,23 +118,25 @@ def collide_corners(model: Model, work: Workspace, shape: Shape, placed: Placed,
             )
         elif shape.kind == HULL:
             corner = model.vertices[shape.first_vertex + index]
-        end = probe(model.terrains[0], work, placed, placed.centre + placed.axes * corner, radius, margin, most, end)
+        point = placed.centre + placed.axes * corner * placed.scale
+        end = probe(model.terrains[0], work, placed, point, placed.scale * radius, margin, most, end)
     return end
 
 
 @wp.func
 def probe(
-    terrain: Terrain, work: Workspace, placed: Placed, point: Vec3, radius: float, margin: float, most: int, slot: int
+    terrain: Terrain, work: Workspace, placed: Placed, point: Vec3, radii: Real, margin: float, most: int, slot: int
 ) -> int:
     """Puts the touches of a ball, which may be a mere point, at `slot` on. Returns the slot after the last."""
     world = placed.origin + point
-    clearance = world.z - radius - placed.ceiling
+    clearance = world.z - radii - placed.ceiling
     end = int(slot)
     if not any_less(clearance, real(0.0)):
         return end
-    reach = (radius + margin) * terrain.scale
     for lane in range(WIDTH):
         if in_lane(clearance, lane) < 0.0:
+            radius = in_lane(radii, lane)
+            reach = (radius + margin) * terrain.scale
             at = in_cells(terrain, vector_in_lane(world, lane))
             depth = depth_inside(terrain, at)
             last = no_hit()
