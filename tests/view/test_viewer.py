@@ -132,6 +132,10 @@ def test_terrain_other_actors_forces_and_rays_are_drawn_where_they_are():
             [0, 0, 9.81 * stage._metres_per_newton], abs=1e-3
         )
         assert trimesh.load_mesh(io.BytesIO(stage._sent[None].glb_data), "glb").vertices[:, 2].max() == 0.5
+        sizes = np.concatenate([handle.batched_scales for handle in stage._handles])
+        task.ball.set_parameters(scale=3.0)
+        stage.draw(tape.frame(tape.present()), 0.02, follows=True, others=True, forces=True, rays=True)
+        assert np.concatenate([handle.batched_scales for handle in stage._handles]) == pytest.approx(sizes * [[3], [1]])
     finally:
         viewer.close()
 

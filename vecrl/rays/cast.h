@@ -30,19 +30,21 @@ RAYS_FUNCTION void meet_piece(
 ) {
     const auto& piece = targets.pieces.data[index];
     const wp::transform& pose = row_of(targets.poses, env)[index];
+    const float scale = row_of(targets.scales, env)[index], shrink = 1.0f / scale;
     Floats skipped;
-    Mask near = may_meet(vec(pose.p) - origin, unit, piece.reach, hit.distance, skipped);
+    Mask near = may_meet(vec(pose.p) - origin, unit, piece.reach * scale, hit.distance, skipped);
     if (!any(near)) return;
 
-    // Starting beside the piece keeps a small one exact from far away.
+    // Starting beside the piece keeps a small one exact from far away. The ray is shrunk to the piece's own size.
     Rotation turn(pose.q.x, pose.q.y, pose.q.z, pose.q.w);
-    Vec start = turn.inwards(origin - vec(pose.p) + unit * skipped), direction = turn.inwards(unit), normal;
+    Vec start = turn.inwards(origin - vec(pose.p) + unit * skipped) * Floats(shrink);
+    Vec direction = turn.inwards(unit), normal;
     Floats distance;
     if (piece.kind == HULL) {
-        wp::vec3 away = wp::sub(viewpoint, pose.p);
+        wp::vec3 away = wp::mul(wp::sub(viewpoint, pose.p), shrink);
         wp::vec3 seen_from(wp::dot(turn.x, away), wp::dot(turn.y, away), wp::dot(turn.z, away));
         Ints face = Ints(-1);
-        distance = near ? hit.distance - skipped : Floats(-1);
+        distance = near ? (hit.distance - skipped) * shrink : Floats(-1);
         meet_mesh(targets, piece, start, direction, seen_from, distance, face);
         near &= face >= 0;
         normal = gathered_vec(targets.faces.data + 3, larger(face, Ints(0)), 4);
@@ -50,7 +52,8 @@ RAYS_FUNCTION void meet_piece(
         distance = distance_to(piece.kind, piece.size, start, direction);
         normal = normal_at(piece.kind, piece.size, start + direction * distance);
     }
-    take(hit, near & (skipped + distance < hit.distance), skipped + distance, turn.outwards(normal), index);
+    distance = skipped + distance * scale;
+    take(hit, near & (distance < hit.distance), distance, turn.outwards(normal), index);
 }
 
 // Directions are unit vectors. A ray that meets nothing has gone `farthest`, which is negative for an unused lane.

@@ -8,11 +8,14 @@ configure(__name__)
 
 FAR = 1e30
 
+Rows = wp.array2d[float]  # a field of the simulator's table, with a column for each environment
+
 
 @wp.struct
 class Piece:
     kind: int
     size: wp.vec3
+    actor: int
     link: int
     pose: wp.transform  # in that link's frame
     reach: float  # the radius of a ball about its origin that holds it
@@ -58,12 +61,12 @@ class Targets:
     grid: Grid
     # `place_pieces` writes these, for each environment.
     poses: wp.array2d[wp.transform]
+    scales: wp.array2d[float]  # of each piece
     bounds: wp.array2d[wp.vec4]  # a ball around each actor
 
 
 @wp.func
-def place_pieces(env: int, targets: Targets, pos: wp.array2d[float], quat: wp.array2d[float]) -> None:
-    """`pos` and `quat` have a row for each number of each link, and a column for each environment."""
+def place_pieces(env: int, targets: Targets, pos: Rows, quat: Rows, scale: Rows) -> None:
     for group in range(targets.group_starts.shape[0] - 1):
         low = wp.vec3(FAR)
         high = wp.vec3(-FAR)
@@ -73,18 +76,21 @@ def place_pieces(env: int, targets: Targets, pos: wp.array2d[float], quat: wp.ar
             q = 4 * piece.link
             position = wp.vec3(pos[p, env], pos[p + 1, env], pos[p + 2, env])
             turn = wp.quat(quat[q, env], quat[q + 1, env], quat[q + 2, env], quat[q + 3, env])
-            pose = wp.transform(position, turn) * piece.pose
+            size = scale[piece.actor, env]
+            offset = wp.transform_get_translation(piece.pose) * size
+            pose = wp.transform(position, turn) * wp.transform(offset, wp.transform_get_rotation(piece.pose))
+            targets.scales[env, index] = size
             targets.poses[env, index] = pose
-            low = wp.min(low, wp.transform_get_translation(pose) - wp.vec3(piece.reach))
-            high = wp.max(high, wp.transform_get_translation(pose) + wp.vec3(piece.reach))
+            low = wp.min(low, wp.transform_get_translation(pose) - wp.vec3(piece.reach * size))
+            high = wp.max(high, wp.transform_get_translation(pose) + wp.vec3(piece.reach * size))
         centre = 0.5 * (low + high)
         radius = float(0.0)
         for index in range(targets.group_starts[group], targets.group_starts[group + 1]):
             away = wp.length(wp.transform_get_translation(targets.poses[env, index]) - centre)
-            radius = wp.max(radius, away + targets.pieces[index].reach)
+            radius = wp.max(radius, away + targets.pieces[index].reach * targets.scales[env, index])
         targets.bounds[env, group] = wp.vec4(centre[0], centre[1], centre[2], radius)
 
 
 @wp.kernel
-def place(first: int, targets: Targets, pos: wp.array2d[float], quat: wp.array2d[float]) -> None:
-    place_pieces(first + wp.tid(), targets, pos, quat)
+def place(first: int, targets: Targets, pos: Rows, quat: Rows, scale: Rows) -> None:
+    place_pieces(first + wp.tid(), targets, pos, quat, scale)

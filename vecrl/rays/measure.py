@@ -5,7 +5,7 @@ from pathlib import Path
 import warp as wp
 
 from vecrl.rays import native
-from vecrl.rays.cast import Targets, place_pieces
+from vecrl.rays.cast import Rows, Targets, place_pieces
 
 HEADER = Path(__file__).with_suffix(".h")
 native.configure(__name__, HEADER)
@@ -31,8 +31,9 @@ def place(
     first: int,
     targets: Targets,
     sensor: Sensor,
-    pos: wp.array2d[float],
-    quat: wp.array2d[float],
+    pos: Rows,
+    quat: Rows,
+    scale: Rows,
     progress: wp.array[wp.int64],
     read_at: wp.array[wp.int64],
     mounts: wp.array2d[float],  # each environment's position and quaternion
@@ -48,7 +49,7 @@ def place(
             mounts[env, axis] = pos[3 * sensor.link + axis, env]
         for part in range(4):
             mounts[env, 3 + part] = quat[4 * sensor.link + part, env]
-        place_pieces(env, targets, pos, quat)
+        place_pieces(env, targets, pos, quat, scale)
 
 
 @wp.func_native("rays::measure(targets, sensor, readings, thread);")

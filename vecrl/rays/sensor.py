@@ -13,7 +13,7 @@ from vecrl.env.random import place_keys
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.rays.measure import Sensor, measure, place
-from vecrl.rays.targets import first_link, link_rows, targets_of
+from vecrl.rays.targets import first_link, placing_rows, targets_of
 from vecrl.sim.actor import Actor
 from vecrl.sim.capacity import check_memory
 from vecrl.sim.launch import Launch, as_array
@@ -78,7 +78,7 @@ class RaySensor:
         sensor.shares, sensor.mounts = as_array(self.depth_shares), as_array(self.mounts)
         sensor.keys = as_array(runtime_of(task).streams.keys)
         sensor.places = as_array(place_keys(name, 0, len(units)).to(task.device))
-        poses = link_rows(task.sim, "body_pos"), link_rows(task.sim, "body_quat")
+        poses = placing_rows(task.sim)
         self._launches = [
             Launch(place, task.num_envs, targets, sensor, *poses, task.progress_buf, read_at, self.mounts),
             Launch(measure, self.readings.numel(), targets, sensor, self.readings),

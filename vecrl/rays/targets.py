@@ -31,7 +31,7 @@ _grids: weakref.WeakKeyDictionary[Model, Any] = weakref.WeakKeyDictionary()  # a
 def targets_of(sim: Sim, visuals: Mapping[str, Sequence[Visual]], planes: Sequence[Pose], num_envs: int) -> Any:
     """Returns a `cast.Targets`, with room for the poses of `num_envs` environments. `visuals` are by actor."""
     device, model, forest = str(sim.device), sim.core.model, Forest()
-    groups = [[_piece(each, first_link(sim, name), forest) for each in own] for name, own in visuals.items() if own]
+    groups = [[_piece(each, sim, name, forest) for each in own] for name, own in visuals.items() if own]
     pieces = list(itertools.chain(*groups))
     record = {
         "pieces": pieces,
@@ -44,14 +44,16 @@ def targets_of(sim: Sim, visuals: Mapping[str, Sequence[Visual]], planes: Sequen
             _grids[model] = as_struct(_grid(model.terrain), cast.Grid, device)
         targets.grid = _grids[model]
     targets.poses = as_array(sim.core.table.memory.new_zeros(num_envs, len(pieces), 7), wp.transform)
+    targets.scales = as_array(sim.core.table.memory.new_zeros(num_envs, len(pieces)))
     targets.bounds = as_array(sim.core.table.memory.new_zeros(num_envs, len(groups), 4), wp.vec4)
     wp.synchronize_device(device)  # the copies went on Warp's stream, and launches go on torch's
     return targets
 
 
-def _piece(visual: Visual, links_before: int, forest: Forest) -> Record:
+def _piece(visual: Visual, sim: Sim, actor: str, forest: Forest) -> Record:
     shape, (centre, radius) = visual.shape, centre_and_reach(visual)
-    piece = {"kind": KINDS[shape.kind], "size": shape.size, "link": links_before + visual.link, "reach": radius}
+    piece = {"kind": KINDS[shape.kind], "size": shape.size, "reach": radius}
+    piece |= {"actor": sim.actor_names.index(actor), "link": first_link(sim, actor) + visual.link}
     piece["pose"] = (*shape.pose.apply(centre), *shape.pose.quat)
     return piece | forest.add(Mesh(visual.mesh.vertices - centre, visual.mesh.faces)) if visual.mesh else piece
 
@@ -87,6 +89,11 @@ def first_link(sim: Sim, actor: str) -> int:
 def link_rows(sim: Sim, field: str) -> torch.Tensor:
     """A live view with a row for each number of each link, and a column for each environment."""
     return sim.core.table.memory[sim.core.model.layout.rows[field], : sim.num_envs]
+
+
+def placing_rows(sim: Sim) -> list[torch.Tensor]:
+    """What `cast.place_pieces` takes."""
+    return [link_rows(sim, field) for field in ("body_pos", "body_quat", "scale")]
 
 
 def centre_and_reach(visual: Visual) -> tuple[Any, float]:

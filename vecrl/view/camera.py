@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vecrl.env.task import VecTask
 from vecrl.rays.cast import place
-from vecrl.rays.targets import link_rows, targets_of
+from vecrl.rays.targets import placing_rows, targets_of
 from vecrl.sim.launch import Launch, as_array
 from vecrl.support.rotations import Array
 from vecrl.view import shading
@@ -23,8 +23,9 @@ class Camera:
         self._width, self._height = width, height = size
         self._followers: dict[int, Follower] = {}
         self._env = 0
-        self._live = link_rows(task.sim, "body_pos"), link_rows(task.sim, "body_quat")
-        self._pos, self._quat = (rows.new_zeros(len(rows), 1) for rows in self._live)
+        self._live = placing_rows(task.sim)
+        self._posed = [rows.new_zeros(len(rows), 1) for rows in self._live]
+        self._pos = self._posed[0]
         targets = targets_of(task.sim, self._scenery.visuals, self._scenery.planes, 1)
         colours = [visual.colour for visuals in self._scenery.visuals.values() for visual in visuals]
         self._colours = self._pos.new_tensor(colours or [(0, 0, 0)]).square()
@@ -39,14 +40,14 @@ class Camera:
         # Each thread gets rows of blocks from all over the picture, since the sky is cheap.
         shuffled = torch.randperm(rows, generator=torch.Generator().manual_seed(0))
         blocks = torch.arange(rows * columns, dtype=torch.int32).view(rows, columns)[shuffled].flatten().to(task.device)
-        self._passes = [Launch(place, 1, targets, self._pos, self._quat)]
+        self._passes = [Launch(place, 1, targets, *self._posed)]
         for kernel in (shading.draft, shading.finish):
             self._passes.append(Launch(kernel, self._draft[0].numel(), canvas, blocks))
 
     def pose(self, env: int) -> None:
         """Takes that environment as it is now, for the next picture."""
         self._env = env
-        for own, live in zip((self._pos, self._quat), self._live, strict=True):
+        for own, live in zip(self._posed, self._live, strict=True):
             own.copy_(live[:, env : env + 1])
 
     def picture(self, seconds: float) -> NDArray[np.uint8]:

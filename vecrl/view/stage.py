@@ -44,6 +44,8 @@ class Stage:
         self._batches, self._shown = batches_of(linked), 0
         copies = [copy for batch in self._batches for copy in batch.copies]
         self._links = np.array([copy.link for copy in copies], int)
+        self._actors = np.searchsorted([tree["end_link"] for tree in task.sim.core.model.trees], self._links, "right")
+        self._sizes, self._drawn_scales = np.reshape([copy.scale for copy in copies], (-1, 3)), np.zeros(0)
         self._offsets = np.reshape([copy.pose.pos for copy in copies], (-1, 3))
         # A link's quaternion times this matrix is the copy's, with w first, as viser has it.
         turns = [[quat_multiply(unit, copy.pose.quat) for unit in np.eye(4)] for copy in copies]
@@ -93,8 +95,10 @@ class Stage:
 
     def _move_visuals(self, frame: Frame, envs: int) -> None:
         quat = frame.quat[:envs, self._links]
-        across = 2 * np.cross(quat[..., :3], self._offsets)
-        pos = frame.pos[:envs, self._links] + self._spots[:envs] + self._offsets
+        scales = frame.scale[:envs, self._actors, None]
+        offsets = self._offsets * scales
+        across = 2 * np.cross(quat[..., :3], offsets)
+        pos = frame.pos[:envs, self._links] + self._spots[:envs] + offsets
         pos += quat[..., 3:] * across + np.cross(quat[..., :3], across)
         wxyz = (quat[:, :, None] @ self._turns)[:, :, 0]
         poses = [
@@ -105,6 +109,10 @@ class Stage:
             self._shown, self._handles = envs, [self._add_copies(n, envs, *pose) for n, pose in enumerate(poses)]
         for handle, (turns, places) in zip(self._handles, poses, strict=True):
             handle.batched_wxyzs, handle.batched_positions = turns.astype(np.float32), places.astype(np.float32)
+        if not np.array_equal(scales, self._drawn_scales):
+            self._drawn_scales, sizes = scales, (self._sizes * scales).astype(np.float32)
+            for handle, (start, end) in zip(self._handles, itertools.pairwise(self._ends), strict=True):
+                handle.batched_scales = sizes[:, start:end].reshape(-1, 3)
 
     def _add_copies(self, index: int, envs: int, wxyz: Array, pos: Array) -> Any:
         mesh, copies, is_smooth = self._batches[index]

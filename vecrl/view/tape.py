@@ -13,10 +13,11 @@ MOST_ENVS = 9
 
 
 class Frame(NamedTuple):
-    """The first two are of all the environments on show, and the rest of the first, which the camera follows."""
+    """The first three are of all the environments on show, and the rest of the first, which the camera follows."""
 
     pos: Array  # (envs, links, 3)
     quat: Array  # (envs, links, 4)
+    scale: Array  # (envs, actors)
     forces: Array  # (links, 3)
     step: Array  # (1,), of the episode
     rewards: Array  # weighted
@@ -32,7 +33,7 @@ class Tape:
         self._task, sim = task, task.sim
         self.count = 1 if sim.core.model.terrain else min(task.num_envs, MOST_ENVS)  # on terrain, others are far away
         fields, rows_of = sim.core.table.fields, sim.core.table.rows_of
-        self._crowd_rows = [rows_of(fields[name]) for name in ("body_pos", "body_quat")]
+        self._crowd_rows = [rows_of(fields[name]) for name in ("body_pos", "body_quat", "scale")]
         self._force_rows = rows_of(fields["contact_force"])
         self._commands = commands_of(task)
         self._sensors = [state for sensor in sim.core.ray_sensors for state in (sensor.mounts, sensor.readings)]
@@ -43,7 +44,7 @@ class Tape:
         self._steps = sim.core.table.memory.new_zeros(steps, self._ends[-1])
         self._cursor = 0
         self.rewards = self._steps.new_zeros(task.num_envs, len(task.reward_weights))  # of the last step
-        self._env, self._places = task.progress_buf.new_zeros(1), task.progress_buf.new_zeros(self._ends[2])
+        self._env, self._places = task.progress_buf.new_zeros(1), task.progress_buf.new_zeros(self._ends[3])
         self.follow(env)
 
     def follow(self, env: int) -> None:
@@ -68,7 +69,7 @@ class Tape:
 
     def frame(self, row: Array) -> Frame:
         pieces = [piece.reshape(shape) for piece, shape in zip(np.split(row, self._ends), self._shapes, strict=False)]
-        return Frame._make([*pieces[:7], pieces[7:]])
+        return Frame._make([*pieces[:8], pieces[8:]])
 
     def _tracking(self) -> tuple[torch.Tensor, torch.Tensor]:
         nothing = self._task.actions[:, :0]
