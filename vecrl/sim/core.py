@@ -41,7 +41,6 @@ class Core:
         self.readings: dict[str, torch.Tensor] = {}  # the Jacobians, force sensors and so on that were asked for
         self.force_sensors: list[tuple[str, int]] = []  # each an actor, and one of its frames
         self.ray_sensors: list[Any] = []  # for the viewer to draw
-        self._derived: set[Callable[[], None]] = set()  # the work that has been done on the present state
         variant = Variant.of(self.model, device.type)
         variant = variant._replace(checked=variant.checked or debug)
         self.bytes_each = bytes_each(self.model, variant)
@@ -70,22 +69,10 @@ class Core:
         if request:
             call.envs.raise_flag(self.table.fields[request][:, tree])
             self.table.serve(request)
-            self.invalidate()
 
     def update_sensors(self) -> None:
         for sensor in self.contact_sensors:
             sensor.update()
-        self.invalidate()
-
-    def derive(self, work: Callable[[], None]) -> None:
-        """Call before reading the results of `work`, which is done at most once for each state."""
-        if work not in self._derived:
-            work()
-            self._derived.add(work)
-
-    def invalidate(self) -> None:
-        """The state has changed, so whatever was derived from it must be computed again."""
-        self._derived.clear()
 
     def _check_weights(self) -> None:
         """A dof that moves no inertia has no finite acceleration."""

@@ -9,7 +9,7 @@ import torch
 
 from vecrl.errors import VecrlError
 from vecrl.sim.devices import DeviceChecks
-from vecrl.sim.selection import EnvSelection, check_device, constant
+from vecrl.sim.selection import EnvSelection, as_index, check_device, constant
 from vecrl.support import checks
 
 Values: TypeAlias = float | Sequence[Any] | np.ndarray | torch.Tensor | Mapping[str, Any]
@@ -69,7 +69,7 @@ class Transaction:
 
     def current(self, write: Write) -> torch.Tensor:
         """What `write` would replace."""
-        values = write.target[:, _as_index(write.columns, write.target.device)]
+        values = write.target[:, as_index(write.columns, write.target.device)]
         return values if self.envs.ids is None else values[self.envs.ids]
 
     def forbid(self, write: Write, wrong: torch.Tensor, rule: str) -> None:
@@ -87,7 +87,7 @@ class Transaction:
             if self.envs.ids is None and self.envs.mask is None and _is_all(write.columns, write.target.shape[1]):
                 write.target.copy_(write.value)  # indexing would cost more than the copy
                 continue
-            columns = _as_index(write.columns, write.target.device)
+            columns = as_index(write.columns, write.target.device)
             if self.envs.ids is not None:
                 rows = self.envs.ids if isinstance(columns, slice) else self.envs.ids[:, None]
                 write.target[rows, columns] = write.value
@@ -140,9 +140,3 @@ def per_row(mask: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
 
 def _is_all(columns: tuple[int, ...], count: int) -> bool:
     return columns == tuple(range(count))
-
-
-def _as_index(columns: tuple[int, ...], device: torch.device) -> slice | torch.Tensor:
-    if columns and columns == tuple(range(columns[0], columns[-1] + 1)):
-        return slice(columns[0], columns[-1] + 1)
-    return constant(columns, torch.int64, device)
