@@ -5,6 +5,8 @@ task:
   push_speed: 0.0
   command_standing: 1.0
   command_spinning: 0.0
+  pause_clock: false
+  landing_cost: 0.0
 
 rewards:
   rise: 100.0

@@ -10,7 +10,17 @@ from typing import Any, Literal
 import torch
 
 import vecrl
-from vecrl.locomotion import Gait, Ground, Motors, RobotConfig, VelocityCommand, load_robot, push, standing_height
+from vecrl.locomotion import (
+    Gait,
+    Ground,
+    Motors,
+    Poise,
+    RobotConfig,
+    VelocityCommand,
+    load_robot,
+    push,
+    standing_height,
+)
 
 BUILT_IN_ROBOT = Path(__file__).parent / "assets/quadruped.urdf"
 FALLEN_TILT = math.radians(60)
@@ -21,6 +31,7 @@ class Quadruped(vecrl.VecTask):
     @dataclass
     class Config(RobotConfig):
         ground: Literal["plane", "mesh"] = "plane"  # mesh is a flat triangle mesh, 120 m square
+        self_collision: bool = True  # whether the robot's links hit each other
         action_scale: float = 0.25  # radians from the default pose to a joint's target, per unit of action
         # the share of a joint's speed limit above which its torque fades, to reach zero at the limit
         corner_speed: float = 0.5
@@ -41,6 +52,10 @@ class Quadruped(vecrl.VecTask):
         tracking_width: float = 0.7
         gait_slowdown: float = 1.0  # a factor on the robot's gait period
         step_height: float = 0.15  # how high a foot should lift, as a share of the standing height
+        pause_clock: bool = True  # whether the policy's clock reads zero while it is told to stand
+        gentle_swing: bool = True  # whether a foot's path meets the ground at rest, rather than as half a sine wave
+        landing_cost: float = 5.0  # a foot that lands at 1 m/s adds this to the `foot_slip` term
+        stop_cost: float = 1.0  # a joint at the end of its range adds this to the `collision` term
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = self.load_robot_asset()
@@ -48,7 +63,7 @@ class Quadruped(vecrl.VecTask):
         self.start_height, self.drop = 1.05 * reach, 0.05 * reach
         self.trunk_is_solid = any(link.shapes for link in asset.links if link.body == 0)
         self.create_ground(scene)
-        scene.add_actor("robot", asset, pos=(0, 0, self.start_height), self_collision=False)
+        scene.add_actor("robot", asset, pos=(0, 0, self.start_height), self_collision=self.cfg.self_collision)
 
     def load_robot_asset(self) -> vecrl.Asset:
         return load_robot(self, BUILT_IN_ROBOT)
@@ -72,6 +87,7 @@ class Quadruped(vecrl.VecTask):
         self.footing = Ground(self, robot, reach=self.height)
         self.start_ground = 0.0 if self.footing.is_level else self.sim.ground_height(robot.root_pos[0]).item()
         self.command = VelocityCommand(self, robot, **self._ranges(), **self._draws())
+        self.poise = Poise(self, robot, self.gait, self.command)
         # So that a curriculum can change these.
         self.follow_cfg(lambda: self.motors.set_action_scale(cfg.action_scale))
         self.follow_cfg(lambda: self.motors.set_corner_speed(cfg.corner_speed))
@@ -114,6 +130,7 @@ class Quadruped(vecrl.VecTask):
     def post_physics_step(self) -> None:
         self.command.update()
         self.gait.update(self.command.moving())
+        self.poise.update()
 
     def trunk_height(self) -> torch.Tensor:
         """Above the ground."""
@@ -152,9 +169,9 @@ class Quadruped(vecrl.VecTask):
             "torque": robot.dof_force.square().sum(1),
             "action_rate": (self.actions - self.last_actions).square().sum(1),
             "in_step": (gait.touching() == (lift == 0)).float().mean(1),
-            "foot_height": self.foot_error(lift).square().mean(1),
-            "foot_slip": gait.slip().square().sum(1),
-            "collision": gait.collisions(),
+            "foot_height": self.foot_error(lift.square() if cfg.gentle_swing else lift).square().mean(1),
+            "foot_slip": (gait.slip().square() + cfg.landing_cost * self.poise.landing.square()).sum(1),
+            "collision": gait.collisions() + cfg.stop_cost * self.poise.at_stops().sum(1),
             "fall": self.terminated,
         }
 
@@ -171,10 +188,16 @@ class Quadruped(vecrl.VecTask):
 
     def compute_metrics(self) -> dict[str, Any]:
         falls = {"fall_rate": (self.terminated, self.reset_buf)}
-        return {**self.command.metrics(), **falls, **self.gait.metrics(), **self.motors.metrics()}
+        return {
+            **self.command.metrics(),
+            **falls,
+            **self.gait.metrics(),
+            **self.motors.metrics(),
+            **self.poise.metrics(),
+        }
 
     def compute_observations(self) -> dict[str, torch.Tensor]:
-        robot = self.robot
+        robot, clock = self.robot, self.gait.clock()
         return {
             "ang_vel": robot.root_ang_vel_local,
             "gravity": robot.gravity_local,
@@ -182,7 +205,7 @@ class Quadruped(vecrl.VecTask):
             "dof_pos": robot.dof_pos - self.default_pose,
             "dof_vel": robot.dof_vel,
             "actions": self.actions,
-            "clock": self.gait.clock(),
+            "clock": clock * self.command.asks_to_move()[:, None] if self.cfg.pause_clock else clock,
             # A real robot cannot measure these, so the YAML gives them to the critic alone.
             "lin_vel": robot.root_lin_vel_local,
             "height": self.trunk_height(),

@@ -5,6 +5,7 @@ from vecrl.locomotion.frames import heading, rotate
 from vecrl.locomotion.gait import Gait
 from vecrl.locomotion.ground import Ground
 from vecrl.locomotion.motors import Motors
+from vecrl.locomotion.poise import Poise
 from vecrl.locomotion.pushes import push
 from vecrl.locomotion.robot import load_robot
 from vecrl.locomotion.scan import HeightScan
@@ -17,6 +18,7 @@ __all__ = [
     "Ground",
     "HeightScan",
     "Motors",
+    "Poise",
     "RobotConfig",
     "Terrain",
     "VelocityCommand",

@@ -83,6 +83,19 @@ class VelocityCommand:
         """(envs,) bool: whether the last action answered a command other than to stand."""
         return self.followed.square().sum(1) > LEAST_MOTION**2
 
+    def asks_to_move(self) -> torch.Tensor:
+        """(envs,) bool: the same for the command that the next action will answer."""
+        return self.value.square().sum(1) > LEAST_MOTION**2
+
+    def settled(self) -> torch.Tensor:
+        """(envs,) bool: whether the robot has had a second to take up its command."""
+        earlier_steps = (self._task.progress_buf - 1) % self._period_steps
+        return earlier_steps >= round(SETTLING_SECONDS / self._task.dt)
+
+    def ending(self) -> torch.Tensor:
+        """(envs,) bool: whether this step was the last under its command. It is known from `compute_rewards` on."""
+        return (self._task.progress_buf % self._period_steps == 0) | self._task.reset_buf
+
     def achieved(self) -> torch.Tensor:
         """(envs, 3): what the robot does, in the same terms."""
         return torch.cat([self._robot.root_lin_vel_local[:, :2], self._robot.root_ang_vel_local[:, 2:]], dim=1)
@@ -94,7 +107,5 @@ class VelocityCommand:
         return planar, (self.followed[:, 2] - self._robot.root_ang_vel_local[:, 2]).abs()
 
     def metrics(self) -> Metrics:
-        earlier_steps = (self._task.progress_buf - 1) % self._period_steps
-        settled = earlier_steps >= round(SETTLING_SECONDS / self._task.dt)
-        linear, angular = self.errors()
+        settled, (linear, angular) = self.settled(), self.errors()
         return {"lin_vel_error": (linear, settled), "ang_vel_error": (angular, settled)}

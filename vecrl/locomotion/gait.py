@@ -97,12 +97,20 @@ class Gait:
         """(envs, feet): the z of each foot."""
         return self.positions()[:, :, 2]
 
-    def slip(self) -> torch.Tensor:
-        """(envs, feet): each foot's speed over the ground while it touches, in m/s."""
+    def forces(self) -> torch.Tensor:
+        """(envs, feet, 3): the contact force on each foot, in the world."""
+        return self._force
+
+    def velocities(self) -> torch.Tensor:
+        """(envs, feet, 3), in the world."""
         velocity = _of_links(self._robot.body_lin_vel, self.feet)
         if self._tips is not None:
             velocity += torch.linalg.cross(_of_links(self._robot.body_ang_vel, self.feet), self._turned_tips())
-        return velocity[:, :, :2].square().sum(2).sqrt_() * self.touching()
+        return velocity
+
+    def slip(self) -> torch.Tensor:
+        """(envs, feet): each foot's speed over the ground while it touches, in m/s."""
+        return self.velocities()[:, :, :2].square().sum(2).sqrt_() * self.touching()
 
     def collisions(self) -> torch.Tensor:
         """(envs,): how many links other than the feet bear a force."""

@@ -11,6 +11,8 @@ TASKS_BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "RobotConfig": {"joint_friction": 0.0, "reward_scales": {}},
     "Quadruped.Config": {
         **dict.fromkeys(("delay", "delay_spread", "push_speed", "command_standing", "command_spinning"), 0.0),
+        **dict.fromkeys(("self_collision", "pause_clock", "gentle_swing"), False),
+        **dict.fromkeys(("landing_cost", "stop_cost"), 0.0),
         "corner_speed": 1.0,
         "tracking_width": 0.5,
     },
