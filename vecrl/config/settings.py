@@ -98,6 +98,9 @@ class TrainSettings:
     critic_layers: tuple[Count, ...] = (128, 64, 32)  # the sizes of the critic's hidden layers
     activation: Activation = "elu"  # after each hidden layer
     gru_size: Count | None = None  # the state size of a GRU for the policy, which a reset clears; null for none
+    # whether the policy treats left and right alike. With null, a legged task does so wherever simulating both sides
+    # shows that it can. With true, it is an error if it cannot. A run stores true or false once it has chosen
+    symmetry: bool | None = None
     initial_noise: Positive = 1.0  # the initial standard deviation of actions, which is then learned
     normalize_observations: bool = True  # by running mean and variance, clipped at 10 deviations
     normalize_values: bool = True  # the critic's targets are scaled by their running mean and variance

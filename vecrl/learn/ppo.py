@@ -23,6 +23,7 @@ from vecrl.learn.objective import Batch
 from vecrl.learn.outliers import OBSERVATION_REACH, REWARD_REACH, Outliers
 from vecrl.learn.policy import Policy
 from vecrl.learn.rollout import Env, Observations, Outcome, Rollout, estimate_advantages
+from vecrl.learn.symmetry import Tying
 
 logger = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class PPO:
         if settings.precision == "bfloat16" and not has_fast_bfloat16(device):
             logger.warning("train.precision is bfloat16, which %s only emulates. float32 is faster here.", device)
         self._seed, self._peers = seed, peers
+        self.tying: Tying | None = None  # for `train.symmetry`
         self._homes = [Homes(getattr(networks, role)) for role in networks.own_roles]
         self.has_own_actor = "actor" in networks.own_roles
         self.needs_torchs_threads = device.type == "cpu" and backend.objective is not CpuObjective
@@ -97,7 +99,11 @@ class PPO:
             for minibatch in self._minibatches():
                 totals += self.objective.add_gradients(batch, minibatch, old_log_std)
                 self._peers.average(optimizer.gradient)
+                if self.tying:
+                    self.tying.tie_gradient(optimizer.gradient)
                 optimizer.step(settings.max_grad_norm)
+        if self.tying:
+            self.tying.tie_weights()
         # Only now, so that the update saw observations exactly as the policy did when it acted.
         self._update_normalizer(networks.actor_normalizer, self.rollout.actor_observations[:-1])
         totals = self._peers.average(totals) / (settings.epochs * settings.minibatches)
@@ -192,6 +198,8 @@ class PPO:
 
     def _update_normalizer(self, normalizer: Normalizer, observations: torch.Tensor) -> None:
         normalizer.update(observations.flatten(0, 1), self._peers, self._backend.moments)
+        if self.tying:
+            self.tying.tie_normalizer(normalizer)
 
     def _minibatches(self) -> Sequence[torch.Tensor]:
         if self.memory:

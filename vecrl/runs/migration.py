@@ -6,7 +6,7 @@ from typing import Any
 
 # What a run meant by a setting that it did not store, since that setting did not exist yet. Those of `task` are by
 # the class that has them.
-BEFORE_THEY_EXISTED = {"train": {"keep_checkpoints": None}}
+BEFORE_THEY_EXISTED = {"train": {"keep_checkpoints": None, "symmetry": False}}
 TASKS_BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
     "RobotConfig": {"joint_friction": 0.0, "reward_scales": {}},
     "Quadruped.Config": {

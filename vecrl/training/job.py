@@ -112,4 +112,5 @@ class Job:
         samples = task.num_envs * train.rollout_steps
         batch = f"Batch: {samples:,} samples, in {train.minibatches} minibatches, for {train.epochs} epochs\n"
         together = f"Ranks: {ranks}, with {ranks * task.num_envs:,} environments in all\n" * (ranks > 1)
-        self.say(f"{describe(task)}\n{batch}{together}Run: {folder}")
+        symmetry = f"{note}\n" if (note := self.training.symmetry.note) else ""
+        self.say(f"{describe(task)}\n{batch}{symmetry}{together}Run: {folder}")

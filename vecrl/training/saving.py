@@ -63,6 +63,7 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
             learner.bulk()[name].copy_(tensor)
     except (RuntimeError, KeyError):
         raise unfit_networks(checkpoint, task) from None
+    training.symmetry.adopt_learned_networks()
     learner.adapt_to_settings(before.train, "train.learning_rate" in overridden)
     training.iteration, training.env_steps, training.seconds = header.iteration, header.env_steps, header.seconds
     training.life_table.load_history(section(checkpoint.tensors, "statistics"))

@@ -36,7 +36,8 @@ def student_settings(teacher: Checkpoint, saved: Settings, overrides: Mapping[st
     for key in overrides.keys() & ONLY_FOR_PPO:
         raise VecrlError(f"{key} has no effect on distillation. Give it when you fine-tune the student.")
     noise = teacher.tensors.get("learner/networks/log_std", torch.zeros(1)).exp().mean()
-    own = STUDENT | {"train.initial_noise": float(f"{NOISE_SHARE * noise:.2g}") or 1e-3}
+    own: dict[str, Any] = STUDENT | {"train.initial_noise": float(f"{NOISE_SHARE * noise:.2g}") or 1e-3}
+    own["train.symmetry"] = None if saved.train.symmetry else False  # the student may see or be something else
     settings = with_overrides(with_overrides(saved, own), overrides)
     layout = teacher.header.layout.observations
     taught = [name for name, _, _ in layout.get("actor", [])]

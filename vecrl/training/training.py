@@ -20,6 +20,7 @@ from vecrl.training.fault_watch import FaultWatch
 from vecrl.training.graphs import Replayed, recorder_for
 from vecrl.training.learner_env import LearnerEnv
 from vecrl.training.readout import Moment, Packer, to_host
+from vecrl.training.symmetry import Symmetry
 from vecrl.training.teacher import Teacher
 from vecrl.training.torchrun import can_be_captured
 
@@ -56,6 +57,7 @@ class Training:
             observations = self.env.move(self._runtime.refresh_observations())
             learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task))
         self.learner: Learner = learner
+        self.symmetry = Symmetry(task, learner, peers, self.first_settings)
         self._packer = Packer(learner.state_dict())
         # Packed, and on the host, so that it outlives the GPU's failure.
         self._last_sound_state: list[torch.Tensor] = []

@@ -138,7 +138,9 @@ def start_from(donor: Checkpoint, training: Training) -> list[str]:
         training.rehearse()
         return learner.rollout.actor_observations[:-1].flatten(0, 1)
 
-    return transfer(donor, training.task, learner.networks, sample)
+    report = transfer(donor, training.task, learner.networks, sample)
+    training.symmetry.adopt_learned_networks()
+    return report
 
 
 def _last_layer(networks: ActorCritic) -> str | None:
