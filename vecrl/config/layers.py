@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 
 from vecrl.config.convert import convert, field_types, plain
 from vecrl.config.isaac import refuse_isaac_keys
-from vecrl.config.settings import Settings
+from vecrl.config.settings import IDEAL_SENSOR, Settings
 from vecrl.config.text import Entry, expand_dotted, located, refuse_repeats
 from vecrl.errors import VecrlError
 
@@ -67,11 +67,15 @@ def for_evaluation(settings: Settings, overrides: Mapping[str, Any]) -> Settings
     length = play.episode_length or settings.env.episode_length
     pinned = {"seed": play.seed, "env": {"num_envs": play.num_envs, "episode_length": length}, "task": play.task}
     if not play.observation_noise:
-        quiet = {name: replace(term, noise=0.0) for name, term in settings.observations.items()}
-        settings = replace(settings, observations=quiet)
+        settings = with_ideal_sensors(settings)
     if not play.randomize:
         settings = replace(settings, randomize={})
     return with_overrides(with_overrides(settings, pinned), overrides)
+
+
+def with_ideal_sensors(settings: Settings) -> Settings:
+    terms = {name: replace(term, **IDEAL_SENSOR) for name, term in settings.observations.items()}
+    return replace(settings, observations=terms)
 
 
 @functools.lru_cache(maxsize=64)
@@ -91,12 +95,27 @@ def _defaults(kind: type) -> dict[str, Any]:
 
 def _laid_over(schema: type, data: Any, layers: Sequence[Mapping[str, Any]]) -> Any:
     refuse_isaac_keys(schema, layers)
+    earlier = data.get("observations", {})
     for layer in layers:
         data = _merge(schema, data, layer, "")
+    data = data | {"observations": _without_idle_errors(earlier, data.get("observations", {}))}
     env_keys = {key for layer in layers if isinstance(env := layer.get("env"), Mapping) for key in env}
     if "num_envs" in env_keys and "max_gpu_envs" not in env_keys:  # whoever names a number means it on every device
         data = data | {"env": data["env"] | {"max_gpu_envs": None}}
     return data
+
+
+def _without_idle_errors(earlier: Mapping[str, Any], terms: Any) -> Any:
+    """A term that is now the critic's alone sheds the bias and the delay that a lower layer gave it."""
+
+    def shed(name: str, term: Any) -> Any:
+        groups = term.get("groups") if isinstance(term, Mapping) else None
+        if not isinstance(groups, list | tuple) or any(group != "critic" for group in groups):
+            return term
+        inherited = [key for key in ("bias", "delay") if key in term and term[key] is earlier.get(name, {}).get(key)]
+        return {key: value for key, value in term.items() if key not in inherited}
+
+    return {name: shed(name, term) for name, term in terms.items()} if isinstance(terms, Mapping) else terms
 
 
 def _merge(kind: Any, base: Any, update: Any, path: str) -> Any:

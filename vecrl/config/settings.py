@@ -20,8 +20,10 @@ Seed = Annotated[int, Range(at_least=0, at_most=2**63 - 1)]
 Activation = Literal["elu", "relu", "silu", "tanh"]
 Precision = Literal["float32", "bfloat16"]
 Parameter = Literal[
-    "friction", "mass", "com", "stiffness", "damping", "motor_strength", "armature", "joint_damping", "joint_friction"
-]
+    "friction", "restitution", "mass", "com", "inertia", "payload", "scale", "gravity",
+    "stiffness", "damping", "motor_strength", "armature", "joint_damping", "joint_friction",
+]  # fmt: skip
+IDEAL_SENSOR: dict[str, Any] = {"noise": 0.0, "bias": 0.0, "delay": (0.0, 0.0)}  # of `ObservationSettings`
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ class ObservationSettings:
     groups: tuple[str, ...] = ("actor", "critic")  # the groups that see the term; a new name adds a group
     scale: Finite = 1.0  # a factor on the term
     noise: NonNegative = 0.0  # uniform noise within plus or minus this, added before scaling; not for the critic
+    bias: NonNegative = 0.0  # each episode, each number gets an offset within plus or minus this; otherwise like noise
+    # s; each episode, the term lags by a time in this range, interpolated between control steps; not for the critic
+    delay: tuple[NonNegative, NonNegative] = (0.0, 0.0)
     history: Repeats = 1  # how many steps are stacked, newest first; a reset zeroes the older ones
 
 
@@ -58,17 +63,24 @@ class ObservationSettings:
 class RandomizeSettings:
     """Exactly one of `scale`, `add` and `set` is given, as the ends of a uniform draw."""
 
-    # what varies; null takes the entry's name. friction, mass and com belong to bodies, and the rest to joints
+    # what varies; null takes the entry's name. The first six belong to bodies, scale (a size) to an actor of one body,
+    # gravity to all actors, and the rest to joints
     parameter: Parameter | None = None
     # the actor's name; null is the one with the most joints, and in a tie `robot` or else the first
     actor: str | None = None
-    # a regular expression for links, or `$root`; null is all. A link's mass and com include links fixed to it
+    # a regular expression for links, or `$root`; null is all, or for a payload the root. A link's mass, com and
+    # inertia include links fixed to it
     bodies: str | None = None
     dofs: str | None = None  # a regular expression for joints; null is all
     scale: tuple[NonNegative, NonNegative] | None = None  # the range of a factor on the nominal value
     add: tuple[Finite, Finite] | None = None  # the range of an offset from the nominal value
     set: tuple[Finite, Finite] | None = None  # the range of the value itself
     together: bool = False  # whether all the matching bodies or dofs share one draw
+    # m; where a payload sits, in its link's frame; null is the link's centre of mass
+    position: tuple[Finite, Finite, Finite] | None = None
+    spread: tuple[NonNegative, NonNegative, NonNegative] | None = None  # m by which that place varies, either way
+    # how far `train.auto_randomize` may widen the range; null is to four times its width
+    limits: tuple[Finite, Finite] | None = None
 
 
 @dataclass(frozen=True)
@@ -106,6 +118,8 @@ class TrainSettings:
     normalize_values: bool = True  # the critic's targets are scaled by their running mean and variance
     # starts `progress_buf` at random, so that time-outs are spread out; `mean_return` leaves those short episodes out
     stagger_episodes: bool = True
+    # automatic domain randomisation: each end of each range under `randomize` moves out while the policy copes with it
+    auto_randomize: bool = False
     cuda_graphs: bool = True  # on a GPU, replay each rollout and each update as one graph
     save_interval: Count = 100  # iterations between checkpoints; the last one is always saved
     # how many of the latest checkpoints to keep, besides the one with the best `mean_return`. null keeps all, as do
@@ -122,7 +136,7 @@ class PlaySettings:
     # control steps until a time-out; null is `env.episode_length` in the task's YAML, or else the run's
     episode_length: Steps | None = None
     seed: Seed = 0  # the seed of the environments in an evaluation
-    observation_noise: bool = False  # whether the run's noise stays on
+    observation_noise: bool = False  # whether the run's noise, bias and delay of observations stay on
     randomize: bool = False  # whether the run's randomisation stays on
     task: dict[str, Any] = field(default_factory=dict)  # task settings that evaluation pins, such as command ranges
 

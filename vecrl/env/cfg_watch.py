@@ -12,7 +12,7 @@ from vecrl.errors import VecrlError, suggest
 _FIXED_TABLES = {
     "rewards": "Set self.reward_weights[name].",
     "observations": "Scale a term, or add its noise, in compute_observations.",
-    "randomize": "Change the nominal value with set_parameters or set_drive, or draw the parameter in reset_envs.",
+    "randomize": "Set self.randomize_ranges[name], or change the nominal value with set_parameters or set_drive.",
 }
 
 

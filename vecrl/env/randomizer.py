@@ -1,95 +1,50 @@
 """Draws the parameters that the `randomize` settings name, at every reset and always from their nominal values."""
 
 import contextlib
-import logging
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import get_args
 
 import torch
 
 from vecrl.compute.reads import write_count
-from vecrl.config.settings import Parameter, RandomizeSettings
-from vecrl.env.observations import new_rows
+from vecrl.config.settings import RandomizeSettings
 from vecrl.env.random import place_keys, unit_draws
-from vecrl.errors import VecrlError, suggest
-from vecrl.sim.actor import Actor
-from vecrl.sim.selection import as_index
+from vecrl.env.ranges import Bounds, Ranges, operation_of
+from vecrl.env.rows import new_rows
+from vecrl.env.varied import DRIVE_FIELDS, INERTIAL, find_varied
+from vecrl.env.varied import main_actor as main_actor
+from vecrl.errors import VecrlError
 from vecrl.sim.sim import Sim
-from vecrl.support import checks
 
-logger = logging.getLogger(__name__)
-
-ROOT = "$root"  # as a regular expression it matches nothing, so it hides no link's name
-ON_BODIES = ("friction", "mass", "com")
-REWEIGHING = ("mass", "com", "armature")
-ABOVE_ZERO = ("mass", "motor_strength")
-OPERATIONS = ("scale", "add", "set")
-FIELDS = {"stiffness": "drive_stiffness", "damping": "drive_damping", "motor_strength": "drive_strength"}
-
-
-@dataclass(frozen=True)
-class Change:
-    name: str
-    operation: str
-    bounds: tuple[float, float]
-    rows: list[int]  # of its `Varied`
-    shape: tuple[int, ...]  # of one environment's draw
-
-    def apply(self, values: torch.Tensor, draw: float | torch.Tensor) -> None:
-        rows = as_index(tuple(self.rows), values.device)
-        if self.operation == "scale":
-            values[rows] *= draw
-        elif self.operation == "add":
-            values[rows] += draw
-        else:
-            values[rows] = draw
-
-
-class Varied:
-    """One parameter of one actor. Tensors have the environment last, as the simulator's memory does."""
-
-    def __init__(self, actor: Actor, parameter: str, entries: Mapping[str, RandomizeSettings]) -> None:
-        field = actor.rows.fields[FIELDS.get(parameter, parameter)]
-        chosen = {name: _columns(f"randomize.{name}", actor, parameter, entry) for name, entry in entries.items()}
-        columns = sorted({column for each in chosen.values() for column in each})
-        self.rows = actor.rows.core.table.rows_of(field)[columns]
-        self.field, self.columns = field.movedim(0, -1), as_index(tuple(columns), field.device)
-        self.nominal = self.field[columns]
-        self.parameter, self.changes = parameter, []
-        lowest = self.nominal.clone()
-        for name, entry in entries.items():
-            rows = [columns.index(column) for column in chosen[name]]
-            shape = (1 if entry.together else len(rows), *field.shape[2:])
-            change = Change(name, *_operation(name, entry), rows, shape)
-            if change.operation == "scale" and not lowest[rows].any():
-                logger.warning("randomize.%s scales a %s of zero, so it changes nothing.", name, parameter)
-            change.apply(lowest, change.bounds[0])
-            if parameter != "com" and (lowest <= 0 if parameter in ABOVE_ZERO else lowest < 0).any():
-                raise VecrlError(f"randomize.{name} could take a {parameter} to {lowest.min():g}. Raise its lower end.")
-            self.changes.append(change)
-        if parameter == "friction":  # the setter says where an MJCF file's rules would hide it
-            actor.set_parameters(friction=self.nominal.T, bodies=columns)
+REWEIGHING = (*INERTIAL, "armature", "restitution", "scale")
+MARGIN = 0.25  # the share of its first lowest value, to which a parameter may be widened unasked
 
 
 class Randomizer:
     """The values that the simulator has when this is made are the nominal ones, until `at_nominal` moves them."""
 
     def __init__(self, settings: Mapping[str, RandomizeSettings], sim: Sim, keys: torch.Tensor) -> None:
-        varied = _varied(settings, sim)
+        self._by_owner, self._payloads = find_varied(settings, sim)
+        self._varied = varied = list(self._by_owner.values())
         self._reweighs = any(each.parameter in REWEIGHING for each in varied)
         self._needs_weights = sim.core.table.fields["needs_weights"][:, 0]
-        self._varied, self._table, self._keys = varied, sim.core.table, keys
+        self._table, self._keys, self._names = sim.core.table, keys, list(settings)
+        self.ranges = Ranges(settings, sim.device, self._check)
+        self._first_ranges, self._range_table = dict(self.ranges), self.ranges.table
+        self._check({name: entry.limits or self.ranges[name] for name, entry in settings.items()})
         self.drawn_keys = torch.zeros_like(keys)  # those of each environment's last draw
+        self.probes_ends = False  # for automatic randomisation; set it before the first step
+        self._probe_place = place_keys("/randomize: probe", 0, 1).to(sim.device)
         if varied:
             self._rows = torch.cat([each.rows.flatten() for each in varied]).to(sim.device)
             self._nominal = new_rows(len(self._rows), keys).T
             self._nominal.copy_(torch.cat([each.nominal.flatten(0, -2) for each in varied]))
-            changes = [change for each in varied for change in each.changes]
-            places = [place_keys(f"/randomize.{change.name}", 0, math.prod(change.shape)) for change in changes]
+            shapes = {change.name: change.shape for each in varied for change in each.changes}
+            for payload in self._payloads:
+                shapes |= {payload.name: payload.shape, f"{payload.name}.position": (payload.shape[0], 3)}
+            places = [place_keys(f"/randomize.{name}", 0, math.prod(shape)) for name, shape in shapes.items()]
             self._places, self._draw_counts = torch.cat(places).to(sim.device), list(map(len, places))
-            self._row_counts = [each.rows.numel() for each in varied]
+            self._shapes, self._row_counts = shapes, [each.rows.numel() for each in varied]
 
     def draw(self, envs: torch.Tensor) -> None:
         """The reset that must follow brings the simulator up to date."""
@@ -98,6 +53,27 @@ class Randomizer:
             self._draw_with(self._keys, envs)
         if self._reweighs:
             self._needs_weights.masked_fill_(envs, 1)
+
+    def probed_ends(self, keys: torch.Tensor) -> torch.Tensor:
+        """For each draw: 2 * entry if that is at its lower end, one more for its upper, and for half of them neither."""
+        return (4 * len(self._names) * unit_draws(keys, self._probe_place)[0]).floor()
+
+    def allows(self, name: str, bounds: Bounds, keeps_margin: bool) -> bool:
+        """Whether that range gives only possible values. A margin keeps masses and the like well above zero."""
+        ranges = dict(self.ranges) | {name: bounds}
+        try:
+            self._check(ranges)
+        except VecrlError:
+            return False
+        return (
+            not keeps_margin
+            or bounds[0] >= self.ranges[name][0]
+            or all(
+                (each.extremes(ranges, 0) >= MARGIN * each.extremes(self._first_ranges, 0)).all()
+                for each in self._varied
+                if each.parameter != "com" and any(change.name == name for change in each.changes)
+            )
+        )
 
     @contextlib.contextmanager
     def at_nominal(self, refuses: bool) -> Iterator[None]:
@@ -127,14 +103,33 @@ class Randomizer:
         if refuses and moved is not None:
             self._refuse_if_set(set(self._rows[moved.any(1)].tolist()))
 
+    def _check(self, ranges: Mapping[str, Bounds]) -> None:
+        for each in self._varied:
+            each.check(ranges)
+        for payload in self._payloads:
+            payload.check(ranges)
+
     def _draw_with(self, keys: torch.Tensor, envs: torch.Tensor) -> None:
-        draws = iter(unit_draws(keys, self._places).split(self._draw_counts))
+        parts = zip(self._shapes.items(), unit_draws(keys, self._places).split(self._draw_counts), strict=True)
+        units = {name: part.unflatten(0, shape) for (name, shape), part in parts}
+        probed = self.probed_ends(keys) if self.probes_ends else None
+
+        def drawn(name: str) -> torch.Tensor:
+            entry, unit = self._names.index(name), units[name]
+            if probed is not None:
+                unit = torch.where(probed == 2 * entry, 0.0, torch.where(probed == 2 * entry + 1, 1.0, unit))
+            return self._range_table[entry, :1] + self._range_table[entry, 1:] * unit
+
+        values = {}
         for each, nominal in zip(self._varied, self._nominal.split(self._row_counts), strict=True):
-            values = nominal.unflatten(0, each.rows.shape).clone()
+            values[each] = nominal.unflatten(0, each.rows.shape).clone()
             for change in each.changes:
-                low, high = change.bounds
-                change.apply(values, low + (high - low) * next(draws).unflatten(0, change.shape))
-            each.field[each.columns] = torch.where(envs, values, each.field[each.columns])
+                change.apply(values[each], drawn(change.name))
+        for payload in self._payloads:
+            inertial = [(each := self._by_owner[payload.actor, part], values[each]) for part in INERTIAL]
+            payload.apply(inertial, drawn(payload.name), units[f"{payload.name}.position"])
+        for each in self._varied:
+            each.field[each.columns] = torch.where(envs, values[each], each.field[each.columns])
 
     def _refuse_if_set(self, rows: set[int]) -> None:
         for each in self._varied:
@@ -146,61 +141,11 @@ class Randomizer:
                     )
 
 
-def _varied(settings: Mapping[str, RandomizeSettings], sim: Sim) -> list[Varied]:
-    groups: dict[tuple[str, str], dict[str, RandomizeSettings]] = {}
-    for name, entry in settings.items():
-        parameter, actor = entry.parameter or name, entry.actor or main_actor(sim).name
-        if parameter not in get_args(Parameter):
-            hint = suggest(name, get_args(Parameter))
-            raise VecrlError(f"randomize.{name} is not named after a parameter, so it needs `parameter`. {hint}")
-        if actor not in sim.actor_names:
-            raise VecrlError(f"randomize.{name}.actor cannot be '{actor}'. {suggest(actor, sim.actor_names)}")
-        groups.setdefault((actor, parameter), {})[name] = entry
-    return [Varied(sim.actor(actor), parameter, entries) for (actor, parameter), entries in groups.items()]
-
-
 def move_into_ranges(settings: Mapping[str, RandomizeSettings], sim: Sim) -> None:
     """For a task without randomisation. Gives a drive the middle of its range, if no draw gave its nominal value."""
-    of_drives = {name: entry for name, entry in settings.items() if (entry.parameter or name) in FIELDS}
-    for varied in _varied(of_drives, sim):
-        ends = varied.nominal.clone(), varied.nominal.clone()
-        for change in varied.changes:
-            for values, bound in zip(ends, change.bounds, strict=True):
-                change.apply(values, bound)
+    of_drives = {name: entry for name, entry in settings.items() if (entry.parameter or name) in DRIVE_FIELDS}
+    ranges = {name: operation_of(name, entry)[1] for name, entry in of_drives.items()}
+    for varied in find_varied(of_drives, sim)[0].values():
+        ends = varied.extremes(ranges, 0), varied.extremes(ranges, 1)
         is_inside = (ends[0] <= varied.nominal) & (varied.nominal <= ends[1])
         sim.core.table.memory[varied.rows, : sim.num_envs] = torch.where(is_inside, varied.nominal, sum(ends) / 2)
-
-
-def main_actor(sim: Sim) -> Actor:
-    """The one with the most joints, so that adding a ball or a crate does not change it."""
-    actors = map(sim.actor, sim.actor_names)
-    return max(actors, key=lambda actor: (len(actor.dof_names), actor.name == "robot", len(actor.actuator_names)))
-
-
-def _operation(name: str, entry: RandomizeSettings) -> tuple[str, tuple[float, float]]:
-    given = {key: bounds for key in OPERATIONS if (bounds := getattr(entry, key))}
-    if len(given) != 1:
-        raise VecrlError(
-            f"randomize.{name} needs exactly one of scale, add and set, as [low, high]. It has "
-            f"{' and '.join(given) or 'none'}; null removes one that a base task gave."
-        )
-    operation, (low, high) = given.popitem()
-    if low > high:
-        raise VecrlError(f"randomize.{name}.{operation} is [{low:g}, {high:g}]. Give the lower end first.")
-    return operation, (low, high)
-
-
-def _columns(what: str, actor: Actor, parameter: str, entry: RandomizeSettings) -> list[int]:
-    right, wrong = ("bodies", "dofs") if parameter in ON_BODIES else ("dofs", "bodies")
-    if getattr(entry, wrong) is not None:
-        raise VecrlError(f"{what}.{wrong} does not apply to {parameter}. Use {right}.")
-    if parameter not in ON_BODIES:
-        return checks.matching(f"{what}.dofs", entry.dofs or ".*", actor.dof_names)
-    links = [0] if entry.bodies == ROOT else checks.matching(f"{what}.bodies", entry.bodies or ".*", actor.body_names)
-    if parameter == "friction":
-        able, lack = [index for index in links if actor.rows.asset.links[index].shapes], "collision shape"
-    else:
-        able, lack = [index for index in links if actor.mass[0, index] > 0], "mass of its own (a fixed link is merged)"
-    if not able:
-        raise VecrlError(f"{what}.bodies matches no link with a {lack}. `vecrl inspect` lists the bodies.")
-    return able

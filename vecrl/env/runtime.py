@@ -257,14 +257,14 @@ class Runtime:
         everywhere = torch.ones(sim.num_envs, dtype=torch.bool, device=sim.device)
         fields = sim.core.table.fields
         self.first_parameters = {name: zlib.crc32(fields[name].contiguous().cpu().numpy()) for name in PARAMETERS}
-        self._randomizer = Randomizer(self.settings.randomize, sim, self.streams.keys)
-        self._randomizer.draw(everywhere)
+        self.randomizer = Randomizer(self.settings.randomize, sim, self.streams.keys)
+        self.randomizer.draw(everywhere)
         sim.reset()  # so that the first episode starts as every later one does
         self.buffers.reset(everywhere)
         self._run("reset_envs", everywhere)
         terms = self._check.observations(self._run("compute_observations"))  # this call alone may fill caches
         self._side_effects = SideEffects(task, self.attributes)
-        self.observations = Observations(terms, self.settings.observations, self.streams.keys)
+        self.observations = Observations(terms, self.settings.observations, self.streams.keys, task.dt)
         self.latest = self.observations.assemble(terms).groups
         names = list(task.reward_weights), self.observations.term_of_each
         self.faults = Faults(sim, self.settings.env.max_speed, task.actions, *names)
@@ -279,7 +279,7 @@ class Runtime:
         buffers, held = self.buffers.tensors, [task.terminated, task.reset_buf, task.rew_buf]
         held += [value for part in (*self.parts, *sim.core.ray_sensors) for value in vars(part).values()]
         lasting = [name for name in self.buffers.never_reset() if all(buffers[name] is not each for each in held)]
-        self.carried = Carried(self.attributes, self.cfg_watch, self._randomizer, sim.core, buffers, lasting)
+        self.carried = Carried(self.attributes, self.cfg_watch, self.randomizer, sim.core, buffers, lasting)
 
     @contextlib.contextmanager
     def _inside(self, hook: str) -> Iterator[None]:
@@ -327,7 +327,7 @@ class Runtime:
         return truncated, weighted, {"rewards": by_name, "terminations": causes, "metrics": metrics}
 
     def _restart(self, envs: torch.Tensor) -> None:
-        self._randomizer.draw(envs)
+        self.randomizer.draw(envs)
         self._sim.reset(envs)
         self.buffers.reset(envs)
         self.observations.forget(envs)
@@ -340,9 +340,9 @@ class Runtime:
 
     def _own_tensors(self) -> Terms:
         return (
-            {"random/counters": self.streams.counters, "random/drawn_keys": self._randomizer.drawn_keys}
+            {"random/counters": self.streams.counters, "random/drawn_keys": self.randomizer.drawn_keys}
             | {f"state/{name}": tensor for name, tensor in self.buffers.tensors.items()}
-            | {f"history/{group}/{name}": frames for (group, name), frames in self.observations.frames.items()}
+            | self.observations.state()
             | {f"observations/{group}": tensor for group, tensor in self.latest.items()}
         )
 

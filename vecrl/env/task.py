@@ -1,6 +1,7 @@
 """`VecTask`, the base class of every task: its hooks, and what a task has."""
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,6 +124,13 @@ class VecTask:
         if not callable(apply):
             raise VecrlError(f"follow_cfg needs a function that takes no arguments, not {apply!r}.")
         runtime_of(self).cfg_watch.follow(apply)
+
+    @functools.cached_property
+    def randomize_ranges(self) -> MutableMapping[str, tuple[float, float]]:
+        """The (low, high) of each entry under `randomize`, for a curriculum to change. Each reset draws from them."""
+        if not hasattr(runtime := runtime_of(self), "randomizer"):
+            raise VecrlError("randomize_ranges exists only after setup. Give the first ranges in the YAML.")
+        return runtime.randomizer.ranges
 
     @property
     def obs_buf(self) -> torch.Tensor:

@@ -90,7 +90,7 @@ class RewardWeights(MutableMapping[str, float]):
 
     def __getitem__(self, name: str) -> float:
         if name not in self._names:
-            raise _UnknownReward(f"reward_weights has no '{name}'. {suggest(name, self._names)}")
+            raise UnknownNameError(f"reward_weights has no '{name}'. {suggest(name, self._names)}")
         return self._floats[name]
 
     def __setitem__(self, name: str, weight: float) -> None:
@@ -136,5 +136,5 @@ class RewardWeights(MutableMapping[str, float]):
         raise VecrlError("compute_rewards returned no terms. Return at least one: {name: tensor}.")
 
 
-class _UnknownReward(VecrlError, KeyError):  # a KeyError, so that `in` and `get` work
+class UnknownNameError(VecrlError, KeyError):  # a KeyError, so that `in` and `get` work
     __str__ = Exception.__str__

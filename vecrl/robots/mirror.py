@@ -120,7 +120,10 @@ class _Posed:
         """From the middle of one limb's links to that of the other's image."""
         middles = []
         for limb in (self._limb(first), self._limb(second)):
-            points = [*(self._origins[body] for body in limb), *(corner for body in limb for corner in self._boxes[body])]
+            points = [
+                *(self._origins[body] for body in limb),
+                *(corner for body in limb for corner in self._boxes[body]),
+            ]
             middles.append(np.mean(points, axis=0))
         return float(np.linalg.norm(middles[0] - FLIP * middles[1]))
 
@@ -134,7 +137,9 @@ class _Posed:
         images = self._axes[self._dofs[other]] @ self._rotations[other].T * (FLIP if joint.kind == "slide" else -FLIP)
         nearest = int(np.abs(cosines := images @ axis).argmax())
         gap = (self._origins[body] - FLIP * self._origins[other]) * (joint.kind != "slide")
-        gap = np.linalg.norm(np.cross(gap, axis) if joint.kind == "hinge" else gap)  # a hinge may lie anywhere on its axis
+        gap = np.linalg.norm(
+            np.cross(gap, axis) if joint.kind == "hinge" else gap
+        )  # a hinge may lie anywhere on its axis
         if joint.kind != theirs.kind:
             fault = "is of another kind than"
         elif gap > JOINT_TOLERANCE * self._size:

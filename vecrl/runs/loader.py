@@ -53,7 +53,7 @@ class SavedRun:
 
     @property
     def carries_values(self) -> bool:
-        return bool(self.header.curriculum or section(self.checkpoint.tensors, "carried"))
+        return bool(self.header.curriculum or any(section(self.checkpoint.tensors, n) for n in ("carried", "ranges")))
 
     def restore_curriculum(self, task: VecTask, overridden: Collection[str]) -> None:
         """Makes the task as its policy was last trained, except where a key of `overridden` sets a value anew."""
@@ -71,6 +71,8 @@ class SavedRun:
                 name: convert(kinds.get(name.removeprefix("cfg."), Any) if "." in name else Any, value, name)
                 for name, value in self.header.curriculum.items()
             }
+            if ranges := section(self.checkpoint.tensors, f"{rank_prefix}ranges"):
+                runtime_of(task).randomizer.ranges.load_state_dict(ranges, self.settings().randomize)
             if older:
                 carried.load_plain_values(older, kept)
             lost = carried.load_state_dict(state, kept, **how) if state else {}

@@ -11,6 +11,7 @@ from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.terms import Metrics, Terms
 from vecrl.errors import RunError
 from vecrl.training.advice import StepAdvice
+from vecrl.training.auto_randomize import AutoRandomize
 from vecrl.training.fault_watch import REMEDY, FaultWatch
 from vecrl.training.outlier_watch import OutlierWatch
 from vecrl.training.teacher import Teacher
@@ -24,6 +25,7 @@ class LearnerEnv:
     ) -> None:
         self._teacher = teacher
         self._fault_watch = fault_watch
+        self.auto_randomize: AutoRandomize | None = None  # set it before the first step
         self.statistics = Statistics(task.num_envs, task.device, task.settings.env.episode_length)
         self.outlier_watch = OutlierWatch(task)
         self._task, self._faults = task, runtime_of(task).faults
@@ -53,6 +55,8 @@ class LearnerEnv:
             observations = runtime.latest  # the same numbers, which the step stores anyway
         terms, metrics = self.outlier_watch.values_in(info), info["metrics"] if self._debug else {}
         self.statistics.add(reward, terminated, truncated, info)
+        if self.auto_randomize:
+            self.auto_randomize.add(reward, terminated, truncated)
         return observations, info["final_observations"]["critic"], (reward, terminated, truncated), terms, metrics
 
     def _check_every_term(self, metrics: Metrics) -> None:

@@ -28,6 +28,8 @@ def save(training: Training, path: Path) -> None:
     task, parts = training.task, {"learner": training.learner.state_dict()}
     episodes = training.life_table.state_dict() | training.learner.episode_state()
     own = {"task": task.state_dict(), "statistics": episodes, "carried": runtime_of(task).carried.state_dict()}
+    own["ranges"] = runtime_of(task).randomizer.ranges.state_dict()
+    own["auto_randomize"] = adapter.state if (adapter := training.env.auto_randomize) else {}
     own["scene"] = {name: torch.tensor([*bytes.fromhex(each)]).byte() for name, each in scene_digests(task).items()}
     on_host = {part: {name: tensor.cpu() for name, tensor in state.items()} for part, state in own.items()}
     for rank, theirs in enumerate(training.peers.gather(on_host)):
@@ -45,7 +47,8 @@ def rescue(training: Training, path: Path) -> bool:
             values = {name: tensor.cpu() for name, tensor in carried.state_dict().items()}
         except RuntimeError:  # the GPU has failed
             values = carried.state_dict(reads_tensors=False)
-        _write(training, path, {"learner": learned, "carried": values}, {})
+        ranges = runtime_of(training.task).randomizer.ranges.state_dict()
+        _write(training, path, {"learner": learned, "carried": values, "ranges": ranges}, {})
     return bool(learned)
 
 
@@ -82,6 +85,8 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
         )
     if has_own and not changes:
         _restore_environments(training, checkpoint)
+        if adapter := training.env.auto_randomize:
+            adapter.load_state_dict(section(checkpoint.tensors, f"{prefix}auto_randomize"))
         return
     if changes:
         logger.warning(

@@ -45,7 +45,9 @@ class Symmetry:
         if roles := self._learner.networks.own_roles:
             return f"the task has its own {roles[0]}, whose weights cannot be tied"
         if runtime_of(task).defines("step") and not self._is_required:
-            return "the task overrides step, which the check cannot follow. If it is symmetric, pass train.symmetry=true"
+            return (
+                "the task overrides step, which the check cannot follow. If it is symmetric, pass train.symmetry=true"
+            )
         try:
             finding = find_mirrors(task)
         except NotSymmetricError as error:

@@ -7,7 +7,7 @@ import torch
 
 from vecrl.config.convert import convert
 from vecrl.config.layers import with_overrides
-from vecrl.config.settings import ObservationSettings, Settings, TrainSettings
+from vecrl.config.settings import IDEAL_SENSOR, ObservationSettings, Settings, TrainSettings
 from vecrl.env.observations import Slot, columns_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
@@ -49,16 +49,15 @@ def student_settings(teacher: Checkpoint, saved: Settings, overrides: Mapping[st
     changes = {}
     for name, term in terms.items():
         before = saved.observations.get(name, ObservationSettings())
-        if name in taught and (
-            term.scale != before.scale or term.noise > before.noise or term.history < before.history
-        ):
+        is_worse = term.noise > before.noise or term.bias > before.bias or term.delay[1] > before.delay[1]
+        if name in taught and (is_worse or term.scale != before.scale or term.history < before.history):
             raise VecrlError(
-                f"The teacher sees '{name}', so its scale must stay, its noise cannot grow, and its history cannot "
-                "shrink. Leave that out, or return the term under a second name for the student."
+                f"The teacher sees '{name}', so its scale must stay, its noise, bias and delay cannot grow, and its "
+                "history cannot shrink. Leave that out, or return the term under a second name for the student."
             )
         kept = [each for each in term.groups if each not in ("actor", GROUP)]
         new = ["actor"] * (group in term.groups) + kept + [GROUP] * (name in taught)
-        changes[name] = {"groups": new} | ({"noise": 0} if set(new) <= {"critic"} else {})
+        changes[name] = {"groups": new} | (IDEAL_SENSOR if set(new) <= {"critic"} else {})
     return with_overrides(settings, {"observations": changes})
 
 

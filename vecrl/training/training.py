@@ -16,6 +16,7 @@ from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.learner import Learner, Tensors
 from vecrl.learn.ppo import PPO
 from vecrl.runs.loader import own_networks
+from vecrl.training.auto_randomize import AutoRandomize
 from vecrl.training.fault_watch import FaultWatch
 from vecrl.training.graphs import Replayed, recorder_for
 from vecrl.training.learner_env import LearnerEnv
@@ -47,6 +48,8 @@ class Training:
         settings = task.settings
         self.fault_watch = FaultWatch(settings.train)
         self.env = LearnerEnv(task, device, self.fault_watch, debug, teacher)
+        if settings.train.auto_randomize and self._runtime.runs_curriculum:
+            self.env.auto_randomize = AutoRandomize(task, peers)
         self.first_settings = plain(settings)  # taken now, since a curriculum may change them
         if settings.train.stagger_episodes:
             task.progress_buf = task.random.integers(0, min(settings.env.episode_length, 2**31))
@@ -120,6 +123,8 @@ class Training:
         start, statistics = time.perf_counter(), self.env.statistics
         self.learner.begin(self.iteration + 1)
         self.learner.reclaim_parameters()
+        if self.env.auto_randomize:
+            self.env.auto_randomize.begin_iteration()
         self._collect()
         self.learner.reclaim_parameters()
         collected = Moment(self._device)
@@ -147,7 +152,11 @@ class Training:
         self.iteration += 1
         self.env_steps += steps
         episodes = {"mean_return": summary.mean_return, "mean_length": summary.mean_length}
-        weights = dict(self.task.reward_weights)
+        weights, ranges = dict(self.task.reward_weights), self._runtime.randomizer.ranges
+        may_change = ranges and (ranges.was_changed or self.env.auto_randomize)
+        randomized = {"randomize": ranges.for_log()} if may_change else {}
+        if self.env.auto_randomize:
+            self.env.auto_randomize.end_iteration(self.iteration)
         if self._runtime.defines("update_curriculum"):
             self._runtime.update_curriculum(self.iteration, episodes | summary.metrics)
             self.refresh_observations()
@@ -165,6 +174,7 @@ class Training:
             "faults": int(faults),
             "rewards": summary.rewards,
             "reward_weights": weights,
+            **randomized,
             "terminations": summary.terminations,
             "metrics": summary.metrics,
         }

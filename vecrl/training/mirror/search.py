@@ -50,7 +50,9 @@ def find_mirrors(task: VecTask) -> Finding:
     for kind in ("rewards", "observations"):
         varied = set(itertools.compress(terms[kind], comparisons[kind].has_varied.tolist()))
         unchecked[kind] = [term for term in dict.fromkeys(terms[kind]) if term not in varied | search.idle]
-    seen = [_of_group(task, group, terms["observations"], comparisons["observations"].mirror) for group in LEARNER_GROUPS]
+    seen = [
+        _of_group(task, group, terms["observations"], comparisons["observations"].mirror) for group in LEARNER_GROUPS
+    ]
     return Finding(Mirrors(seen[0], seen[1], twin.actions), unchecked)
 
 
@@ -78,7 +80,8 @@ class _Search:
     def run(self) -> dict[str, Comparison]:
         guess = self._improved(self._first_guess())
         comparisons = self._check(guess)
-        if self._fault(comparisons) and (other := self._with_own_clock(guess)) != guess.steps_ahead:
+        may_be_the_clock = self._fault(comparisons) and comparisons["joints"].errors.max() <= TOLERANCE
+        if may_be_the_clock and (other := self._with_own_clock(guess)) != guess.steps_ahead:
             again = self._check(self._improved(guess._replace(steps_ahead=other)))
             comparisons = comparisons if self._fault(again) else again
         if fault := self._fault(comparisons):

@@ -105,6 +105,8 @@ def _check_parameters(
 ) -> None:
     def differing(name: str, tolerance: torch.Tensor | float) -> list[int]:
         change = (own[name] - image[name]).nan_to_num(0, 1e9, -1e9)  # two limits may both be infinite
+        if not change.any():
+            return []
         excess = change.mean(0).abs() - STANDARD_ERRORS * change.std(0) / len(change) ** 0.5 - tolerance
         return (excess > 0).nonzero()[:, 0].tolist()
 

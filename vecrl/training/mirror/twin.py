@@ -37,6 +37,7 @@ KICK = 1.5, 6.0  # m/s and rad/s, which a quarter of them get, so that some fall
 HILLS = 20, 0.5, 0.12  # cells to each side of the origin, their size, and their height
 LEAST_CORRELATION = 0.5  # of an action with the input of its drive
 DRIVE_INPUTS = ("dof_targets", "dof_velocity_targets", "added_force")
+OFF_THE_BEAT = 1.0001  # or a foot's swing would begin exactly at a step, and rounding would decide
 TINY_WEIGHT = 1e-6  # in place of zero, so that a reward shows
 
 
@@ -159,12 +160,12 @@ class Twin:
         ages = torch.randint(min(task.settings.env.episode_length, 2**20), (ENVS,), generator=self._draws)
         task.progress_buf = ages.to(task.device)
         for gait in gaits_of(task):
-            gait.period = 2 * max(round(gait.period / task.dt / 2), 1) * task.dt
+            gait.period = 2 * max(round(gait.period / task.dt / 2), 1) * task.dt * OFF_THE_BEAT
         if commands := commands_of(task):
             commands.value.copy_(self._uniform(commands.value.shape[1]) * (self._uniform(1) > -0.6))
 
     def _scatter(self) -> None:
-        """Puts the robots at all places and headings, with the other actors around them as they were."""
+        """Puts the robots at all places and headings, and some upside down. The other actors stay around them."""
         robot, sim, places = self.robot, self.task.sim, self._table.fields["root_pos"]
         if robot.rows.is_fixed:
             return
@@ -179,7 +180,10 @@ class Twin:
         cos, sin = half.cos(), half.sin()
         quat = torch.stack([cos * x - sin * y, cos * y + sin * x, cos * z + sin * w, cos * w - sin * z], dim=1)
         kicks = (speed * self._uniform(3) * (torch.arange(ENVS) % 4 == 0)[:, None] for speed in KICK)
-        robot.set_root_state(None, *(each.to(sim.device) for each in (quat, *kicks)))
+        is_thrown = (torch.arange(ENVS) % 8 == 1)[:, None]
+        place = robot.root_pos.cpu() + is_thrown * torch.tensor([0, 0, self.model.size / 4])
+        quat = torch.where(is_thrown, self._uniform(4), quat)
+        robot.set_root_state(*(each.to(sim.device) for each in (place, quat, *kicks)))
 
     def _match_actions(self) -> Mirror:
         """Holds random actions until each shows in the input of one joint's drive. That is the warm-up too."""
@@ -236,7 +240,10 @@ def _symmetric_hills(given: terrain.Terrain) -> terrain.Terrain:
 def _keeping_shared_values(runtime: Runtime) -> Iterator[None]:
     places = [place for name, place in runtime.attributes.places().items() if name.startswith(SHARED)]
     kinds = dict, list, set, np.ndarray
-    copies = [each.clone() if torch.is_tensor(each) else copy.copy(each) if isinstance(each, kinds) else None for *_, each in places]
+    copies = [
+        each.clone() if torch.is_tensor(each) else copy.copy(each) if isinstance(each, kinds) else None
+        for *_, each in places
+    ]
     stamps = runtime.attributes.stamps()
     try:
         yield
