@@ -7,7 +7,7 @@ import torch
 
 from vecrl.config.convert import convert
 from vecrl.config.layers import with_overrides
-from vecrl.config.settings import ObservationSettings, Settings, TrainSettings
+from vecrl.config.settings import IDEAL_SENSOR, ObservationSettings, Settings, TrainSettings
 from vecrl.env.observations import Slot, columns_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
@@ -36,7 +36,8 @@ def student_settings(teacher: Checkpoint, saved: Settings, overrides: Mapping[st
     for key in overrides.keys() & ONLY_FOR_PPO:
         raise VecrlError(f"{key} has no effect on distillation. Give it when you fine-tune the student.")
     noise = teacher.tensors.get("learner/networks/log_std", torch.zeros(1)).exp().mean()
-    own = STUDENT | {"train.initial_noise": float(f"{NOISE_SHARE * noise:.2g}") or 1e-3}
+    own: dict[str, Any] = STUDENT | {"train.initial_noise": float(f"{NOISE_SHARE * noise:.2g}") or 1e-3}
+    own["train.symmetry"] = None if saved.train.symmetry else False  # the student may see or be something else
     settings = with_overrides(with_overrides(saved, own), overrides)
     layout = teacher.header.layout.observations
     taught = [name for name, _, _ in layout.get("actor", [])]
@@ -48,16 +49,15 @@ def student_settings(teacher: Checkpoint, saved: Settings, overrides: Mapping[st
     changes = {}
     for name, term in terms.items():
         before = saved.observations.get(name, ObservationSettings())
-        if name in taught and (
-            term.scale != before.scale or term.noise > before.noise or term.history < before.history
-        ):
+        is_worse = term.noise > before.noise or term.bias > before.bias or term.delay[1] > before.delay[1]
+        if name in taught and (is_worse or term.scale != before.scale or term.history < before.history):
             raise VecrlError(
-                f"The teacher sees '{name}', so its scale must stay, its noise cannot grow, and its history cannot "
-                "shrink. Leave that out, or return the term under a second name for the student."
+                f"The teacher sees '{name}', so its scale must stay, its noise, bias and delay cannot grow, and its "
+                "history cannot shrink. Leave that out, or return the term under a second name for the student."
             )
         kept = [each for each in term.groups if each not in ("actor", GROUP)]
         new = ["actor"] * (group in term.groups) + kept + [GROUP] * (name in taught)
-        changes[name] = {"groups": new} | ({"noise": 0} if set(new) <= {"critic"} else {})
+        changes[name] = {"groups": new} | (IDEAL_SENSOR if set(new) <= {"critic"} else {})
     return with_overrides(settings, {"observations": changes})
 
 
