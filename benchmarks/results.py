@@ -1,6 +1,6 @@
 """Trains each task with its shipped defaults, through the real commands, and prints the table of results.
 
-It takes about half an hour on 2 cores. The exit status is 1 if a result misses its mark.
+It takes about an hour on 2 cores. The exit status is 1 if a result misses its mark.
 """
 
 import argparse
@@ -17,6 +17,7 @@ TEN_CM, FIFTEEN_CM = 3, 6  # the levels of stairs
 STAIRS = "task.terrain={stairs_up: 1, stairs_down: 1}"
 SEEING = ("observations.height_scan.groups=[actor,critic]",)
 BLIND_STUDENT = ("observations.height_scan.groups=[critic]", "train.gru_size=64")
+HEXAPOD = str(ROOT / "tasks/assets/hexapod.urdf")  # absolute, so that --robots does not apply
 MUJOCO = ("--engine", "mujoco")
 
 
@@ -90,7 +91,11 @@ ROWS: dict[str, tuple[str, str | None, int, Callable[[Run], Iterable[Score]]]] =
     "go2": ("Quadruped", "go2/go2.urdf", 300, walks),
     "a1": ("Quadruped", "a1/a1.urdf", 300, walks),
     "anymal_c": ("Quadruped", "anymal_c/anymal_c.urdf", 300, walks),
-    "h1": ("Biped", "h1/urdf/h1.urdf", 1200, walks_on_two_legs),
+    "hexapod": ("Quadruped", HEXAPOD, 120, walks),
+    "go2w": ("Quadruped", "go2w/go2w.xml", 120, walks),
+    "h1": ("Biped", "h1/urdf/h1.urdf", 240, walks_on_two_legs),
+    "g1": ("Biped", "g1/scene.xml", 480, walks_on_two_legs),
+    "cassie": ("Biped", "cassie/scene.xml", 1200, walks_on_two_legs),
     "biped": ("Biped", None, 1200, walks_on_two_legs),
     "teacher": ("QuadrupedRough", None, 1800, teaches),
     "rough": ("QuadrupedRough", None, 1800, climbs),

@@ -27,7 +27,8 @@ class Biped(Quadruped):
         return load_robot(self, BUILT_IN_ROBOT, legs=2)
 
     def create_gait(self) -> Gait:
-        gait = Gait(self, self.robot, self.cfg.feet, offsets=(0, 0.5), period=self.clock_period(), flat_feet=True)
+        cfg, period = self.cfg, self.clock_period()
+        gait = Gait(self, self.robot, cfg.feet, offsets=(0, 0.5), period=period, flat_feet=True, wheels=cfg.wheels)
         self.follow_cfg(lambda: gait.set_timing(self.clock_period(), self.cfg.swing_share))
         return gait
 
@@ -55,7 +56,11 @@ class Biped(Quadruped):
 
     def reward_terms(self) -> dict[str, torch.Tensor]:
         quat, left = self.robot.body_quat.index_select(1, self.feet), self.to_the_left()
-        toes, insteps = rotate(quat, self.toes_and_insteps)[..., :2]
+        if self.gait.axles is None:
+            toes, insteps = rotate(quat, self.toes_and_insteps)[..., :2]
+        else:  # a wheel spins, so only its axle tells how it stands
+            x, y, z = rotate(quat, self.gait.axles / self.gait.axles.norm(dim=1, keepdim=True)).unbind(2)
+            toes, insteps = torch.stack([y, -x], dim=2), z[..., None]
         return super().reward_terms() | {
             "foot_tilt": insteps.square().sum((1, 2)),
             "foot_twist": (toes * left[:, None]).sum(2).square().sum(1),

@@ -92,7 +92,7 @@ class Quadruped(vecrl.VecTask):
         return {"period": cfg.command_period, "standing": cfg.command_standing, "spinning": cfg.command_spinning}
 
     def create_gait(self) -> Gait:
-        gait = Gait(self, self.robot, self.cfg.feet, period=self.clock_period())
+        gait = Gait(self, self.robot, self.cfg.feet, period=self.clock_period(), wheels=self.cfg.wheels)
         self.follow_cfg(lambda: gait.set_timing(self.clock_period()))
         return gait
 
@@ -148,7 +148,7 @@ class Quadruped(vecrl.VecTask):
             "wobble": robot.root_ang_vel_local[:, :2].square().sum(1),
             "tilt": robot.gravity_local[:, :2].square().sum(1),
             "height": (self.trunk_height() / self.height - 1).square(),
-            "pose": (robot.dof_pos - self.default_pose).square().sum(1),
+            "pose": self.motors.offsets().square().sum(1),
             "torque": robot.dof_force.square().sum(1),
             "action_rate": (self.actions - self.last_actions).square().sum(1),
             "in_step": (gait.touching() == (lift == 0)).float().mean(1),
@@ -179,7 +179,7 @@ class Quadruped(vecrl.VecTask):
             "ang_vel": robot.root_ang_vel_local,
             "gravity": robot.gravity_local,
             "command": self.command.value,
-            "dof_pos": robot.dof_pos - self.default_pose,
+            "dof_pos": self.motors.offsets(),
             "dof_vel": robot.dof_vel,
             "actions": self.actions,
             "clock": self.gait.clock(),

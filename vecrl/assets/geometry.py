@@ -14,6 +14,11 @@ OVERLAP_SEARCH_STEPS = 300
 
 def link_poses(asset: Asset, dof_positions: Iterable[float]) -> list[Pose]:
     """In the frame of the asset's base."""
+    frames = body_poses(asset, dof_positions)
+    return [frames[link.body] @ link.pose for link in asset.links]
+
+
+def body_poses(asset: Asset, dof_positions: Iterable[float]) -> list[Pose]:
     positions = iter(dof_positions)
     frames = [Pose()]
     for body, joint in zip(asset.bodies[1:], asset.joints, strict=True):
@@ -23,7 +28,7 @@ def link_poses(asset: Asset, dof_positions: Iterable[float]) -> list[Pose]:
         frames.append(
             frames[body.parent] @ body.pose @ (Pose.of(motion, (0, 0, 0, 1)) if joint.kind == "slide" else turn)
         )
-    return [frames[link.body] @ link.pose for link in asset.links]
+    return frames
 
 
 def farthest_point(shape: Shape, pose: Pose, direction: Array) -> Array:

@@ -11,7 +11,7 @@ from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
 from vecrl.locomotion.frames import rotate
-from vecrl.robots.biped import middle_of_sole
+from vecrl.robots.feet import alternating_offsets, foot_points
 from vecrl.robots.legs import find_legs
 from vecrl.sim.actor import Actor
 from vecrl.support import checks
@@ -22,8 +22,9 @@ LONGEST_FOOT = 0.06  # m from a link's origin to its far end; a longer link is a
 class Gait:
     """Each foot swings for the share `swing` of every `period` seconds, starting at its entry of `offsets`, in periods.
 
-    `feet` is a pattern of link names. The clock starts with the episode. With no offsets, diagonal feet swing
-    together, judged by where they are now. With `flat_feet`, each is measured at the middle of its sole.
+    `feet` is a pattern of link names. The clock starts with the episode. With no offsets, neighbouring feet
+    swing in turn, judged by where they are now: four trot, and six make two tripods. With `flat_feet`, each is measured
+    at the middle of its sole. A foot on a joint that matches `wheels` is measured at its hub, and rolling is no slip.
     """
 
     def __init__(
@@ -36,6 +37,7 @@ class Gait:
         period: float,
         swing: float = 0.5,
         flat_feet: bool = False,
+        wheels: str | None = None,
     ) -> None:
         self._task = task
         self.feet = robot.find_bodies(feet)
@@ -44,19 +46,18 @@ class Gait:
 
         links, own = robot.rows.asset.links, self.feet.tolist()
         legs = find_legs(robot.rows.asset, own) if all(links[foot].body for foot in own) else []
-        points = [
-            (middle_of_sole(robot.rows.asset, leg) if flat_feet else leg.tip, links[leg.foot].pose) for leg in legs
-        ]
-        tips = np.array([(point - pose.pos) @ pose.rotation for point, pose in points])
-        at_tips = bool(legs) and (flat_feet or np.linalg.norm(tips, axis=1).max() > LONGEST_FOOT)
+        rolling = robot.find_dofs(wheels).tolist() if wheels else []
+        tips, axles = foot_points(robot.rows.asset, legs, flat_feet, rolling)
+        # (feet, 3), in each link's frame and as long as its wheel's radius; None if there are no wheels.
+        self.axles = self._force.new_tensor(axles) if axles.any() else None
+        at_tips = bool(legs) and (flat_feet or axles.any() or np.linalg.norm(tips, axis=1).max() > LONGEST_FOOT)
         for index, link in enumerate(links):
             own += [index] if link.sensed_by in own else []
         others = [index for index, link in enumerate(links) if link.shapes and index not in own]
         self._others = self.feet.new_tensor(others)
         self._tips = self._force.new_tensor(tips) if at_tips else None  # from each link's origin
         if offsets is None:
-            x, y, _ = self.positions()[0].T
-            offsets = (0.5 * ((x > x.mean()) != (y > y.mean()))).tolist()
+            offsets = alternating_offsets(np.array(self.positions()[0].tolist()))
         offsets = checks.vector("The gait's offsets", offsets, len(self.feet))
         self._offsets = math.tau * torch.tensor(offsets, device=task.device)
         # Steps for which each foot was in the air while the robot was to move, and then all of those steps.
@@ -101,7 +102,7 @@ class Gait:
         """(envs, feet): each foot's speed over the ground while it touches, in m/s."""
         velocity = _of_links(self._robot.body_lin_vel, self.feet)
         if self._tips is not None:
-            velocity += torch.linalg.cross(_of_links(self._robot.body_ang_vel, self.feet), self._turned_tips())
+            velocity += torch.linalg.cross(_of_links(self._robot.body_ang_vel, self.feet), self._to_contacts())
         return velocity[:, :, :2].square().sum(2).sqrt_() * self.touching()
 
     def collisions(self) -> torch.Tensor:
@@ -124,6 +125,14 @@ class Gait:
 
     def _phase(self) -> torch.Tensor:
         return self._task.progress_buf * (math.tau * self._task.dt / self.period)
+
+    def _to_contacts(self) -> torch.Tensor:
+        """From each link's origin to its tip, or to the lowest point of its wheel."""
+        if self.axles is None:
+            return self._turned_tips()
+        x, y, z = rotate(_of_links(self._robot.body_quat, self.feet), self.axles).unbind(2)
+        level = torch.hypot(x, y).clamp_min(1e-6)
+        return self._turned_tips() + torch.stack([x * z / level, y * z / level, -level], dim=2)
 
     def _turned_tips(self) -> torch.Tensor:
         assert self._tips is not None

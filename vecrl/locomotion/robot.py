@@ -26,9 +26,12 @@ MOTOR_SETTINGS = ("stiffness", "damping", "armature", "joint_friction", "effort_
 
 
 def load_robot(task: VecTask, built_in: str | os.PathLike[str], *, legs: int = 4) -> Asset:
-    """Call in `create_scene`. Completes `task.cfg` from the robot's YAML and then from its model, of 2 or 4 `legs`."""
+    """Call in `create_scene`. Completes `task.cfg` from the robot's YAML and then from its model.
+
+    `legs` is 2 for a biped, and 4 for a robot with four or more.
+    """
     if legs not in (2, 4):
-        raise VecrlError(f"load_robot: legs must be 2 or 4, not {legs!r}.")
+        raise VecrlError(f"load_robot: legs must be 2, or 4 for four or more, not {legs!r}.")
     cfg, runtime = task.cfg, runtime_of(task)
     runtime.robot_yamls += _yamls_of(cfg)
     for key, value in read_robot_files(cfg.robot, cfg.preset).items():

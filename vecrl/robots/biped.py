@@ -1,6 +1,7 @@
 """Finds a biped's legs in its model, and a pose in which it stands on flat feet."""
 
 import itertools
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from vecrl.assets.description import Asset, Pose
 from vecrl.assets.geometry import farthest_point, link_poses
 from vecrl.errors import VecrlError
-from vecrl.robots.legs import LIMIT_MARGIN, PITCHING, Leg, centre_of_mass, dof_of, find_legs, trace
+from vecrl.robots.legs import LIMIT_MARGIN, PITCHING, Leg, centre_of_mass, dof_of, find_legs, own_bodies, trace
 from vecrl.robots.linkages import upright_pose
 from vecrl.support.rotations import Array
 
@@ -29,8 +30,7 @@ def find_two_legs(asset: Asset, feet: list[int] | None = None) -> list[Leg]:
 
 def own_dofs(asset: Asset, legs: list[Leg]) -> list[list[int]]:
     """Of each leg, from the hip down. A waist above both is of neither."""
-    shared = set(legs[0].bodies) & set(legs[1].bodies)
-    return [[dof_of(asset, body) for body in leg.bodies if body not in shared] for leg in legs]
+    return [[dof_of(asset, body) for body in own] for own in own_bodies(legs)]
 
 
 def ankle_dofs(asset: Asset, legs: list[Leg]) -> list[int]:
@@ -55,7 +55,7 @@ def biped_leg_length(asset: Asset, legs: list[Leg]) -> float:
 def biped_pose(asset: Asset, legs: list[Leg]) -> list[float]:
     """Slightly bent knees, the soles under the centre of mass, and the feet as level as in the upright pose."""
     start = np.array([dof.start for dof in asset.dofs])
-    for depth in STANCE_DEPTH + np.array([0, -0.05, 0.03, -0.12, -0.2]):
+    for depth in STANCE_DEPTH + np.array([0, -0.05, 0.03, -0.12, -0.2, -0.3]):
         pose = start.copy()
         for _ in range(3):  # bending the legs moves the centre of mass
             forward = centre_of_mass(asset, pose)[0]
@@ -87,14 +87,19 @@ def _sensing_link(asset: Asset, link: int) -> int:
 
 def middle_of_sole(asset: Asset, leg: Leg) -> Array:
     """In the frame of the foot's body, in the upright pose."""
-    poses = [Pose(quat=asset.pose.quat) @ pose for pose in link_poses(asset, upright_pose(asset))]
-    links = [(link, pose) for link, pose in zip(asset.links, poses, strict=True) if link.body == leg.bodies[-1]]
-    shapes = [(shape, pose @ shape.pose) for link, pose in links for shape in link.shapes]
-    downs = [np.array([x, y, -1]) for x, y in itertools.product((-SOLE_TILT, 0, SOLE_TILT), repeat=2)]
-    corners = np.array([max((farthest_point(*each, down) for each in shapes), key=down.dot) for down in downs])
+    corners = sole_corners(asset, leg, upright_pose(asset))
     middle = np.append((corners.min(0) + corners.max(0))[:2] / 2, corners[:, 2].min())
     points, _, rotation = trace(asset, leg, upright_pose(asset))
     return (middle - points[-2]) @ rotation
+
+
+def sole_corners(asset: Asset, leg: Leg, positions: Iterable[float]) -> Array:
+    """Points around the rim of the sole, seen from the upright root."""
+    poses = [Pose(quat=asset.pose.quat) @ pose for pose in link_poses(asset, positions)]
+    links = [(link, pose) for link, pose in zip(asset.links, poses, strict=True) if link.body == leg.bodies[-1]]
+    shapes = [(shape, pose @ shape.pose) for link, pose in links for shape in link.shapes]
+    downs = [np.array([x, y, -1]) for x, y in itertools.product((-SOLE_TILT, 0, SOLE_TILT), repeat=2)]
+    return np.array([max((farthest_point(*each, down) for each in shapes), key=down.dot) for down in downs])
 
 
 def _hip_and_length(asset: Asset, leg: Leg, dofs: list[int]) -> tuple[Array, float]:

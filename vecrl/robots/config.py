@@ -30,6 +30,8 @@ class RobotConfig:
     robot_asset_root: str | None = None  # the first folder in which the model's meshes are looked for
     robot_collision: Collision | None = None  # "parts" divides concave meshes; null is "hull"
     feet: str | None = None  # a pattern of link names
+    wheels: str | None = None  # a pattern of joints that take speed targets, and have no stiffness; "" for none
+    wheel_speed: Positive | None = None  # rad/s of a wheel's target, per unit of action
     held_joints: str | None = None  # a pattern; they get no action, and their drives, if any, hold the default pose
     default_pose: dict[str, float] | None = None  # {pattern: angle}
     height: Positive | None = None  # m, of the root when it stands

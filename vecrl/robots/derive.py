@@ -3,111 +3,135 @@
 import logging
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from vecrl.assets.description import Asset, Joint
 from vecrl.errors import VecrlError
 from vecrl.robots import biped
+from vecrl.robots.anatomy import Anatomy
 from vecrl.robots.frame import wrong_frame
-from vecrl.robots.legs import Leg, dof_of, find_legs, leg_length, standing_pose
-from vecrl.robots.linkages import closed_pose, levers_of, linked_dofs, passive_dofs, standing_keyframe
+from vecrl.robots.gains import choose_gains
+from vecrl.robots.legs import dof_of
+from vecrl.robots.linkages import closed_pose, linked_dofs, passive_dofs
 from vecrl.robots.stance import joint_positions, standing_height
 from vecrl.support import checks
+from vecrl.support.rotations import Array
 
 logger = logging.getLogger(__name__)
 
-GRAVITY = 9.81
-# The reward weights were tuned on a robot of this size. Others are scaled to it by dynamic similarity.
-REFERENCE_MASS, REFERENCE_LENGTH = 15.0, 0.45
-ANKLE_SHARE = 0.3  # of the other joints' gains, so that a sole settles flat on the ground
-USUAL_LEVER = 0.125  # leg lengths by which a radian of a standing knee lifts the foot
 FARTHEST_ROOT = 0.4  # leg lengths from an empty root link to the trunk's centre of mass
+ROLLING_SPEED = 0.4  # m/s per unit of a wheel's action
+SHORTEST_PERIOD = 0.2  # s; a policy at 50 Hz has five steps for a swing
+
+
+class _Filler:
+    """Fills in the settings that are None, and the joints that a mapping leaves out."""
+
+    def __init__(self, cfg: Any, joints: list[str]) -> None:
+        self._cfg, self._joints = cfg, joints
+        self.found: list[str] = []
+
+    def __call__(self, name: str, value: Any) -> None:
+        given = getattr(self._cfg, name)
+        if isinstance(given, dict) and name != "reward_scales":
+            named = self.given(name)
+            each = value if isinstance(value, dict) else dict.fromkeys(self._joints, value)
+            rest = {joint: each[joint] for dof, joint in enumerate(self._joints) if dof not in named and joint in each}
+            given, value = (None, rest | given) if rest else (given, value)
+        if given is None:
+            setattr(self._cfg, name, value)
+            self.found.append(name)
+
+    def given(self, name: str) -> dict[int, float]:
+        """A per-joint setting, by dof."""
+        given = getattr(self._cfg, name)
+        patterns = given if isinstance(given, dict) else {} if given is None else {".*": given}
+        return {dof: x for key, x in patterns.items() for dof in checks.matching(f"task.{name}", key, self._joints)}
+
+    def per_joint(self, name: str, values: Array) -> None:
+        each = dict(zip(self._joints, map(_rounded, values), strict=True))
+        self(name, each if len(set(each.values())) > 1 else _rounded(values[0]))
+
+    def pattern(self, name: str, dofs: Iterable[int]) -> None:
+        self(name, "|".join(re.escape(self._joints[dof]) for dof in sorted(dofs)))
 
 
 def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
     """Returns the names of the settings that it filled."""
-    links = [link.name for link in asset.links]
-    legs = (biped.find_two_legs if is_biped else find_legs)(
-        asset, None if cfg.feet is None else _named_feet(cfg.feet, links)
-    )
-    frame = wrong_frame(asset, legs)
+    links, joints = [link.name for link in asset.links], [dof.name for dof in asset.dofs]
+    feet = None if cfg.feet is None else _named_feet(cfg.feet, links)
+    anatomy, fill = Anatomy.of(asset, is_biped, feet, _named_wheels(cfg.wheels, asset)), _Filler(cfg, joints)
+    legs, size = anatomy.legs, anatomy.size
+    frame = None if anatomy.sprawls else wrong_frame(asset, legs)
     if frame and frame.is_certain:
         raise VecrlError(frame.message)
-    joints, found = [dof.name for dof in asset.dofs], list[str]()
-
-    def fill(name: str, value: Any) -> None:
-        given = getattr(cfg, name)
-        if isinstance(given, dict) and name != "reward_scales":  # the joints that it leaves out are found too
-            named = {index for pattern in given for index in checks.matching(f"task.{name}", pattern, joints)}
-            each = value if isinstance(value, dict) else dict.fromkeys(joints, value)
-            rest = {joint: each[joint] for index, joint in enumerate(joints) if index not in named and joint in each}
-            given, value = (None, rest | given) if rest else (given, value)
-        if given is None:
-            setattr(cfg, name, value)
-            found.append(name)
-
-    mass = sum(body.inertial.mass for body in asset.bodies)
-    length = (biped.biped_leg_length if is_biped else leg_length)(asset, legs)
-    if not is_biped and len(legs) != 4:
-        logger.warning("task.feet matches %d links, and the gait is a quadruped's trot.", len(legs))
-    _check_root(asset, length)
+    if not is_biped and (len(legs) < 4 or len(legs) % 2):
+        logger.warning("task.feet matches %d links, and the gait is for an even number from four up.", len(legs))
+    _check_root(asset, anatomy.length)
     fill("feet", "|".join(re.escape(links[leg.foot]) for leg in legs))
-    held = passive = passive_dofs(asset)
-    if is_biped:
-        in_legs = [dof for dofs in biped.own_dofs(asset, legs) for dof in dofs]
-        held = [dof for dof in range(len(joints)) if dof in passive or dof not in in_legs]
-    else:
-        in_legs = [dof_of(asset, body) for leg in legs for body in leg.bodies[-2:]]
-    if is_biped or held:
-        fill("held_joints", "|".join(re.escape(joints[dof]) for dof in held))
+    if anatomy.wheels:
+        fill.pattern("wheels", anatomy.wheels)
+        fill("wheel_speed", _rounded(ROLLING_SPEED / anatomy.wheel_radius))
+    elif cfg.wheel_speed is not None:
+        raise VecrlError(f"task.wheel_speed is given, but '{asset.name}' has no wheels. Name them with task.wheels.")
     try:
-        pose = _missing_pose(asset, legs, in_legs, cfg.default_pose, biped.biped_pose if is_biped else standing_pose)
+        fill("default_pose", _missing_pose(anatomy, cfg.default_pose))
     except VecrlError as error:
         raise VecrlError(f"{frame.message} If that is not the cause: {error}") if frame else error from None
-    fill("default_pose", pose)
-    try:
-        height = standing_height(asset, cfg.default_pose)
-    except VecrlError as error:
-        raise VecrlError(f"{error} The setting is task.default_pose={{pattern: angle, ...}}.") from None
+    height = _checked_height(anatomy, cfg.default_pose)
     if frame:
         logger.warning("%s", frame.message)
-    if height <= 0:
-        raise VecrlError(f"In task.default_pose, no part of '{asset.name}' is below its root. Point the legs down.")
-    if is_biped and (tilt := biped.sole_tilt(asset, legs, joint_positions(asset, cfg.default_pose))) > biped.SOLE_TILT:
-        logger.warning(
-            "In task.default_pose a sole is tilted by %.2f rad, and the rewards take that as level. "
-            "Give hips, knees and ankles whose angles cancel, or leave the pose out.",
-            tilt,
-        )
     fill("height", _rounded(height))
     if abs(cfg.height / height - 1) > 0.1:
         logger.warning(
             "task.height is %g m, but the pose stands %.3g m high. Leave it out to follow.", cfg.height, height
         )
+    _fill_motors(anatomy, fill, joint_positions(asset, cfg.default_pose), height)
+    period = (0.48 if is_biped else 0.32 if anatomy.sprawls else 0.4) * math.sqrt(size)
+    fill("gait_period", round(max(period, SHORTEST_PERIOD), 2))
+    scales = {"torque": anatomy.strength**-2, "bounce": 1 / size, "wobble": size}
+    fill("reward_scales", {name: _rounded(scale) for name, scale in scales.items()})
+    return fill.found
 
-    weight_torque, size = mass * GRAVITY * length, length / REFERENCE_LENGTH
-    strength = mass / REFERENCE_MASS * size
-    ankles = biped.ankle_dofs(asset, legs) if is_biped else []
 
-    def for_motors(value: float, shares: Mapping[int, float]) -> float | dict[str, float]:
-        """A passive joint has no motor, and so none of its gains, inertia or friction."""
-        shares = {**shares, **dict.fromkeys(passive, 0.0)}
-        each = {joint: _rounded(value * shares.get(dof, 1)) for dof, joint in enumerate(joints)}
-        return each if shares else _rounded(value)
+def _fill_motors(anatomy: Anatomy, fill: _Filler, pose: Sequence[float], height: float) -> None:
+    """A passive joint has no motor, and so none of its gains, inertia or friction."""
+    asset, passive = anatomy.asset, passive_dofs(anatomy.asset)
+    gains = choose_gains(anatomy, pose, height, fill.given("stiffness"))
+    if anatomy.is_biped:
+        acting = {*anatomy.leg_dofs, *anatomy.wheels, *np.flatnonzero(gains.is_limp).tolist()} - set(passive)
+        fill.pattern("held_joints", set(range(len(pose))) - acting)
+    elif passive:
+        fill.pattern("held_joints", passive)
+    fill.per_joint("stiffness", gains.stiffness)
+    fill.per_joint("damping", gains.damping)
+    if all(dof.armature for index, dof in enumerate(asset.dofs) if index not in passive):
+        fill("armature", {dof.name: dof.armature for dof in asset.dofs})
+    else:
+        estimates = 0.01 * anatomy.strength * anatomy.size * gains.motor_sizes
+        fill.per_joint("armature", np.array([dof.armature or x for dof, x in zip(asset.dofs, estimates, strict=True)]))
+    fill.per_joint("joint_friction", 0.003 * anatomy.weight_torque * gains.motor_sizes)
 
-    # A linkage can give a knee several times the usual lever, and the robot would then sag to its knees.
-    levers = levers_of(asset, legs, joint_positions(asset, cfg.default_pose))
-    strong = {dof: lever / (USUAL_LEVER * length) for dof, lever in levers.items() if lever > USUAL_LEVER * length}
-    for name, gain in {"stiffness": 0.5 * weight_torque, "damping": 0.01 * weight_torque * math.sqrt(size)}.items():
-        fill(name, for_motors(gain, dict.fromkeys(ankles, ANKLE_SHARE) | strong))
-    given = {dof.name: dof.armature for dof in asset.dofs}
-    has_rotors = all(dof.armature for index, dof in enumerate(asset.dofs) if index not in passive)
-    fill("armature", given if has_rotors else for_motors(0.01 * strength * size, {}))
-    fill("joint_friction", for_motors(0.003 * weight_torque, {}))
-    fill("gait_period", round((0.48 if is_biped else 0.4) * math.sqrt(size), 2))
-    fill("reward_scales", {"torque": _rounded(strength**-2), "bounce": _rounded(1 / size), "wobble": _rounded(size)})
-    return found
+
+def _checked_height(anatomy: Anatomy, pose: Mapping[str, float]) -> float:
+    asset = anatomy.asset
+    try:
+        height = standing_height(asset, pose)
+    except VecrlError as error:
+        raise VecrlError(f"{error} The setting is task.default_pose={{pattern: angle, ...}}.") from None
+    if height <= 0:
+        raise VecrlError(f"In task.default_pose, no part of '{asset.name}' is below its root. Point the legs down.")
+    tilt = biped.sole_tilt(asset, anatomy.legs, joint_positions(asset, pose)) if anatomy.is_biped else 0
+    if tilt > biped.SOLE_TILT:
+        logger.warning(
+            "In task.default_pose a sole is tilted by %.2f rad, and the rewards take that as level. "
+            "Give hips, knees and ankles whose angles cancel, or leave the pose out.",
+            tilt,
+        )
+    return height
 
 
 def _check_root(asset: Asset, length: float) -> None:
@@ -119,20 +143,16 @@ def _check_root(asset: Asset, length: float) -> None:
         )
 
 
-def _missing_pose(
-    asset: Asset,
-    legs: list[Leg],
-    bending: list[int],
-    given: Mapping[str, float] | None,
-    solve: Callable[[Asset, list[Leg]], list[float]],
-) -> dict[str, float]:
-    """All of a pose; or if one is given, the `bending` dofs that it leaves out. Other joints stay at their start."""
+def _missing_pose(anatomy: Anatomy, given: Mapping[str, float] | None) -> dict[str, float]:
+    """All of a pose; or if one is given, the bending dofs that it leaves out. Other joints stay at their start."""
+    asset, lowest = anatomy.asset, [body for leg in anatomy.legs for body in leg.bodies[-2:]]
+    bending = anatomy.leg_dofs if anatomy.is_biped else [dof_of(asset, body) for body in lowest]
     wanted = joints = [dof.name for dof in asset.dofs]
     linked, named = linked_dofs(asset), set[int]()
     if given is not None:
         named = {index for pattern in given for index in checks.matching("task.default_pose", pattern, joints)}
         wanted = [joints[dof] for dof in (*bending, *linked) if dof not in named]
-    pose = zip(asset.dofs, standing_keyframe(asset) or solve(asset, legs), strict=True) if wanted else ()
+    pose = zip(asset.dofs, anatomy.find_pose(), strict=True) if wanted else ()
     found = {dof.name: _within(dof, round(q, 2)) for dof, q in pose if dof.name in wanted}
     if missing := [dof for dof in linked if dof not in named]:
         closed = closed_pose(asset, joint_positions(asset, {**found, **(given or {})}), kept=sorted(named))
@@ -149,6 +169,20 @@ def _named_feet(pattern: str, links: list[str]) -> list[int]:
         return checks.matching("task.feet", pattern, links)
     except VecrlError as error:
         raise VecrlError(f"{error} Mend task.feet=PATTERN, or leave it out to have them found.") from None
+
+
+def _named_wheels(pattern: str | None, asset: Asset) -> list[int] | None:
+    if not pattern:
+        return None if pattern is None else []
+    wheels = checks.matching("task.wheels", pattern, [dof.name for dof in asset.dofs])
+    solid = {dof_of(asset, link.body) for link in asset.links if link.shapes and link.body}
+    for dof in wheels:
+        if asset.dofs[dof].kind != "hinge" or np.ptp(asset.dofs[dof].range) < math.tau or dof not in solid:
+            raise VecrlError(
+                f"task.wheels matches '{asset.dofs[dof].name}', but a wheel needs a collision shape, "
+                "and a hinge that turns all the way round. Narrow the pattern."
+            )
+    return wheels
 
 
 def _rounded(value: float) -> float:

@@ -1,12 +1,13 @@
-"""Finds a quadruped's legs and feet in its model, and a pose in which they stand under it."""
+"""Finds a robot's legs and feet in its model, and a pose in which four or more stand under it."""
 
+import collections
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vecrl.assets.description import Asset, Pose, Shape
-from vecrl.assets.geometry import farthest_point, link_poses, reach
+from vecrl.assets.geometry import depth_below_base, farthest_point, link_poses, reach
 from vecrl.errors import VecrlError
 from vecrl.support.rotations import Array, matrix_from_quat, quat_from_axis_angle
 
@@ -22,10 +23,14 @@ class Leg:
     foot: int  # a link
     tip: Array  # the centre of the foot's rounded end, in the last body's frame
     radius: float  # of that end
+    has_wheel: bool = False  # which is then that end, and is not among `bodies`
 
 
 def find_legs(asset: Asset, feet: list[int] | None = None, count: int = 4) -> list[Leg]:
-    """The legs that end in the links `feet`; or else the `count` limbs whose ends hang lowest."""
+    """The legs that end in the links `feet`; or else the `count` limbs whose ends hang lowest.
+
+    Beyond four, each further pair of limbs that is like those counts too.
+    """
     if feet is not None:
         return [_leg(asset, [foot]) for foot in feet]
     solid = {link.body for link in asset.links if link.shapes}
@@ -47,7 +52,20 @@ def find_legs(asset: Asset, feet: list[int] | None = None, count: int = 4) -> li
             f"'{asset.name}' has four limbs that reach the ground. Pass --task Quadruped, or to walk on two of them, "
             "name those feet with task.feet=PATTERN."
         )
-    return sorted(legs[:count], key=lambda leg: leg.foot)
+    more = [limb for limb in legs[count:] if count > 2 and _is_like(asset, limb, legs[:count], start)]
+    return sorted(legs[:count] + more[: len(more) // 2 * 2], key=lambda leg: leg.foot)
+
+
+def own_bodies(legs: list[Leg]) -> list[tuple[int, ...]]:
+    """Those of each leg that carry no other leg, and at least its last."""
+    uses = collections.Counter(body for leg in legs for body in leg.bodies)
+    return [tuple(body for body in leg.bodies if uses[body] == 1) or leg.bodies[-1:] for leg in legs]
+
+
+def trunk_depth(asset: Asset) -> float:
+    """How far below the upright root the trunk's own shapes reach."""
+    trunk = replace(asset, links=tuple(link for link in asset.links if link.body == 0))
+    return depth_below_base(trunk, [0.0] * len(asset.dofs)) or 0.0
 
 
 def leg_length(asset: Asset, legs: list[Leg]) -> float:
@@ -84,6 +102,16 @@ def standing_pose(asset: Asset, legs: list[Leg]) -> list[float]:
         f"The legs of '{asset.name}' cannot reach a stance under its hips, with x forwards and z up. "
         "Give one with task.default_pose={pattern: angle, ...}, or check task.feet. `vecrl inspect` tries poses."
     )
+
+
+def _is_like(asset: Asset, limb: Leg, legs: list[Leg], pose: Array) -> bool:
+    """Whether it has a leg's joints and length, and starts and ends at a leg's height. An arm or a tail does not."""
+    measures = []
+    for leg, own in zip([*legs, limb], own_bodies([*legs, limb]), strict=True):
+        points = trace(asset, leg, pose)[0][-len(own) - 1 :]
+        measures.append((len(own), np.linalg.norm(np.diff(points, axis=0), axis=1).sum(), points[0, 2], points[-1, 2]))
+    others, own_measures = np.array(measures[:-1]), measures[-1]
+    return bool((np.abs(others - own_measures) < others[:, 1:2] * (0, 0.35, 0.2, 0.35) + (0.5, 0, 0, 0)).all(1).any())
 
 
 def _chain(asset: Asset, body: int) -> tuple[int, ...]:

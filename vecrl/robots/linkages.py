@@ -85,6 +85,15 @@ def levers_of(asset: Asset, legs: Sequence[Leg], pose: Sequence[float]) -> dict[
     return levers
 
 
+def gap_jacobian(asset: Asset, pose: Sequence[float]) -> Array:
+    """(gaps, dofs): how fast each dof opens the loops and couplings."""
+    gaps = _gaps(asset, np.array(pose))
+    jacobian = np.zeros((len(gaps), len(pose)))
+    for dof in linked_dofs(asset):
+        jacobian[:, dof] = (_gaps(asset, pose + 1e-6 * (np.arange(len(pose)) == dof)) - gaps) / 1e-6
+    return jacobian
+
+
 def _gaps(asset: Asset, pose: Array) -> Array:
     """Of the welds and couplings within the robot."""
     links = dict(zip((link.name for link in asset.links), link_poses(asset, pose), strict=True))

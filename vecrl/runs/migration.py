@@ -8,7 +8,7 @@ from typing import Any
 # the class that has them.
 BEFORE_THEY_EXISTED = {"train": {"keep_checkpoints": None}}
 TASKS_BEFORE_THEY_EXISTED: dict[str, dict[str, Any]] = {
-    "RobotConfig": {"joint_friction": 0.0, "reward_scales": {}},
+    "RobotConfig": {"joint_friction": 0.0, "reward_scales": {}, "wheels": ""},
     "Quadruped.Config": {
         **dict.fromkeys(("delay", "delay_spread", "push_speed", "command_standing", "command_spinning"), 0.0),
         "corner_speed": 1.0,

@@ -54,6 +54,8 @@ def read_asset(path: Path, options: ReadOptions) -> Asset:
     """The file's one robot, to go in a scene that has its own ground and rules."""
     world = read_world(path, options, with_options=False)
     moving = [asset for asset in world.assets if asset.joints or not asset.anchored] or world.assets
+    if options.brings_drives and any(asset.joints for asset in moving):  # a task's robot, among props
+        moving = [max(moving, key=lambda asset: (len(asset.actuators), len(asset.joints)))]
     if len(moving) != 1:
         names = abridged(asset.name for asset in moving)
         raise VecrlError(f"{path} must hold one tree of bodies, and it has: {names}. Use vecrl.Scene.from_mjcf.")
