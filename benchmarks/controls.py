@@ -14,6 +14,7 @@ USES: dict[str, Callable[[vecrl.Actor], object]] = {
     "the bias force": lambda robot: robot.bias_force,
     "all three": lambda robot: (robot.jacobian(robot.body_names[-1]), robot.mass_matrix, robot.bias_force),
     "force sensors": lambda robot: robot.force_sensor(robot.body_names[-1]),
+    "a filtered contact force": lambda robot: robot.contact_force_from("ground"),
     "velocity targets": lambda robot: robot.set_dof_velocity_targets(0.0),
     "restitution": lambda robot: robot.set_parameters(restitution=0.5),
 }

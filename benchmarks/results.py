@@ -71,6 +71,11 @@ def scores(run: Run) -> Iterator[Score]:
     yield Score("score_rate", metrics_of(run.play())["score_rate"], least=0.8)
 
 
+def succeeds(run: Run) -> Iterator[Score]:
+    yield Score("success_rate", metrics_of(run.play())["success_rate"], least=0.9)
+    yield Score("in MuJoCo", metrics_of(run.play(*MUJOCO))["success_rate"], least=0.8)
+
+
 def in_gymnasium(task: str, least: float, run: Run) -> Iterator[Score]:
     from benchmarks.gymnasium_score import score  # only these rows need onnxruntime
 
@@ -96,6 +101,8 @@ ROWS: dict[str, tuple[str, str | None, int, Callable[[Run], Iterable[Score]]]] =
     "rough": ("QuadrupedRough", None, 1800, climbs),
     "jump": ("QuadrupedJump", None, 600, jumps),
     "ball": ("QuadrupedBall", None, 900, scores),
+    "goal": ("QuadrupedGoal", None, 240, succeeds),
+    "balance": ("BallBalance", None, 30, succeeds),
     "ant": ("Ant", None, 600, partial(in_gymnasium, "Ant", 4000)),
     "humanoid": ("Humanoid", None, 1800, partial(in_gymnasium, "Humanoid", 5500)),
 }

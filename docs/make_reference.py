@@ -41,6 +41,7 @@ SECTIONS = {
     "randomize.NAME": settings.RandomizeSettings,
     "train": settings.TrainSettings,
     "play": settings.PlaySettings,
+    "play.camera": settings.CameraSettings,
     "task, for a legged robot": RobotConfig,
 }
 WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text", Any: "any", types.NoneType: "null"}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from vecrl.assets.loading import load_asset
     from vecrl.assets.primitives import box, capsule, cylinder, sphere
     from vecrl.env.loader import load_task, make
+    from vecrl.env.markers import Marker
     from vecrl.env.task import VecTask
     from vecrl.rays.sensor import RaySensor
     from vecrl.sim.actor import Actor
@@ -23,6 +24,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Actor",
     "Asset",
+    "Marker",
     "RaySensor",
     "Run",
     "Scene",
@@ -47,6 +49,7 @@ _HOMES = {
     "assets.loading": ("load_asset",),
     "assets.primitives": ("box", "capsule", "cylinder", "sphere"),
     "env.loader": ("load_task", "make"),
+    "env.markers": ("Marker",),
     "env.task": ("VecTask",),
     "rays.sensor": ("RaySensor",),
     "sim.actor": ("Actor",),
@@ -56,8 +59,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "locomotion":
-        return importlib.import_module("vecrl.locomotion")
+    if name in ("frames", "locomotion"):
+        return importlib.import_module(f"vecrl.{name}")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"vecrl.{module}"), name)

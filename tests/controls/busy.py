@@ -12,7 +12,7 @@ def started():
 
 
 def use_controls(sim):
-    """Those of the step's own kernel. Returns the force sensors."""
+    """Those of the step's own kernel. Returns the force sensors and the filtered contact forces."""
     random, sensors = torch.Generator().manual_seed(0), []
     for actor in map(sim.actor, sim.actor_names):
         last, draws = actor.body_names[-1], torch.rand(4, sim.num_envs, 3, generator=random)
@@ -21,6 +21,7 @@ def use_controls(sim):
         actor.set_body_forces(draws[0], 0.1 * draws[1], local=True, points=0.1 * draws[2], bodies=last, envs=some)
         if sim.core.blueprint.actors[actor.name].collide and any(link.shapes for link in rows.asset.links):
             actor.set_parameters(restitution=draws[3, :, 2:], envs=some)
+            sensors.append(actor.contact_force_from(".*" if rows.index % 2 else "ground"))
         if actor.dof_names:
             actor.set_dof_velocity_targets(draws[3, :, 1:2].expand_as(actor.dof_vel), envs=some)
         elif rows.tree["first_body"] not in sim.core.model.mechanisms.mounted_bodies:

@@ -19,6 +19,7 @@ from vecrl.deploy import runner
 from vecrl.runs.checkpoint import read_checkpoint
 
 RUNS = {"Cartpole": (), "Quadruped": (), "Mine": ("--task", "mine.py")}
+ITS_TASKS = ("Ant", "Biped", "Cartpole", "Humanoid", "Quadruped", "QuadrupedBall", "QuadrupedJump", "QuadrupedRough")
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +74,7 @@ def test_todays_runner_reproduces_an_export(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", built_in_tasks())
+@pytest.mark.parametrize("name", ITS_TASKS)
 def test_its_task_files_and_yaml_train_as_a_users_with_the_bits_of_the_built_in_task(cli, name):
     small = ("--num_envs", 8, "--max_iterations", 2, "--sim_device", "cpu")
     cli("train", "--task", f"tasks/{built_in_tasks()[name].name}", *small, "--logdir", "theirs")

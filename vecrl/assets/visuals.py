@@ -11,6 +11,7 @@ from vecrl.assets import urdf
 from vecrl.assets.description import Asset, Pose, Shape, Vector, as_vector
 from vecrl.assets.meshes import Mesh, find_mesh, read_meshes
 from vecrl.assets.options import asset_root_of
+from vecrl.assets.primitives import Primitive
 from vecrl.assets.xml_file import Element, read_xml
 from vecrl.errors import VecrlError, abridged
 
@@ -33,7 +34,9 @@ class Visual:
 
 def solid_visuals(asset: Asset) -> list[Visual]:
     """The collision shapes."""
-    return [Visual(index, shape, hull_mesh(shape)) for index, link in enumerate(asset.links) for shape in link.shapes]
+    colour = asset.colour if isinstance(asset, Primitive) else None
+    shapes = [(index, shape) for index, link in enumerate(asset.links) for shape in link.shapes]
+    return [Visual(index, shape, hull_mesh(shape), colour) for index, shape in shapes]
 
 
 def completed(asset: Asset, visuals: list[Visual], spoiled_links: set[int]) -> list[Visual]:

@@ -114,6 +114,18 @@ class TrainSettings:
 
 
 @dataclass(frozen=True)
+class CameraSettings:
+    actor: str | None = None  # the actor that the camera looks at; null is the robot
+    # whether the camera moves with that actor. If so, `pos` and `look_at` are offsets from it, along the world's axes.
+    # If not, they are points in the world
+    follow: bool = True
+    pos: tuple[Finite, Finite, Finite] | None = None  # m; where the camera is. null picks a place that shows the actor
+    look_at: tuple[Finite, Finite, Finite] | None = None  # m; the point in the middle of the picture; null is the actor
+    # the field of view across the shorter side of a video, and from top to bottom in the viewer, in radians
+    fov: Annotated[float, Range(at_least=0.01, at_most=3)] = 0.5934
+
+
+@dataclass(frozen=True)
 class PlaySettings:
     num_envs: Count = 1024  # environments in an evaluation; each runs one episode
     # control steps until a time-out; null is `env.episode_length` in the task's YAML, or else the run's
@@ -122,6 +134,7 @@ class PlaySettings:
     observation_noise: bool = False  # whether the run's noise stays on
     randomize: bool = False  # whether the run's randomisation stays on
     task: dict[str, Any] = field(default_factory=dict)  # task settings that evaluation pins, such as command ranges
+    camera: CameraSettings = CameraSettings()  # for video, and the viewer's first view
 
 
 @dataclass(frozen=True)

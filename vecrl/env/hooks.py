@@ -12,6 +12,7 @@ OPTIONAL = (
     "compute_terminations",
     "total_reward",
     "compute_metrics",
+    "compute_markers",
     "reset_envs",
     "update_curriculum",
     "create_learner_network",

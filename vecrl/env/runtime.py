@@ -235,10 +235,11 @@ class Runtime:
     @contextlib.contextmanager
     def holding_still(self, ids: torch.Tensor) -> Iterator[None]:
         """Afterwards those environments are as they were before, in the latest observations too."""
-        memory, before = self._sim.core.table.memory, {name: rows[ids] for name, rows in self._own_tensors().items()}
-        columns = memory[:, ids]
+        before = {name: rows[ids] for name, rows in self._own_tensors().items()}
+        kept = [(memory, memory[:, ids]) for memory in self._sim.core.table.memories]
         yield
-        memory[:, ids] = columns
+        for memory, columns in kept:
+            memory[:, ids] = columns
         for name, rows in self._own_tensors().items():
             rows[ids] = before[name]
         self._sim.core.update_sensors()

@@ -19,8 +19,10 @@ THOROUGH_CALLS = 4  # and then each call whose number is a power of two
 class SideEffects:
     """Every call is checked for writes to tensors and to the task's attributes. Ever fewer are searched through."""
 
-    def __init__(self, task: Any, attributes: Attributes) -> None:
-        self._task, self._attributes = task, attributes
+    def __init__(
+        self, task: Any, attributes: Attributes, hook: str = "compute_observations", why: str = "runs twice in a step"
+    ) -> None:
+        self._task, self._attributes, self._hook, self._why = task, attributes, hook, why
         self._tensors: list[torch.Tensor] = []
         self._names: list[str] = []
         self._calls = 0
@@ -45,7 +47,7 @@ class SideEffects:
                 changed += sorted(name for name in self._attributes.changed_since(stamps) if name[:5] == "self.")
         if changed:
             raise VecrlError(
-                f"compute_observations changes {abridged(changed)}, but it runs twice in a step, and so must change "
+                f"{self._hook} changes {abridged(changed)}, but it {self._why}, and so must change "
                 "nothing. Move that to post_physics_step and reset_envs, or use a local variable."
             )
 

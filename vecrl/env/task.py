@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from vecrl.config.settings import Settings
+from vecrl.env.markers import Marker
 from vecrl.env.random import Random
 from vecrl.env.runtime import Runtime
 from vecrl.env.terms import Metrics, RewardWeights, Terms
@@ -77,11 +78,18 @@ class VecTask:
         return self.reward_weights.weighted(terms).sum(0)
 
     def compute_metrics(self) -> Metrics:
-        """Returns {name: (envs,)}, or {name: (values, mask)} to average over only some steps."""
+        """Returns {name: (envs,)}, or {name: (values, mask)} to average over only some steps.
+
+        One number may stand for all environments, such as a curriculum's level.
+        """
         return {}
 
     def compute_observations(self) -> Mapping[str, torch.Tensor]:
         """Returns {name: (envs, ...)}. It runs twice in a step, so it must change nothing."""
+        return {}
+
+    def compute_markers(self) -> Mapping[str, Marker]:
+        """Returns {name: marker}, to draw in the viewer and in video. It runs only for those, and changes nothing."""
         return {}
 
     def reset_envs(self, envs: torch.Tensor) -> None:

@@ -1,5 +1,6 @@
 """Checks of what a task's hooks return, and the weights of its rewards."""
 
+import numbers
 from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, NoReturn
 
@@ -12,7 +13,7 @@ from vecrl.support.shell import as_command
 LARGEST = 1e15  # of a term; squares of larger ones would overflow the normalisers
 
 Terms = dict[str, torch.Tensor]
-Metrics = Mapping[str, torch.Tensor | tuple[torch.Tensor, torch.Tensor]]
+Metrics = Mapping[str, torch.Tensor | float | tuple[torch.Tensor | float, torch.Tensor]]
 
 
 class TermChecker:
@@ -44,13 +45,20 @@ class TermChecker:
         for name, value in self._named("compute_metrics", returned).items():
             what = f"compute_metrics: '{name}'"
             if isinstance(value, tuple) and len(value) == 2:
-                metrics[name] = self.column(what, value[0]).clone(), self._mask(f"{what}'s mask", value[1])
+                metrics[name] = self._metric(what, value[0]), self._mask(f"{what}'s mask", value[1])
             else:
-                metrics[name] = self.column(what, value).clone()
+                metrics[name] = self._metric(what, value)
         return metrics
 
     def column(self, what: str, value: Any) -> torch.Tensor:
         return self._check(what, value).detach().float()
+
+    def _metric(self, what: str, value: Any) -> torch.Tensor:
+        """A number for the whole task counts as every environment's."""
+        if isinstance(value, numbers.Real):
+            return torch.full((self._num_envs,), float(value), dtype=torch.float32, device=self._device)
+        is_number = isinstance(value, torch.Tensor) and value.ndim == 0
+        return self.column(what, value.expand(self._num_envs) if is_number else value).clone()
 
     def _mask(self, what: str, value: Any) -> torch.Tensor:
         if self._check(what, value).dtype != torch.bool:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,14 @@ class Quantity(NamedTuple):
     rows: int
 
 
+class ContactFilter(NamedTuple):
+    """The forces on `links` from `others`, where the ground is -1, in float32 rows at `address`: three for a link."""
+
+    links: range
+    others: tuple[int, ...]
+    address: int
+
+
 class Engine:
     """Steps the float32 table at `address`, which has the model's rows, each `row_stride(num_envs)` long.
 
@@ -81,6 +90,7 @@ class Engine:
         self._launches: dict[tuple[int, int], list[Any]] = {}
         self._queries: dict[tuple[int, int, int, int], list[Any]] = {}
         self._dynamics: dict[tuple[tuple[Quantity, ...], int], tuple[list[Any], Any]] = {}
+        self._filter_tables: list[Any] = []  # a launch that is under way or in a graph may use an earlier one
         self._threads = threads
         self._caller_works = not variant.checked and variant.bodies * self._width <= SMALL_WORKSPACE
         self._local_bytes = LOCAL_BYTES * variant.bodies * self._width * (4 if variant.checked else 1)
@@ -103,6 +113,20 @@ class Engine:
             self._launches[steps, earlier_steps] = recorded
         self._cursor[0] = 0
         self._run(self._launches[steps, earlier_steps], cuda_stream)
+
+    def filter_contacts(self, filters: Sequence[ContactFilter]) -> None:
+        """Every later step fills these."""
+        kind = compiler.kernel_module(self._width, "tables").ContactFilter
+        structs = [kind() for _ in filters]
+        for struct, each in zip(structs, filters, strict=True):
+            counts = np.isin(np.arange(-1, len(self._model.links)), each.others).astype(np.int32)
+            struct.first_link, struct.end_link = each.links.start, each.links.stop
+            struct.others = wp.array(counts, dtype=int, device=self._device)
+            struct.blocks = self._blocks_at(each.address, 3 * len(each.links))
+        self._model.contact_filters = wp.array(structs, dtype=kind, device=self._device)
+        self._filter_tables.append((self._model.contact_filters, structs))
+        wp.synchronize_device(self._device)
+        self._launches.clear()
 
     def _blocks_at(self, address: int, rows: int) -> Any:
         block_bytes = self._width * FLOAT_BYTES

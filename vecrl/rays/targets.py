@@ -28,10 +28,25 @@ HEADROOM = 1e-3  # cells; a ray this near a block's top looks at its triangles
 _grids: weakref.WeakKeyDictionary[Model, Any] = weakref.WeakKeyDictionary()  # all sensors and cameras share one
 
 
-def targets_of(sim: Sim, visuals: Mapping[str, Sequence[Visual]], planes: Sequence[Pose], num_envs: int) -> Any:
-    """Returns a `cast.Targets`, with room for the poses of `num_envs` environments. `visuals` are by actor."""
+def targets_of(
+    sim: Sim,
+    visuals: Mapping[str, Sequence[Visual]],
+    planes: Sequence[Pose],
+    num_envs: int,
+    loose: Sequence[Sequence[Visual]] = (),
+) -> Any:
+    """Returns a `cast.Targets`, with room for the poses of `num_envs` environments. `visuals` are by actor.
+
+    `loose` are groups that belong to no actor. Their pieces come last, and each has its own `placing_rows`.
+    """
     device, model, forest = str(sim.device), sim.core.model, Forest()
-    groups = [[_piece(each, sim, name, forest) for each in own] for name, own in visuals.items() if own]
+    groups = [
+        [_piece(each, sim.actor_names.index(name), first_link(sim, name) + each.link, forest) for each in own]
+        for name, own in visuals.items()
+        if own
+    ]
+    actors, links = itertools.count(len(model.trees)), itertools.count(len(model.links))
+    groups += [[_piece(each, next(actors), next(links), forest) for each in own] for own in loose if own]
     pieces = list(itertools.chain(*groups))
     record = {
         "pieces": pieces,
@@ -50,10 +65,9 @@ def targets_of(sim: Sim, visuals: Mapping[str, Sequence[Visual]], planes: Sequen
     return targets
 
 
-def _piece(visual: Visual, sim: Sim, actor: str, forest: Forest) -> Record:
+def _piece(visual: Visual, actor: int, link: int, forest: Forest) -> Record:
     shape, (centre, radius) = visual.shape, centre_and_reach(visual)
-    piece = {"kind": KINDS[shape.kind], "size": shape.size, "reach": radius}
-    piece |= {"actor": sim.actor_names.index(actor), "link": first_link(sim, actor) + visual.link}
+    piece = {"kind": KINDS[shape.kind], "size": shape.size, "reach": radius, "actor": actor, "link": link}
     piece["pose"] = (*shape.pose.apply(centre), *shape.pose.quat)
     return piece | forest.add(Mesh(visual.mesh.vertices - centre, visual.mesh.faces)) if visual.mesh else piece
 

@@ -1,7 +1,7 @@
 """One actor across all environments: live views of its state, and the setters that change it."""
 
-from collections.abc import Callable
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, TypeAlias
 
 import torch
 
@@ -10,6 +10,7 @@ from vecrl.errors import VecrlError
 from vecrl.physics.layout import FIELDS
 from vecrl.physics.records import BIAS_FORCE, JACOBIAN, MASS_MATRIX
 from vecrl.sim.actuators import stage_controls, stage_targets
+from vecrl.sim.contact_filters import other_links
 from vecrl.sim.forces import stage_body_forces
 from vecrl.sim.parameters import check_friction, check_inertial, check_restitution, stage_scale
 from vecrl.sim.rows import ActorRows
@@ -17,6 +18,8 @@ from vecrl.sim.selection import Envs, Names, index_tensor, select_names
 from vecrl.sim.sensors import ContactSensor, ForceSensor, Imu
 from vecrl.sim.writes import Transaction, Values, Write
 from vecrl.support import checks
+
+Others: TypeAlias = "Actor | str | Sequence[Actor | str]"
 
 
 class _Read:
@@ -97,7 +100,7 @@ class Actor:
         self._core, self._asset, self._fields = rows.core, rows.asset, rows.fields
         self._dof_names = [dof.name for dof in rows.asset.dofs]
         self._body_names = [link.name for link in rows.asset.links]
-        self._sensors: dict[str, torch.Tensor] = {}
+        self._sensors: dict[tuple[str, tuple[int, ...]], torch.Tensor] = {}
         self._imus: dict[int, Imu] = {}
         self._frame_names = self._body_names + [site.name for site in rows.asset.sites]
         self._width: int = rows.tree["end_dof"] - rows.tree["first_dof"]  # of a Jacobian
@@ -139,20 +142,33 @@ class Actor:
         found = checks.matching(f"{self.name}.find_bodies", pattern, self._body_names)
         return index_tensor(tuple(found), self._core.device)
 
-    def contact_sensor(self, pattern: str) -> torch.Tensor:
+    def contact_force_from(self, other: Others, other_bodies: Names = None) -> torch.Tensor:
+        """Returns a live (envs, bodies, 3) view: the part of `contact_force` that comes from `other`.
+
+        That is an actor, a pattern of actors' names, "ground", or a list of those. `other_bodies` narrows each actor
+        to the matching links and those fixed below them.
+        """
+        return self._filtered(self._other_links(f"{self.name}.contact_force_from", other, other_bodies))
+
+    def contact_sensor(self, pattern: str, other: "Others | None" = None, other_bodies: Names = None) -> torch.Tensor:
         """Returns a live (envs, matches, 3) view: the contact force on each matching link and those fixed below it.
 
-        Links that the file marks `dont_collapse` count only for themselves.
+        Links that the file marks `dont_collapse` count only for themselves. With `other`, only the force from that
+        counts, as in `contact_force_from`.
         """
-        if not isinstance(pattern, str) or pattern not in self._sensors:
-            what = f"{self.name}.contact_sensor"
+        what = f"{self.name}.contact_sensor"
+        if other is None and other_bodies is not None:
+            raise VecrlError(f"{what}: other_bodies are links of the actor `other`. Give that too.")
+        others = () if other is None else self._other_links(what, other, other_bodies)
+        if not isinstance(pattern, str) or (pattern, others) not in self._sensors:
             matches = checks.matching(what, pattern, self._body_names)
+            forces = self._filtered(others) if others else self._fields["contact_force"]
             with torch.inference_mode(False):
-                sensor = ContactSensor(what, self._asset.links, matches, self._fields["contact_force"])
+                sensor = ContactSensor(what, self._asset.links, matches, forces)
             self._core.contact_sensors.append(sensor)
             complaint = f"{what}({pattern!r}) was written in place: it is a live view. Write to a .clone() of it."
-            self._sensors[pattern] = self._core.guard.guarded(sensor.force, complaint)
-        return self._sensors[pattern]
+            self._sensors[pattern, others] = self._core.guard.guarded(sensor.force, complaint)
+        return self._sensors[pattern, others]
 
     def imu(self, frame: str) -> Imu:
         """Returns live readings at a link or an MJCF site. A site wins over a link of the same name."""
@@ -421,6 +437,15 @@ class Actor:
                 complaint = f"{what} was written in place: it is a live view. Write to a .clone() of it."
                 self._core.readings[what] = self._core.guard.guarded(begin(), complaint)
         return self._core.readings[what]
+
+    def _other_links(self, what: str, other: Others, bodies: Names) -> tuple[int, ...]:
+        given = other if isinstance(other, list | tuple) else [other]
+        names = [each.name if isinstance(each, Actor) else each for each in given]
+        return other_links(what, self._core.model, self.name, names, bodies, self._core.device)
+
+    def _filtered(self, others: tuple[int, ...]) -> torch.Tensor:
+        links, add = range(self.rows.tree["first_link"], self.rows.tree["end_link"]), self._core.table.filter_contacts
+        return self._reading(f"contact_force_from(links {list(others)})", lambda: add(links, others).force)
 
     def _dynamics(self, name: str, kind: int, frame: int, *rows: int) -> torch.Tensor:
         tree, add = self.rows.tree, self._core.table.dynamics.add

@@ -98,7 +98,9 @@ class Sim:
 
     def reset(self, envs: Envs = None) -> None:
         """Returns every actor to its place in the scene, and clears targets and forces. Parameters stay."""
-        self.core.commit(self.core.begin("sim.reset", envs), "needs_reset")
+        call = self.core.begin("sim.reset", envs)
+        self.core.table.contact_filters.clear(call.envs)
+        self.core.commit(call, "needs_reset")
         self.core.update_sensors()
 
     def check(self) -> None:

@@ -1,7 +1,7 @@
 """The engine's table as torch tensors, and the guard on the views that users hold."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 
@@ -12,6 +12,7 @@ from vecrl.physics.compiler import Variant
 from vecrl.physics.engine import Engine, row_stride
 from vecrl.physics.layout import DERIVED, FIELDS, OPTIONAL_STATE, PARAMETERS, QUEUES, REQUESTS, SAVED_WITH, STATE
 from vecrl.physics.model import Model
+from vecrl.sim.contact_filters import SAVED_PREFIX, ContactFilters, Filtered
 from vecrl.sim.dynamics import Dynamics
 from vecrl.sim.launch import current_stream
 
@@ -30,8 +31,14 @@ class Table:
         self._engine = Engine(model, self.memory.data_ptr(), num_envs, str(device), threads, variant)
         requests = [rows[name] for name in REQUESTS]
         self.dynamics = Dynamics(self._engine, self.memory[requests[0].start : requests[-1].stop], num_envs)
+        self.contact_filters = ContactFilters(self._engine, self.memory, num_envs)
         self.memory[rows["needs_weights"]] = 1  # in the spare columns too
         self.launch()
+
+    @property
+    def memories(self) -> list[torch.Tensor]:
+        """All that a physics step changes. Each has a column for every environment."""
+        return [self.memory, *(each.memory for each in self.contact_filters)]
 
     def launch(self, steps: int = 0, earlier_steps: int = 0) -> None:
         if not steps:
@@ -41,7 +48,11 @@ class Table:
 
     def _advance(self, steps: int = 0, earlier_steps: int = 0) -> None:
         if tracing := tracer():
-            tracing.advance(functools.partial(self._advance, steps, earlier_steps), self.memory)
+            work = functools.partial(self._advance, steps, earlier_steps)
+            if steps and self.contact_filters:
+                tracing.launch(work, self.memories)
+            else:
+                tracing.advance(work, self.memory)
         else:
             self._engine.launch(steps, earlier_steps, current_stream(self._device))
 
@@ -55,20 +66,39 @@ class Table:
 
     def sense_forces(self) -> None:
         """Turns the force sensors on. If they were off, their readings come from taking the last step again."""
-        fields, kept = self.fields, self.memory.clone()
-        flag, wrench = fields["has_force_sensor"], fields["frame_wrench"]
-        is_settled = (flag > 0) | fields["was_placed"].all(1, keepdim=True)
+        flag, wrench = self.fields["has_force_sensor"], self.fields["frame_wrench"]
+        is_settled = (flag > 0) | self.fields["was_placed"].all(1, keepdim=True)
+        flag.fill_(1)
+        (found,) = self._from_last_step([wrench])
+        wrench.copy_(torch.where(is_settled[..., None], wrench, found))
+
+    def filter_contacts(self, links: range, others: tuple[int, ...]) -> Filtered:
+        """Until the next step, its forces come from taking the last physics step again."""
+        added = self.contact_filters.add(links, others)
+        self._recover([added.force])
+        return added
+
+    def _recover(self, filtered: Sequence[torch.Tensor]) -> None:
+        if filtered and (touches := self.fields["contact_force"].flatten(1).any(1)).any():
+            for force, found in zip(filtered, self._from_last_step(filtered), strict=True):
+                force.copy_(torch.where(touches[:, None, None], found, 0))
+        else:
+            for force in filtered:
+                force.zero_()
+
+    def _from_last_step(self, readings: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        """Takes the last physics step again, and returns copies of what it left in those. Nothing is changed."""
+        fields, kept = self.fields, [memory.clone() for memory in self.memories]
         for index, tree in enumerate(self._model.trees):
             if tree["first_joint"] > tree["first_dof"]:
                 fields["root_pos"][:, index] -= self._model.dt * fields["dof_vel"][:, tree["first_dof"] :][:, :3]
         for name in ("root_quat", "dof_pos", "dof_vel"):
             fields[name].copy_(fields[f"last_{name}"])
-        flag.fill_(1)
         self._advance(1)
-        found = wrench.clone()
-        self.memory.copy_(kept)
-        wrench.copy_(torch.where(is_settled[..., None], wrench, found))
-        flag.fill_(1)
+        found = [reading.clone() for reading in readings]
+        for memory, before in zip(self.memories, kept, strict=True):
+            memory.copy_(before)
+        return found
 
     def ground_height(self, points: torch.Tensor) -> torch.Tensor:
         heights = points.new_empty(points.shape[:-1])
@@ -97,12 +127,16 @@ class Table:
         parts = {name: self.fields[name] for name in STATE | PARAMETERS if name not in lacking}
         parts |= {name: self.fields[name] for name in (*OPTIONAL_STATE, "has_force_sensor") if self.fields[name].any()}
         parts |= {name: self.fields[name][..., :used] for name in QUEUES if used}
+        parts |= self.contact_filters.saved_forces()
         return {name: part.clone(memory_format=torch.contiguous_format) for name, part in parts.items()}
 
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None:
         if not isinstance(state, Mapping) or not state:
             raise VecrlError("The saved state is empty, or is not a dict. Pass what state_dict() returned.")
         places = {name: self.fields[name] for name in (*STATE, *PARAMETERS, *SAVED_WITH)}
+        places |= (filtered := self.contact_filters.saved_forces())
+        # A simulator that has not asked for a filtered force does not need it.
+        state = {name: state[name] for name in state if name in filtered or not str(name).startswith(SAVED_PREFIX)}
         for name, saved in state.items():
             if name in QUEUES and torch.is_tensor(saved) and saved.ndim:
                 places[name] = self.fields[name][..., : saved.shape[-1]]
@@ -120,6 +154,8 @@ class Table:
         self.launch()
         if sensed_forces and not self.fields["has_force_sensor"].all():
             self.sense_forces()
+        if "contact_force" in state:
+            self._recover([force for name, force in filtered.items() if name not in state])
 
 
 class ViewGuard:

@@ -11,9 +11,8 @@ from PIL import Image
 from vecrl.assets.description import Pose, Vector
 from vecrl.assets.visuals import Visual
 from vecrl.support.rotations import Array
+from vecrl.view.marker_solids import BALL, BOX, CYLINDER, unit_mesh
 
-SIDES = 24
-BOX, BALL, CYLINDER = "box", "ball", "cylinder"
 GROUND = np.array([0.17, 0.18, 0.19])  # linear light
 SUN = np.array([0.35, 0.55, 0.76])  # across the first view, which shows slopes best
 SQUARE = 0.25  # m
@@ -45,12 +44,7 @@ def batches_of(visuals: list[tuple[int, Visual]]) -> list[Batch]:
             merged[link, visual.colour].append(trimesh.Trimesh(vertices, visual.mesh.faces))
         for unit, pose, scale in () if visual.mesh else _as_units(visual):
             plain[unit].append(Copy(link, pose, scale, visual.colour))
-    units = {
-        BOX: trimesh.creation.box((2, 2, 2)),
-        BALL: trimesh.creation.icosphere(2),
-        CYLINDER: trimesh.graph.smooth_shade(trimesh.creation.cylinder(1, 2, sections=SIDES)),
-    }
-    return [Batch(units[unit], copies, unit != BOX) for unit, copies in plain.items()] + [
+    return [Batch(unit_mesh(unit), copies, unit != BOX) for unit, copies in plain.items()] + [
         Batch(trimesh.util.concatenate(parts), [Copy(link, Pose(), (1, 1, 1), colour)], False)
         for (link, colour), parts in merged.items()
     ]

@@ -9,7 +9,7 @@ import numpy as np
 import viser
 
 from vecrl.env.parts import commands_of, places_of
-from vecrl.env.task import VecTask
+from vecrl.env.task import VecTask, runtime_of
 from vecrl.view.scenery import Scenery
 from vecrl.view.tape import Frame
 
@@ -49,6 +49,7 @@ class Panel:
                 "forces": gui.add_checkbox("Contact forces", True),
                 "others": gui.add_checkbox("Other environments", not scenery.has_company, visible=has_others),
                 "rays": gui.add_checkbox("Rays", True, visible=bool(task.sim.core.ray_sensors)),
+                "markers": gui.add_checkbox("Markers", True, visible=runtime_of(task).defines("compute_markers")),
             }
 
     def command(self) -> list[float] | None:

@@ -12,8 +12,10 @@ from vecrl.env.task import VecTask
 from vecrl.rays.targets import first_link
 from vecrl.support.rotations import Array, quat_multiply
 from vecrl.view.horizon import tilt_for
+from vecrl.view.marker_solids import BOX, Solids, unit_mesh
+from vecrl.view.markers import Markers
 from vecrl.view.meshes import batches_of, painted_ground, terrain_patches
-from vecrl.view.scenery import FIELD_OF_VIEW, FOLLOWING_SECONDS, Follower, Scenery
+from vecrl.view.scenery import FOLLOWING_SECONDS, Follower, Scenery
 from vecrl.view.tape import Frame
 
 SPACING = 4.0  # between environments, in the robot's radii
@@ -28,15 +30,15 @@ MOST_RAYS = 256  # drawn as lines; every hit is drawn as a point
 class Stage:
     """The camera follows by moving the world under it, which leaves the user free to orbit."""
 
-    def __init__(self, server: viser.ViserServer, task: VecTask, envs: int) -> None:
+    def __init__(self, server: viser.ViserServer, task: VecTask, envs: int, markers: Markers) -> None:
         scenery = self.scenery = Scenery(task)
         self._server, self._scene, self._sensors = server, server.scene, task.sim.core.ray_sensors
         self._follower = Follower(leash=3 * scenery.radius)
         self._spots = np.pad(SPOTS[:envs], ((0, 0), (0, 1)))[:, None] * SPACING * scenery.radius
         weight = 9.81 * sum(body.inertial.mass for body in scenery.robot.rows.asset.bodies)
         self._metres_per_newton = 1.5 * scenery.radius / (weight or 1)
-        camera, self._eye = server.initial_camera, 1.7 * scenery.eye
-        camera.position, camera.look_at, camera.fov = tuple(self._eye), (0, 0, 0), FIELD_OF_VIEW
+        camera, self._eye = server.initial_camera, (1 if scenery.is_placed else 1.7) * scenery.eye
+        camera.position, camera.look_at, camera.fov = tuple(self._eye), (0, 0, 0), scenery.fov
         self.distance, self._tilt, self._subject = float(np.linalg.norm(self._eye)), np.zeros(3), np.zeros(3)
         self._world = self._scene.add_frame("/world", show_axes=False)
         self._add_grounds(task)
@@ -52,6 +54,7 @@ class Stage:
         self._turns = np.roll(np.reshape(turns, (-1, 4, 4)), 1, axis=2)
         self._ends = np.cumsum([0, *(len(batch.copies) for batch in self._batches)])
         self._handles: list[Any] = []
+        self._markers, self._marker_handles = markers, dict[str, Any]()
         nothing, thin = np.zeros((1, 2, 3)), scenery.radius / 40
         self._forces = self._scene.add_line_segments("/world/forces", nothing, FORCE_COLOUR, thickness=thin)
         if self._sensors:
@@ -60,13 +63,16 @@ class Stage:
                 "/world/hits", nothing[0], RAY_COLOUR, point_size=2 * thin, point_shape="circle", precision="float32"
             )
 
-    def draw(self, frame: Frame, seconds: float, *, follows: bool, others: bool, forces: bool, rays: bool) -> None:
+    def draw(
+        self, frame: Frame, seconds: float, *, follows: bool, others: bool, forces: bool, rays: bool, markers: bool = True
+    ) -> None:
         """`seconds` of the task's time have passed since the last frame."""
-        subject = self._follower.follow(self.scenery.subject(frame.pos[0]), seconds)
+        subject = self._follower.follow(self.scenery.target(frame.pos[0]), seconds)
         if follows:
             self._subject = subject
         self._show_patches_near(subject)
         self._move_visuals(frame, len(frame.pos) if others else 1)
+        self._move_markers(self._markers.solids(frame.markers), markers)
         if forces:
             self._forces.points = self._force_lines(frame)
         self._forces.visible = forces
@@ -80,7 +86,7 @@ class Stage:
 
     def aim(self, horizon: Array, seconds: float, *, follows: bool) -> None:
         """Puts the robot in the middle, and in sight of the newest browser. `seconds` are the clock's."""
-        if follows:
+        if follows and not self.scenery.is_placed:
             clients = list(self._server.get_clients().values()) if horizon.any() else []
             lack = tilt_for(clients[-1].camera.position if clients else self._eye, horizon) - self._tilt
             if np.abs(lack).max() > 1e-3:
@@ -113,6 +119,28 @@ class Stage:
             self._drawn_scales, sizes = scales, (self._sizes * scales).astype(np.float32)
             for handle, (start, end) in zip(self._handles, itertools.pairwise(self._ends), strict=True):
                 handle.batched_scales = sizes[:, start:end].reshape(-1, 3)
+
+    def _move_markers(self, solids: Solids, visible: bool) -> None:
+        for unit in dict.fromkeys(solids.units):
+            own = np.array(solids.units) == unit
+            pos, quat, scale = (rows[own].astype(np.float32) for rows in (solids.pos, solids.quat, solids.scale))
+            wxyz, colours = np.roll(quat, 1, axis=1), (255 * np.square(solids.colour[own])).astype(np.uint8)
+            if unit not in self._marker_handles:
+                mesh = unit_mesh(unit)
+                self._marker_handles[unit] = self._scene.add_batched_meshes_simple(
+                    f"/world/markers/{unit}",
+                    np.asarray(mesh.vertices),
+                    np.asarray(mesh.faces),
+                    wxyz,
+                    pos,
+                    batched_scales=scale,
+                    batched_colors=colours,
+                    flat_shading=unit == BOX,
+                    lod="off",
+                )
+            handle = self._marker_handles[unit]
+            handle.batched_wxyzs, handle.batched_positions, handle.batched_scales = wxyz, pos, scale
+            handle.batched_colors, handle.visible = colours, visible
 
     def _add_copies(self, index: int, envs: int, wxyz: Array, pos: Array) -> Any:
         mesh, copies, is_smooth = self._batches[index]

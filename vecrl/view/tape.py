@@ -8,6 +8,7 @@ import torch
 from vecrl.env.parts import commands_of
 from vecrl.env.task import VecTask
 from vecrl.support.rotations import Array
+from vecrl.view.markers import Markers
 
 MOST_ENVS = 9
 
@@ -23,14 +24,15 @@ class Frame(NamedTuple):
     rewards: Array  # weighted
     command: Array  # (axes,), or empty
     achieved: Array
+    markers: Array  # a row for `Markers.solids`, or empty
     sensors: list[Array]  # for each, its mount and then its readings
 
 
 class Tape:
     """Holds `steps` steps, which is as many as the task takes between two calls of `take`."""
 
-    def __init__(self, task: VecTask, steps: int, env: int) -> None:
-        self._task, sim = task, task.sim
+    def __init__(self, task: VecTask, steps: int, env: int, markers: Markers | None = None) -> None:
+        self._task, sim, self._markers = task, task.sim, markers
         self.count = 1 if sim.core.model.terrain else min(task.num_envs, MOST_ENVS)  # on terrain, others are far away
         fields, rows_of = sim.core.table.fields, sim.core.table.rows_of
         self._crowd_rows = [rows_of(fields[name]) for name in ("body_pos", "body_quat", "scale")]
@@ -39,7 +41,8 @@ class Tape:
         self._sensors = [state for sensor in sim.core.ray_sensors for state in (sensor.mounts, sensor.readings)]
         self._shapes = [(self.count, *rows.shape) for rows in self._crowd_rows]
         self._shapes += [self._force_rows.shape, (1,), (len(task.reward_weights),)]
-        self._shapes += [state.shape[1:] for state in (*self._tracking(), *self._sensors)]
+        self._shapes += [state.shape[1:] for state in self._tracking()] + [(markers.width if markers else 0,)]
+        self._shapes += [state.shape[1:] for state in self._sensors]
         self._ends = np.cumsum([np.prod(shape) for shape in self._shapes])
         self._steps = sim.core.table.memory.new_zeros(steps, self._ends[-1])
         self._cursor = 0
@@ -69,7 +72,7 @@ class Tape:
 
     def frame(self, row: Array) -> Frame:
         pieces = [piece.reshape(shape) for piece, shape in zip(np.split(row, self._ends), self._shapes, strict=False)]
-        return Frame._make([*pieces[:8], pieces[8:]])
+        return Frame._make([*pieces[:9], pieces[9:]])
 
     def _tracking(self) -> tuple[torch.Tensor, torch.Tensor]:
         nothing = self._task.actions[:, :0]
@@ -78,4 +81,6 @@ class Tape:
     def _now(self) -> torch.Tensor:
         own = (self._task.progress_buf[:, None], self.rewards, *self._tracking(), *self._sensors)
         rows = [tensor.index_select(0, self._env)[0] for tensor in own]
+        if self._markers:
+            rows.insert(len(rows) - len(self._sensors), self._markers.read(self._env))
         return torch.cat([self._task.sim.core.table.memory.take(self._places), *rows])

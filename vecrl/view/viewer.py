@@ -16,6 +16,7 @@ from vecrl.env.parts import commands_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.support.rotations import Array
 from vecrl.view.horizon import Horizon
+from vecrl.view.markers import Markers
 from vecrl.view.panel import Panel, held_in_range
 from vecrl.view.server import directions, start_server, stop_server
 from vecrl.view.stage import Stage
@@ -36,9 +37,10 @@ class Viewer:
 
     def __init__(self, task: VecTask, env: int, steps: int, rate: float, host: str | None, port: int | None) -> None:
         self._task, self._env, self._rate = task, env, rate
-        self._tape, self._server = Tape(task, steps, env), start_server(host, port)
+        markers = Markers(task)
+        self._tape, self._server = Tape(task, steps, env, markers), start_server(host, port)
         try:
-            self._stage = Stage(self._server, task, self._tape.count)
+            self._stage = Stage(self._server, task, self._tape.count, markers)
             self._horizon = Horizon(task, self._stage.scenery, self._stage.distance)
             self.panel = Panel(self._server, task, self._stage.scenery, env, has_others=self._tape.count > 1)
             self.directions = directions(self._server)

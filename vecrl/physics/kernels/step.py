@@ -13,6 +13,7 @@ from .collide.contacts import Tally, add_touch, limit_ball_joints
 from .collide.plane import collide_plane
 from .collide.terrain import collide_terrain
 from .controls.bounces import bounce_contacts
+from .controls.contact_filters import average_filtered_forces
 from .controls.force_sensors import begin_with_contacts, write_force_sensors
 from .controls.requests import clear_optional_state, note_restitution
 from .data import Lists, Span, Table, Workspace
@@ -147,7 +148,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
         table[model.row.dropped_contacts] = table[model.row.dropped_contacts] + dropped
 
     @inlined_func
-    def run_block(model: Model, table: Table, work: Workspace, steps: Steps) -> None:
+    def run_block(model: Model, table: Table, work: Workspace, block: int, steps: Steps) -> None:
         reweighs = any_positive(table[model.row.needs_weights])
         serve_requests(model, table, work)
         if wp.static(has_mechanisms):  # noqa: SIM102 (Warp drops a branch only if its whole test is static)
@@ -171,6 +172,9 @@ def make_kernel(module: Any, variant: Any) -> Any:
                 write_force_sensors(model, table, work)
             if step < steps.count:
                 physics_step(model, table, work, steps.earlier + step, step == steps.count - 1, is_stiff)
+                if compiled_with(CONTACTS) and model.contact_filters.shape[0] > 0:
+                    contacts = span_of(work, model.trees.shape[0]).end
+                    average_filtered_forces(model, work, block, contacts, steps.earlier + step)
                 if has_delays:
                     has_delays = deliver_targets(model, table)
         if has_delays and steps.count > 0:
@@ -186,7 +190,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
         if wp.static(has_mechanisms):
             divide_pool(model, work)
         if wp.static(has_local_lists):
-            run_block(model, blocks[first], work, steps)
+            run_block(model, blocks[first], work, first, steps)
         else:
             last = blocks.shape[0] - 1
             block = claim(cursor, BLOCKS_PER_CLAIM)
@@ -199,7 +203,7 @@ def make_kernel(module: Any, variant: Any) -> Any:
                     fetch_the_rest(model, work)
                 plan_fetch(model, work, blocks[wp.min(following, last)], steps.count > 0 and following <= last)
                 if has_work(model, blocks[block], steps):
-                    run_block(model, blocks[block], work, steps)
+                    run_block(model, blocks[block], work, block, steps)
                 block = following
 
     @wp.kernel(module=module, enable_backward=False)

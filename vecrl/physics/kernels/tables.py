@@ -4,6 +4,7 @@ import warp as wp
 
 from vecrl.physics.layout import FIELDS
 
+from .lanes import Real
 from .mechanisms.tables import MechanismTables
 from .softness import Softness
 
@@ -191,6 +192,16 @@ class DampingSteps:
 
 
 @wp.struct
+class ContactFilter:
+    """The contact forces that one actor's links get from some others."""
+
+    first_link: int
+    end_link: int
+    others: wp.array[int]  # 1 for those that count: the ground, and then each link
+    blocks: wp.array2d[Real]  # laid out as the table is, with three rows for each of its links
+
+
+@wp.struct
 class ModelTables:
     trees: wp.array[Tree]
     forest: Tree
@@ -222,6 +233,7 @@ class ModelTables:
     armature_share: float
     slowest_tumble: float  # a squared spin, up to which a lone body takes Euler's step
     mechanisms: MechanismTables
+    contact_filters: wp.array[ContactFilter]  # none until somebody asks
 
 
 # A copy of these at each call would triple the time that CUDA takes to compile.
