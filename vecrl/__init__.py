@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from vecrl.assets.primitives import box, capsule, cylinder, sphere
     from vecrl.env.loader import load_task, make
     from vecrl.env.task import VecTask
+    from vecrl.evaluation.recording import record
     from vecrl.rays.sensor import RaySensor
     from vecrl.sim.actor import Actor
     from vecrl.sim.scene import Scene
@@ -35,6 +36,7 @@ __all__ = [
     "load_asset",
     "load_task",
     "make",
+    "record",
     "sphere",
     "train",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "assets.primitives": ("box", "capsule", "cylinder", "sphere"),
     "env.loader": ("load_task", "make"),
     "env.task": ("VecTask",),
+    "evaluation.recording": ("record",),
     "rays.sensor": ("RaySensor",),
     "sim.actor": ("Actor",),
     "sim.scene": ("Scene",),

@@ -23,7 +23,7 @@ from vecrl.runs.loader import SavedRun, remembering_in
 from vecrl.support.extras import import_extra
 
 ENGINES = ("vecrl", "mujoco")
-EXPORT_ENVS = 32
+EXPORT_ENVS, RECORDED_ENVS = 32, 16
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,10 @@ class Player:
     def settings(self) -> Settings:
         lower, upper = (with_robot_file(each, self.saved.task_class) for each in (self.underneath, self.overrides))
         return for_evaluation(with_overrides(self.saved.settings(), lower), upper)
+
+    @property
+    def sets_num_envs(self) -> bool:
+        return bool({"env.num_envs", "play.num_envs"} & self.overrides.keys()) or "play.num_envs" in self.underneath
 
     def changed(self, overrides: Mapping[str, Any]) -> "Player":
         return replace(self, overrides=self.overrides | dict(overrides))
@@ -60,6 +64,10 @@ class Player:
         self.tell_of_edits(task)
         return task
 
+    def recorded_envs(self, task: VecTask) -> int:
+        """All of them if their number was asked for. The usual thousand would fill gigabytes."""
+        return task.num_envs if self.sets_num_envs else min(task.num_envs, RECORDED_ENVS)
+
     def tell_of_edits(self, task: VecTask) -> None:
         self.saved.tell_of_edits(task, with_robot_file(self.underneath | self.overrides, self.saved.task_class))
 
@@ -68,7 +76,8 @@ class Player:
         exporting, settings = deploy_module("export", "--export"), self.settings()
         exporting.check_destination(folder)
         clean = {name: replace(term, noise=0.0) for name, term in settings.observations.items()}
-        nominal = with_overrides(replace(settings, observations=clean, randomize={}), {"env.num_envs": EXPORT_ENVS})
+        fixed = {name: entry for name, entry in settings.randomize.items() if _draws_one_value(entry)}
+        nominal = with_overrides(replace(settings, observations=clean, randomize=fixed), {"env.num_envs": EXPORT_ENVS})
         with quiet():
             task = self.make_task(nominal)
         self.tell_of_edits(task)
@@ -88,6 +97,11 @@ class Player:
         for part in manifest["user_defined"]:
             self.say(f"The task computes {part} from MuJoCo's state, since the runner cannot.")
         return mujoco.act
+
+
+def _draws_one_value(entry: RandomizeSettings) -> bool:
+    """As a sweep's entry does. A weaker motor must be weaker in the export that MuJoCo plays, too."""
+    return len({*(entry.scale or entry.add or entry.set or ())}) == 1
 
 
 def _unused_draws(trained: Settings, now: Settings, overridden: Collection[str]) -> dict[str, RandomizeSettings]:

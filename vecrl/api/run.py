@@ -1,5 +1,6 @@
 """`vecrl.Run`."""
 
+import contextlib
 import functools
 import os
 from collections.abc import Mapping
@@ -9,10 +10,13 @@ from typing import Any
 from vecrl.api.hosting import Device, Wishes, as_guest, hosted
 from vecrl.api.overrides import joined
 from vecrl.api.player import Player
+from vecrl.api.robustness import axes_of, swept
 from vecrl.env.loader import Task, class_of, let_import_neighbours
 from vecrl.env.task import VecTask
 from vecrl.errors import quiet
-from vecrl.evaluation.episodes import as_result, evaluate
+from vecrl.evaluation.episodes import evaluate
+from vecrl.evaluation.recording import record as recording
+from vecrl.evaluation.results import as_result, each_episode
 from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
 from vecrl.runs.folders import find_checkpoint, run_folder_of
@@ -64,12 +68,23 @@ class Run:
         *,
         seed: int | None = None,
         num_threads: int | None = None,
+        per_episode: bool = False,
+        sweep: bool = False,
+        record: str | os.PathLike[str] | None = None,
     ) -> dict[str, Any]:
-        """Runs one episode in each environment, and returns what `play.py --json` prints."""
+        """Runs one episode in each environment, and returns what `play.py --json` prints.
+
+        `per_episode` adds each episode's figures under that key. `sweep` and `record` are as the flags.
+        """
+        checks.flag("per_episode", per_episode), checks.flag("sweep", sweep)
         with hosted(Wishes(device, None, num_threads)) as hardware:
             player = Player(self._saved, hardware, _for_play(overrides, num_envs, seed))
             task = player.make_task()
-            return as_json(as_result(evaluate(task, player.controller(task, engine))))
+            axes, policy = axes_of(player, task, required=True) if sweep else [], player.controller(task, engine)
+            with contextlib.nullcontext() if record is None else recording(task, record, player.recorded_envs(task)):
+                evaluation = evaluate(task, policy, to_the_end=record is not None)
+            result = as_result(evaluation) | (swept(player, axes, engine) if axes else {})
+            return as_json(result | ({"per_episode": each_episode(evaluation)} if per_episode else {}))
 
     def export(self, folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Writes policy.onnx, its manifest and a runner, as `play.py --export` does. Returns the manifest."""

@@ -1,7 +1,9 @@
 """The flags of every command."""
 
 import argparse
+import itertools
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,7 +18,7 @@ COMMANDS = {
     "train": "Train a task with PPO.",
     "play": "Evaluate a trained policy, for one episode per environment.",
     "distill": "Train a student, which may see less, to act as a trained teacher does.",
-    "compare": "Make a table and a plot of runs, with their spread over seeds.",
+    "compare": "Evaluate runs under common conditions, and rank their settings, with intervals over seeds.",
     "inspect": "Show what vecrl makes of a robot file, and whether the robot stands.",
     "new": "Write a task file and its YAML, to start your own task from.",
     "bench": "Time physics, the learner and training, beside MuJoCo, MuJoCo Warp and rsl_rl if they are installed.",
@@ -24,10 +26,13 @@ COMMANDS = {
 }
 BENCH_PARTS = ("physics", "learner", "scaling", "walk", "startup", "contact_costs", "rays", "watching")
 RUNNING = ("train", "distill", "play")  # the commands that run a task
+_SETTING = re.compile(r"[A-Za-z_][\w.]*=")
 _DEPENDENTS = {
     "view_host": ("view",),
     "view_port": ("view",),
     "video_size": ("video",),
+    "jobs": ("seeds", "vary", "variant"),
+    "no_sweep": ("report",),
     "follow": ("view", "video", "report"),
 }
 
@@ -61,6 +66,10 @@ def parse_arguments(argv: Sequence[str], command: str | None) -> argparse.Namesp
     if command in ("play", "distill"):
         is_run = bool(words) and ("=" not in words[0] or os.path.exists(words[0]))  # noqa: PTH110 (it may be too long for Path)
         arguments.run = Path(words.pop(0)) if is_run else None
+    if command == "compare":
+        is_setting = [bool(_SETTING.match(word)) and not os.path.exists(word) for word in words]  # noqa: PTH110
+        arguments.runs = [Path(word) for word, flag in zip(words, is_setting, strict=True) if not flag]
+        words = list(itertools.compress(words, is_setting))
     if command in RUNNING:
         arguments.notes += isaac.notes_on(arguments, command)
         _check_dependents(arguments)
@@ -77,6 +86,9 @@ def _parse(command: str, program: str, argv: Sequence[str]) -> tuple[Any, argpar
             if value and ("=" in value or (name == "resume" and as_iteration(value) is None)):
                 arguments.words.insert(0, value)
                 setattr(arguments, name, parser._option_string_actions[f"--{name}"].const)
+        if seeds := getattr(arguments, "seeds", None):  # it has taken any settings that follow it
+            arguments.words += [word for word in seeds if "=" in word]
+            arguments.seeds = [word for word in seeds if "=" not in word] or [""]
         isaac.respell(parser, arguments)
         if arguments.resume is not None and as_iteration(arguments.resume) is None:
             parser.error(f"resume must be True, False or an iteration, not '{arguments.resume}'")
@@ -116,9 +128,8 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         add("--repeats", type=positive(int), default=5, help="of each timing, and the seeds of walk (default: 5)")
         add("--output", type=Path, metavar="DIR", help="also write bench.json and bench.png there")
     if command == "compare":
-        add("runs", type=Path, nargs="+", metavar="RUN", help="a run, or a folder with runs below it")
-        add("--metric", action="append", metavar="NAME", help="another column and plot, such as fall_rate; repeatable")
-        add("--output", type=Path, default=Path("compare.png"), metavar="FILE", help="the plot (default: compare.png)")
+        _add_comparing(parser)
+        return parser
     if command not in RUNNING:
         parser.set_defaults(words=[])
         return parser
@@ -139,6 +150,26 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
     return parser
 
 
+def _add_comparing(parser: argparse.ArgumentParser) -> None:
+    add, order = parser.add_argument, parser.add_mutually_exclusive_group()
+    add("words", nargs="+", metavar="RUN key=value", help="runs or folders of runs, then settings for every evaluation")
+    add("--task", action="append", help="your own task's file, with which its runs are evaluated; repeatable")
+    add("--metric", action="append", metavar="NAME", help="another column and plot, such as fall_rate; repeatable")
+    order.add_argument(
+        "--highest", metavar="NAME", help="rank by this figure, the highest first (default: mean_return)"
+    )
+    order.add_argument("--lowest", metavar="NAME", help="rank by this figure, the lowest first")
+    add("--allow", action="append", metavar="KEY", help="rank groups together though this differs; repeatable")
+    add("--label", action="append", nargs=2, metavar=("WHICH", "TEXT"), help="name a folder's runs, or a key=value's")
+    add("--json", action="store_true", help="print the groups as a JSON list")
+    kinds = ".png, .svg, .pdf, .csv, .md or .json"
+    add("--output", type=Path, action="append", metavar="FILE", help=f"{kinds}; repeatable (default: compare.png)")
+    add("--num_envs", type=positive(int), help="episodes for each run (default: play.num_envs)")
+    add("--seed", type=int, help="of the evaluations (default: play.seed)")
+    add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
+    add("--num_threads", type=positive(int), help="CPU threads (default: all cores)")
+
+
 def _add_training(add: Callable[..., Any], command: str) -> None:
     if command == "distill":
         add("words", nargs="*", metavar="TEACHER_RUN key=value", help="a run or checkpoint, then any settings")
@@ -147,6 +178,10 @@ def _add_training(add: Callable[..., Any], command: str) -> None:
     else:
         add("words", nargs="*", metavar="key=value", help="settings, such as train.learning_rate=3e-4")
         add("--task", help="a built-in task (such as Cartpole or Quadruped), or your own file.py or file.py:Class")
+        add("--seeds", nargs="+", metavar="SEED", help="train a run for each, side by side: 0 1 2, or 0-4")
+        add("--vary", action="append", metavar="KEY=A,B", help="a run for each value; repeat it for every combination")
+        add("--variant", action="append", nargs="+", metavar=("NAME", "KEY=VALUE"), help="a named run; repeatable")
+        add("--jobs", type=positive(int), help="how many runs train at once (default: one for each card, or core)")
     add("--max_iterations", type=positive(int), help="the run's total; sets train.max_iterations")
     add("--max_seconds", type=positive(float), help="stop before this invocation has trained for longer")
     add("--run_name", help="added to the name of the run's folder")
@@ -166,7 +201,10 @@ def _add_playing(add: Callable[..., Any], _: str) -> None:
     add("--json", action="store_true", help="print the result as one JSON object")
     add("--export", type=Path, metavar="DIR", help="also write policy.onnx, its manifest and a runner there")
     add("--engine", choices=("vecrl", "mujoco"), default="vecrl", help="mujoco plays the export in MuJoCo")
-    add("--sweep", action="store_true", help="also evaluate at other frictions, payloads, delays and pushes")
+    add("--sweep", action="store_true", help="also evaluate at other frictions, payloads, delays, motors and pushes")
+    add("--episodes", type=Path, metavar="FILE", help="also write each episode's figures, as .csv or .json")
+    add("--record", type=Path, metavar="FILE", help="also write each step's states, forces and actions, as .npz")
     add("--video", type=Path, metavar="FILE", help="also film one environment, as .mp4 or .gif")
     add("--video_size", type=picture_size, metavar="WxH", help="default: 640x360")
     add("--report", type=Path, metavar="DIR", help="also write a page of plots there")
+    add("--no_sweep", action="store_true", help="leave the robustness sheet out of the report, which is then quick")

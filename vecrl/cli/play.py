@@ -14,20 +14,23 @@ import torch
 from vecrl.api.hosting import Hardware, hosted
 from vecrl.api.overrides import check_takes_robot
 from vecrl.api.player import Player, deploy_module
+from vecrl.api.robustness import axes_of, swept
 from vecrl.cli import common_flags
 from vecrl.cli.checkpoint_flags import chosen_checkpoint
 from vecrl.cli.results import as_text
 from vecrl.env.describe import describe
 from vecrl.env.loader import load_task
 from vecrl.env.task import VecTask, runtime_of
-from vecrl.errors import RunError, VecrlError, quiet
-from vecrl.evaluation.episodes import as_result, evaluate
-from vecrl.evaluation.sweep import conditions
+from vecrl.errors import RunError, VecrlError
+from vecrl.evaluation.episodes import evaluate
+from vecrl.evaluation.recording import record
+from vecrl.evaluation.results import as_result, each_episode
 from vecrl.runs.checkpoint import read_checkpoint
 from vecrl.runs.folders import run_folder_of
 from vecrl.runs.loader import SavedRun
 from vecrl.runs.logs import as_json, read_log
 from vecrl.support.extras import import_extra
+from vecrl.support.outputs import as_csv, check_output, write_output
 from vecrl.view import video
 
 logger = logging.getLogger(__name__)
@@ -38,7 +41,8 @@ _FLAG_KEYS = {
     "episode_length": "play.episode_length",
     "randomize": "play.randomize",
 }
-_WITH_RESULTS = ("json", "export", "sweep", "video", "report")
+_WITH_RESULTS = ("json", "export", "sweep", "video", "report", "record", "episodes")
+SHEET_ENVS = 256  # for each condition of a report's robustness sheet
 VIEWED_ENVS, VIEWED_RATE = 60, 50  # one environment for each tile of QuadrupedRough
 
 
@@ -67,6 +71,12 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
         deploy_module("mujoco_engine", "--engine mujoco")
     if arguments.video:
         video.check_destination(arguments.video, arguments.video_size or video.DEFAULT_SIZE)
+    if arguments.record:
+        check_output("--record", arguments.record, (".npz",))
+    if arguments.episodes:
+        check_output("--episodes", arguments.episodes, (".csv", ".json"))
+    if arguments.sweep and arguments.no_sweep:
+        raise VecrlError("--sweep and --no_sweep contradict each other. Keep one of them.")
     if arguments.report:
         _reports().check_destination(arguments.report)
     common_flags.check_viewer(arguments)
@@ -74,9 +84,9 @@ def _check_destinations(arguments: argparse.Namespace) -> None:
 
 def _evaluate(arguments: argparse.Namespace, player: Player) -> dict[str, Any]:
     task = _introduced_task(player)
-    env, swept = common_flags.followed_env(arguments, task), conditions(task) if arguments.sweep else []
-    if arguments.sweep and not swept:
-        raise VecrlError(f"{type(task).__name__} has no friction, payload, delay or push for --sweep. Leave it out.")
+    env = common_flags.followed_env(arguments, task)
+    sweeps = arguments.sweep or (arguments.report and not arguments.no_sweep)
+    axes = axes_of(player, task, required=arguments.sweep) if sweeps else []
     if arguments.export:
         manifest, error = player.export(arguments.export)
         print(f"Exported to {arguments.export}. Its runner reproduces the policy within {error:.0e}.")
@@ -84,25 +94,38 @@ def _evaluate(arguments: argparse.Namespace, player: Player) -> dict[str, Any]:
             print(f"The runner cannot compute {part}, which the task defines. Supply it yourself.")
     policy = player.controller(task, arguments.engine)
     report = _reports().Report(task, env) if arguments.report else None
-    with _filming(arguments, task, env):
-        result = as_result(evaluate(task, policy, to_the_end=bool(arguments.video or report)))
-    for name, value, overrides in swept:
-        print(f"Evaluating with {name} {value:g}", flush=True)
-        with quiet():
-            varied = player.changed(overrides)
-            changed = varied.make_task()
-            outcome = as_result(evaluate(changed, varied.controller(changed, arguments.engine)))
-        result.setdefault("sweep", []).append({"change": name, "value": value, **outcome})
+    with _filming(arguments, task, env), _recording(arguments, player, task):
+        evaluation = evaluate(task, policy, to_the_end=bool(arguments.video or report or arguments.record))
+    result, episodes = as_result(evaluation), each_episode(evaluation)
+    if path := arguments.episodes:
+        is_csv = path.suffix.lower() == ".csv"
+        rows = [list(episodes), *zip(*episodes.values(), strict=True)]
+        write_output(path, as_csv(rows) if is_csv else f"{json.dumps(as_json(episodes))}\n".encode())
+        print(f"Episodes: {path}", flush=True)
+    if axes:
+        if not (arguments.sweep or player.sets_num_envs):
+            player = player.changed({"play.num_envs": min(task.num_envs, SHEET_ENVS)})
+        result |= swept(player, axes, arguments.engine)
     if report:
         path, header = player.saved.path.absolute(), player.saved.header
         log = read_log(run_folder_of(path)) if path.parent.name == "checkpoints" else []
         log = [line for line in log if line["iteration"] <= header.iteration]
         title = f"{header.task}, iteration {header.iteration:,}: mean return {result['mean_return']:.4g}"
-        page = report.save(
-            arguments.report, f"{title} over {result['episodes']:,} episodes", log, result, as_text(result)
-        )
+        title += f" over {result['episodes']:,} episodes"
+        page = report.save(arguments.report, title, log, result | {"per_episode": episodes}, as_text(result))
         print(f"Report: {page}" + " (with no learning curves, since the run's log is not at hand)" * (not log))
     return result
+
+
+@contextlib.contextmanager
+def _recording(arguments: argparse.Namespace, player: Player, task: VecTask) -> Iterator[None]:
+    if not arguments.record:
+        yield
+        return
+    with record(task, arguments.record, count := player.recorded_envs(task)):
+        yield
+    part = f", of the first {count} environments. With --num_envs, it holds all" * (count < task.num_envs)
+    print(f"Recording: {arguments.record}{part}", flush=True)
 
 
 @contextlib.contextmanager
@@ -124,7 +147,7 @@ def _filming(arguments: argparse.Namespace, task: VecTask, env: int) -> Iterator
 @torch.no_grad()
 def _view(arguments: argparse.Namespace, player: Player) -> None:
     """At the pace of the clock, until Ctrl-C."""
-    if not {"env.num_envs", "play.num_envs"} & player.overrides.keys() and "play.num_envs" not in player.underneath:
+    if not player.sets_num_envs:
         fewer = min(player.settings().env.num_envs, max(VIEWED_ENVS, (arguments.follow or 0) + 1))
         player = player.changed({"play.num_envs": fewer})
     task = _introduced_task(player)

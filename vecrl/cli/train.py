@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         else:  # rank 0 speaks for all; a warning or an error may be another rank's alone
             nowhere = stack.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
             stack.enter_context(contextlib.redirect_stdout(nowhere))
-        job = stack.enter_context(prepared(_plan(arguments, is_first), common_flags.say))
+        job = stack.enter_context(prepared(plan_of(arguments, is_first), common_flags.say))
         training, task, viewer = job.training, job.training.task, None
         settings, start = task.settings, training.seconds
         if arguments.randomize:
@@ -90,15 +90,15 @@ def _check_flags(arguments: argparse.Namespace) -> None:
         raise VecrlError("--minibatch_size and train.minibatches= set the same thing. Keep one of them.")
 
 
-def _plan(arguments: argparse.Namespace, speaks: bool) -> Plan:
+def plan_of(arguments: argparse.Namespace, speaks: bool) -> Plan:
     given = common_flags.all_overrides(arguments, FLAG_KEYS)
     filed = common_flags.from_files(arguments.cfg_env, arguments.cfg_train)
     if "env.num_envs" in given:
         filed.pop("env.max_gpu_envs", None)
-    branches = arguments.checkpoint is not None
+    branches, folder = arguments.checkpoint is not None, getattr(arguments, "folder", None)
     return Plan(
         arguments.task,
-        Destination(arguments.logdir, arguments.experiment, arguments.run_name, branches, arguments.wandb),
+        Destination(arguments.logdir, arguments.experiment, arguments.run_name, branches, arguments.wandb, folder),
         common_flags.start(arguments, speaks),
         {key: value for key, value in filed.items() if key not in given} | given,
         reads_robot=bool(arguments.robot),

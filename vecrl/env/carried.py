@@ -5,6 +5,7 @@ import json
 import math
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,6 +23,7 @@ from vecrl.sim.core import Core
 
 INDEX = "index"  # the tensor that holds the JSON
 CFG = "self.cfg."
+MOST_LOGGED = 8  # items of one container; a longer one is a history
 DELETED = {"deleted": True}
 SHARED = ("type(self).", "module.")  # with every other task of that class or file in the process
 
@@ -102,6 +104,21 @@ class Carried:
         yield
         if self._is_in_curriculum:
             self._watching.enter_context(self._noting_changes())
+
+    def curriculum_numbers(self) -> dict[str, float]:
+        """The plain numbers that the curriculum has set so far, as they are now. A range is NAME/0 and NAME/1."""
+        numbers: dict[str, float] = {}
+        places = self._attributes.places() if self._by_curriculum else {}
+        for name in sorted(self._by_curriculum & places.keys()):
+            value = places[name].value
+            short = f"task.{name.removeprefix(CFG)}" if name.startswith(CFG) else name.removeprefix("self.")
+            items = dict(enumerate(value)) if isinstance(value, list | tuple) else value
+            named = (
+                {f"{short}/{key}": each for key, each in items.items()} if isinstance(items, dict) else {short: value}
+            )
+            if len(named) <= MOST_LOGGED:
+                numbers |= {key: float(each) for key, each in named.items() if isinstance(each, Real)}
+        return numbers
 
     def state_dict(self, reads_tensors: bool = True) -> Terms:
         """It is empty if nothing has changed."""

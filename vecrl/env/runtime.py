@@ -62,6 +62,8 @@ class Runtime:
         self.parts: weakref.WeakKeyDictionary[Any, None] = weakref.WeakKeyDictionary()  # in order; see `parts.py`
         # Each gets a step's info, while finished environments still are as they ended.
         self.listeners: list[Callable[[dict[str, Any]], None]] = []
+        # Each gets the mask of the environments that were reset between steps, once they are.
+        self.reset_listeners: list[Callable[[torch.Tensor], None]] = []
         # Each runs before every observation, and so has the last word on a command.
         self.steering: list[Callable[[], object]] = []
         self.generators = GlobalGenerators(settings.seed)
@@ -307,7 +309,10 @@ class Runtime:
         with self.carried.resetting():
             self.streams.advance(envs)
             self._restart(envs)
-            return self.refresh_observations()
+            observations = self.refresh_observations()
+        for listener in self.reset_listeners:
+            listener(envs)
+        return observations
 
     def _compute_outcome(self) -> tuple[torch.Tensor, torch.Tensor, dict[str, Any]]:
         """Terminations, rewards and metrics. Returns the time-outs, the weighted terms, and the step's info."""

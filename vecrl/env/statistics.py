@@ -3,13 +3,14 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from vecrl.compute.tracing import untraced
 from vecrl.env.life_table import LifeTable
 from vecrl.physics.engine import row_stride
+from vecrl.support.rotations import Array
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class Summary:
     rewards: dict[str, float]  # each weighted term, per step
     terminations: dict[str, float]  # each cause's share of the episodes that ended
     metrics: dict[str, float]
+
+
+class Tally(NamedTuple):
+    """Of one figure, with an entry for each environment."""
+
+    sums: Array
+    counts: Array
 
 
 class Statistics:
@@ -43,7 +51,8 @@ class Statistics:
     ) -> None:
         """Takes what a step returned. `counted` is a mask of the environments to include."""
         ended = terminated | truncated
-        causes = {**info["terminations"], "time_out": truncated & ~terminated}
+        causes, time_out = dict(info["terminations"]), truncated & ~terminated
+        causes["time_out"] = time_out | causes["time_out"] if "time_out" in causes else time_out
         samples: dict[tuple[str, str], Any] = {
             ("step", "reward"): reward,
             ("step", "ended"): ended,
@@ -74,6 +83,14 @@ class Statistics:
         """Those environments were reset between steps."""
         if self.life_table:
             self.life_table.restart(envs)
+
+    def tallies(self) -> dict[str, dict[str, Tally]]:
+        """What the next summary is made of: under "step", "rewards", "terminations" and "metrics", and then by name."""
+        found: dict[str, dict[str, Tally]] = {"step": {}, "rewards": {}, "terminations": {}, "metrics": {}}
+        sums, counts = (tensor.to("cpu", torch.float64, copy=True).numpy() for tensor in (self._sums, self._counts))
+        for (kind, name), *rows in zip(self._keys, sums, counts, strict=True):
+            found[kind][name] = Tally(*rows)
+        return found
 
     def summarize(self) -> Summary:
         """Returns the means, and starts the sums again."""

@@ -1,7 +1,10 @@
 """Sorts runs into groups that differ only in their seeds."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import contextlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -11,9 +14,11 @@ import yaml
 from vecrl.config.convert import field_types, plain
 from vecrl.config.settings import Settings
 from vecrl.config.text import MAX_BYTES
-from vecrl.errors import VecrlError, abridged
+from vecrl.errors import VecrlError, abridged, suggest
 from vecrl.robots.config import RobotConfig
-from vecrl.runs.folders import ORIGIN_FILE
+from vecrl.runs.checkpoint import read_checkpoint
+from vecrl.runs.code_digests import copied_digests, version_of
+from vecrl.runs.folders import LABEL_FILE, ORIGIN_FILE, find_checkpoint, source_folder_of
 from vecrl.runs.logs import LOG_FILE, flattened, read_evaluation, read_log
 from vecrl.support.files import read_bytes
 from vecrl.support.rotations import Array
@@ -38,10 +43,20 @@ IGNORED = (
 @dataclass(frozen=True)
 class Run:
     folder: Path
-    settings: dict[str, Any]  # by dotted key, with what it started from
+    settings: dict[str, Any]  # by dotted key, with what it started from, and a hash of its task's `code`
     seed: Any
     columns: dict[str, Array]  # by the names that TensorBoard shows, with NaN for no value
-    evaluated: float  # the mean return of the evaluation with which it ended, or NaN
+    evaluation: dict[str, Any] | None  # the one with which it ended
+    parent: str  # the name of the folder above
+    label: str  # or empty
+    task: str  # the class's name
+    task_file: str | None = None  # None for a built-in task
+    checkpoint: Path | None = None  # its last
+    play: dict[str, Any] = field(default_factory=dict)  # that section of its settings, as overrides
+
+    @property
+    def title(self) -> str:
+        return self.label or self.parent
 
     @property
     def steps(self) -> float:
@@ -54,27 +69,51 @@ class Run:
 
 
 def read_runs(places: Sequence[Path]) -> list[Run]:
-    folders: dict[Path, None] = {}
+    folders: dict[Path, Path] = {}
     for place in places:
         if not (found := sorted(place.glob(f"**/{LOG_FILE}")) if place.is_dir() else []):
             raise VecrlError(f"There is no run in {place}. Give a run's folder, or a folder with runs below it.")
-        folders |= dict.fromkeys(path.parent.resolve() for path in found)
-    return [_read_run(folder) for folder in folders]
+        folders |= {path.parent.resolve(): path.parent for path in found}
+    return [_read_run(folder) for folder in folders.values()]
+
+
+def labelled(runs: Sequence[Run], labels: Iterable[Sequence[str]]) -> list[Run]:
+    """Each label is a pair: a folder or a key=value that picks runs, and their name."""
+    runs = list(runs)
+    for which, text in labels:
+        if not any(picked := [_is_picked(run, which) for run in runs]):
+            choices = dict.fromkeys(f"{k}={_short(k, v)}" for run in runs for k, v in differences(run, runs).items())
+            hint = suggest(which, choices) if choices else ""
+            raise VecrlError(f"--label {which} is neither a folder of these runs nor one of their settings. {hint}")
+        runs = [replace(run, label=text) if is_picked else run for run, is_picked in zip(runs, picked, strict=True)]
+    return runs
+
+
+def _is_picked(run: Run, which: str) -> bool:
+    if os.path.isdir(which):  # noqa: PTH112 (it may be too long for Path)
+        return run.folder.resolve().is_relative_to(Path(which).resolve())
+    name, _, text = which.partition("=")
+    for key in {name, f"train.{name}"} & run.settings.keys():
+        with contextlib.suppress(ValueError, TypeError):
+            return float(text) == float(run.settings[key])
+        return text.replace(" ", "").lower() in (_short(key, run.settings[key]).lower(), str(run.settings[key]).lower())
+    return which == run.label
 
 
 def grouped(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Each label is the runs' parent folder, and then the settings that set the group apart from its siblings."""
-    alike: dict[tuple[str, str], list[Run]] = {}
+    """A group goes by its runs' label or parent folder, and by the settings that set it apart from its namesakes."""
+    alike: dict[tuple[str, str, str], list[Run]] = {}
     for run in runs:
-        alike.setdefault((run.folder.parent.name, repr(sorted(run.settings.items()))), []).append(run)
-    labelled = {}
-    for (parent, _), members in alike.items():
-        differences = _differences(members[0], [run for run in runs if run.folder.parent.name == parent])
+        alike.setdefault((run.title, run.task, repr(sorted(run.settings.items()))), []).append(run)
+    named = {}
+    for (title, *_), members in alike.items():
+        own = differences(members[0], [run for run in runs if run.title == title])
+        words = abridged(f"{key.removeprefix('train.')}={_short(key, value)}" for key, value in own.items())
         for group in (groups := _by_length(members)):
             length = f" to step {group[0].steps:,.0f}" * (len(groups) > 1)
-            label = f"{parent} {differences}".strip() + length
-            labelled[f"{label} ({group[0].folder.name})" if label in labelled else label] = group
-    return labelled
+            label = f"{title} {words}".strip() + length
+            named[f"{label} ({group[0].folder.name})" if label in named else label] = group
+    return named
 
 
 def _by_length(runs: Sequence[Run]) -> list[list[Run]]:
@@ -86,12 +125,15 @@ def _by_length(runs: Sequence[Run]) -> list[list[Run]]:
     return groups
 
 
-def _differences(run: Run, siblings: Sequence[Run]) -> str:
+def differences(run: Run, siblings: Sequence[Run]) -> dict[str, Any]:
+    """Its own values of the settings that are not the same for all."""
     own, every_key = run.settings, dict.fromkeys(key for each in siblings for key in each.settings)
     keys = [key for key in every_key if any(each.settings.get(key) != own.get(key) for each in siblings)]
     if "task.robot" in keys:  # all that was found from the model differs with it
         keys = [key for key in keys if ".".join(key.split(".")[:2]) not in FROM_THE_ROBOT]
-    return abridged(f"{key.removeprefix('train.')}={_short(key, own.get(key))}" for key in keys)
+    if len({each.settings["code"] for each in siblings if "code" in each.settings}) < 2:  # some have no checkpoint
+        keys = [key for key in keys if key != "code"]
+    return {key: own.get(key) for key in keys}
 
 
 def spread(runs: Sequence[Run], name: str, along: str) -> tuple[Array, Array]:
@@ -112,23 +154,51 @@ def _read_run(folder: Path) -> Run:
         raise VecrlError(f"{folder} has not finished an iteration. Leave it out.")
     try:
         latest = max(folder.glob("resumed_at_*/config.yaml"), default=folder / "config.yaml")
-        settings = dict(_dotted(plain(Settings()))) | dict(_dotted(yaml.safe_load(read_bytes(latest, MAX_BYTES))))
-        noted = folder / ORIGIN_FILE
-        origin = dict(_dotted(yaml.safe_load(read_bytes(noted, MAX_BYTES)))) if noted.exists() else {}
+        settings = dict(dotted_items(plain(Settings()))) | dict(dotted_items(_read_yaml(latest)))
+        origin = dict(dotted_items(_read_yaml(folder / ORIGIN_FILE))) if (folder / ORIGIN_FILE).exists() else {}
         columns = {name: np.array([line.get(name) for line in lines], float) for name in lines[0] | lines[-1]}
-        evaluated = float((read_evaluation(folder, lines[-1]["train/iteration"]) or {}).get("mean_return", np.nan))
+        evaluation = read_evaluation(folder, lines[-1]["train/iteration"])
     except (yaml.YAMLError, ValueError, TypeError, RecursionError):
         raise VecrlError(f"The config.yaml or the {LOG_FILE} of {folder} is damaged. Leave that run out.") from None
-    telling = {key: value for key, value in settings.items() if not key.startswith(IGNORED)}
-    return Run(folder, telling | origin, settings["seed"], columns, evaluated)
+    telling = {key: value for key, value in settings.items() if not key.startswith(IGNORED)} | origin
+    parent = folder.resolve().parent.name
+    run = Run(folder, telling, settings["seed"], columns, evaluation, parent, _read_label(folder / LABEL_FILE), parent)
+    try:
+        checkpoint = read_checkpoint(find_checkpoint(folder / "checkpoints"))
+    except VecrlError:
+        return run
+    header = checkpoint.header
+    digests = (
+        header.sources.code if header.sources else copied_digests(source_folder_of(checkpoint.path, header.iteration))
+    )
+    play = header.settings.get("play", {})
+    play = {f"play.{key}": value for key, value in play.items() if key != "task"} | {
+        f"play.task.{key}": value for key, value in play.get("task", {}).items()
+    }
+    run = replace(run, settings=telling | {"code": version_of(digests)}, checkpoint=checkpoint.path, play=play)
+    return replace(run, task=header.task, task_file=header.task_file)
 
 
-def _dotted(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _read_yaml(path: Path) -> Any:
+    return yaml.safe_load(read_bytes(path, MAX_BYTES))
+
+
+def _read_label(path: Path) -> str:
+    if not path.exists():
+        return ""
+    content = read_bytes(path, MAX_BYTES)
+    try:
+        return " ".join(content.decode(json.detect_encoding(content)).split())
+    except UnicodeDecodeError:
+        raise VecrlError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+
+
+def dotted_items(value: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     if not isinstance(value, Mapping):
         yield prefix[:-1], value
         return
     for key, item in value.items():
-        yield from _dotted(item, f"{prefix}{key}.")
+        yield from dotted_items(item, f"{prefix}{key}.")
 
 
 def _short(key: str, value: Any) -> str:

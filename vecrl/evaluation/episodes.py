@@ -1,13 +1,13 @@
 """Runs a deterministic policy for one whole episode in each environment."""
 
 import logging
-import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
+import numpy as np
 import torch
 
-from vecrl.env.statistics import Statistics, Summary
+from vecrl.env.statistics import Statistics, Summary, Tally
 from vecrl.env.stepping import StepRunner
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import RunError
@@ -18,8 +18,13 @@ CHECK_INTERVAL = 50  # steps between looks at whether every episode has ended
 MOST_FAULTS = 0.01  # of the episodes
 
 
+@dataclass(frozen=True)
+class Evaluation(Summary):
+    tallies: dict[str, dict[str, Tally]]  # each environment's episode; see `Statistics.tallies`
+
+
 @torch.no_grad()
-def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_the_end: bool = False) -> Summary:
+def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_the_end: bool = False) -> Evaluation:
     """`to_the_end` goes on stepping after the last episode, as a film needs."""
     statistics = Statistics(task.num_envs, task.device)
     running = torch.ones(task.num_envs, dtype=torch.bool, device=task.device)
@@ -44,18 +49,10 @@ def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_t
     first = runtime_of(task).faults.collect()[1]
     if (count := int(faults.sum())) > MOST_FAULTS * task.num_envs:
         raise RunError(f"There is no result, since faults ended {count} episodes. The first: {first}.")
+    evaluation = Evaluation(tallies=statistics.tallies(), **vars(statistics.summarize()))
     if count:
         logger.warning("Faults ended %d of %d episodes, which count as terminated.", count, task.num_envs)
-    return statistics.summarize()
-
-
-def as_result(summary: Summary) -> dict[str, Any]:
-    """What `play --json` prints."""
-    size = sum(map(abs, summary.rewards.values())) or math.nan
-    return {
-        "episodes": summary.episodes,
-        "mean_return": summary.mean_return,
-        "mean_length": summary.mean_length,
-        "metrics": summary.metrics,
-        "reward_shares": {name: mean / size for name, mean in summary.rewards.items()},
-    }
+        causes = evaluation.tallies["terminations"]
+        ended = np.maximum(faults.cpu().numpy(), causes["fault"].sums if "fault" in causes else 0.0)
+        causes["fault"], evaluation.terminations["fault"] = Tally(ended, np.ones_like(ended)), float(ended.mean())
+    return evaluation

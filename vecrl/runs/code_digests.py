@@ -33,6 +33,19 @@ def code_digests(task_class: type[VecTask]) -> dict[str, str]:
     return found
 
 
+def copied_digests(copies: Path) -> dict[str, str]:
+    """Of all the definitions in a run's source folder."""
+    found: dict[str, str] = {}
+    for path in sorted(copies.glob("*.py")):
+        _Reader(copies, found).read(path, None)
+    return found
+
+
+def version_of(digests: dict[str, str]) -> str:
+    """One short hash of them all. Renaming a file does not change it."""
+    return digest(repr(sorted((name.partition(" in ")[0], value) for name, value in digests.items())))[:8]
+
+
 def changed_since_copy(task_class: type[VecTask], copies: Path) -> list[str]:
     """For a run that stored no hashes. It has a copy of each class's file, though not of what those import."""
     before: dict[str, str] = {}

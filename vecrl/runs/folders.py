@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 CONFIG_FILE = "config.yaml"
 EVIDENCE_FILE = "first_fault.safetensors"
+LABEL_FILE = "label.txt"
 ORIGIN_FILE = "origin.yaml"
 TIME_FORMAT = "%Y-%m-%d_%H-%M-%S"
 IN_A_RUN = "*/checkpoints/iteration_*.safetensors"  # from a task's folder

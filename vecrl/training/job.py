@@ -28,6 +28,7 @@ class Destination:
     run_name: str | None = None
     branches: bool = False  # whether a continued run gets a new folder even from its last checkpoint
     wandb_project: str | None = None
+    folder: Path | None = None  # that of a new run, if it has been made already
 
     def runs_of(self, task_name: str) -> Path:
         name = self.experiment
@@ -104,7 +105,7 @@ class Job:
 
     def _new_folder(self) -> Path:
         runs = self.destination.runs_of(type(self.training.task).__name__)
-        return folders.create_run_folder(runs, self.destination.run_name)
+        return self.destination.folder or folders.create_run_folder(runs, self.destination.run_name)
 
     def _introduce(self, folder: Path) -> None:
         task, ranks = self.training.task, self.training.peers.count

@@ -145,7 +145,7 @@ class Training:
         self.iteration += 1
         self.env_steps += steps
         episodes = {"mean_return": summary.mean_return, "mean_length": summary.mean_length}
-        weights = dict(self.task.reward_weights)
+        weights, curriculum = dict(self.task.reward_weights), self._runtime.carried.curriculum_numbers()
         if self._runtime.defines("update_curriculum"):
             self._runtime.update_curriculum(self.iteration, episodes | summary.metrics)
             self.refresh_observations()
@@ -165,6 +165,7 @@ class Training:
             "reward_weights": weights,
             "terminations": summary.terminations,
             "metrics": summary.metrics,
+            **({"curriculum": curriculum} if curriculum else {}),
         }
 
     def _collect(self) -> None:

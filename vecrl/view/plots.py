@@ -37,3 +37,13 @@ def smoothed(values: Any, reach: int) -> Any:
     window, known = np.ones(2 * reach + 1), np.isfinite(values)
     sums, counts = (np.convolve(each, window, "same") for each in (np.where(known, values, 0), known))
     return np.where(known, sums / counts.clip(1), np.nan)
+
+
+def error_bars(axes: Any, places: Any, means: Any, intervals: Any, is_upright: bool = True, **look: Any) -> None:
+    """`intervals` has a (low, high) for each mean. One that is not known leaves its point bare."""
+    means, (lows, highs) = np.array(means, float), np.array(intervals, float).T
+    lengths, look = np.nan_to_num([means - lows, highs - means]).clip(0), {"capsize": 3} | look
+    if is_upright:
+        axes.errorbar(places, means, yerr=lengths, **look)
+    else:
+        axes.errorbar(means, places, xerr=lengths, **look)

@@ -1,4 +1,4 @@
-"""One page of plots about a policy: how it learned, and how it moves."""
+"""One page of plots about a policy: how it learned, how it moves, and what it withstands."""
 
 import base64
 import html
@@ -14,13 +14,19 @@ from matplotlib.figure import Figure
 from vecrl.env.parts import TOUCH_FORCE, commands_of, gaits_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, abridged
+from vecrl.evaluation.results import figures_of
 from vecrl.support.replacing import replacing
+from vecrl.view.metric_plots import curriculum_panels, draw_endings, metric_panels
+from vecrl.view.overhead import Overhead
 from vecrl.view.plots import ACHIEVED, COLOURS, GAIN, LOSS, over_steps, plain_text, smoothed, style
+from vecrl.view.robustness_sheet import draw_sheet, sheet_shape
 from vecrl.view.units import unit_of
 
 FILES = ("report.png", "report.html")
 MOST_STEPS, MOST_ENVS, MOST_POINTS, MOST_LINES = 3000, 16, 4000, 6
 FOOTFALL_SECONDS = 4.0
+COLUMNS = 4
+METRICS_TITLE = "The task's metrics in training. A star marks the evaluation, with its 95% interval"
 HINGE_AND_SLIDE = {"position": ("rad", "m"), "speed": ("rad/s", "m/s"), "torque": ("N m", "N")}
 
 
@@ -44,6 +50,7 @@ class Report:
         self._task, self._env, self._robot = task, env, robot_of(task)
         self._envs = (env + torch.arange(min(task.num_envs, MOST_ENVS), device=task.device)) % task.num_envs
         self._commands, self._gaits = commands_of(task), gaits_of(task)
+        self._overhead = Overhead(task, self._envs)
         self._steps: dict[str, list[torch.Tensor]] = defaultdict(list)
         runtime_of(task).listeners.append(self._note)
 
@@ -68,33 +75,51 @@ class Report:
 
     def figure(self, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any]) -> Figure:
         steps = {name: torch.stack(rows).cpu().numpy() for name, rows in self._steps.items()}
-        seconds = self._task.dt * (1 + np.arange(len(steps["ended"])))
         layout: list[Any] = [["return", "length", "terms"]] * bool(log) + [["0", "1", "2"]] * bool(self._commands)
-        layout += [["footfall" if steps["touching"].any() else "joints", "torque", "shares"]]
+        layout.append(["footfall" if steps["touching"].any() else "joints", "joints", "torque"])
+        layout.append(["path", "endings" if "terminations" in result else "path", "shares"])
+        sections = {METRICS_TITLE if log else "The task's metrics": metric_panels(log, result)}
+        sections = {name: each for name, each in (sections | {"Curriculum": curriculum_panels(log)}).items() if each}
+        heights = [3.8 * len(layout), *(2.9 * -(-len(each) // COLUMNS) + 0.4 for each in sections.values())]
+        heights += [2.4 * sheet_shape(result)[0] + 0.4] if result.get("sweep") else []
         with plain_text():
-            figure = Figure(figsize=(15, 3.5 * len(layout) + 0.8), layout="constrained")
+            figure = Figure(figsize=(16, sum(heights) + 0.5), layout="constrained")
             figure.suptitle(title, fontsize=13)
-            axes = figure.subplot_mosaic(layout)
+            first, *rest = figure.subfigures(len(heights), squeeze=False, height_ratios=heights)[:, 0]
+            axes = first.subplot_mosaic(layout)
             if log:
                 _learning(axes, log, result)
-            for index, (name, unit, *_) in enumerate(self._commands.axes[:3] if self._commands else ()):
-                _velocity(axes[str(index)], seconds, steps["command"][:, index], steps["velocity"][:, index])
-                self._mark_endings(axes[str(index)], seconds, steps)
-                style(axes[str(index)], f"{name} command of environment {self._env}", "time (s)", unit)
-            if "footfall" in axes:
-                self._footfall(axes["footfall"], seconds, steps)
-            else:
-                self._joints(axes["joints"], seconds, steps)
-            self._torques(axes["torque"], steps["speed"], steps["torque"])
+            self._motion(axes, steps)
+            if "endings" in axes:
+                draw_endings(axes["endings"], result)
             _shares(axes["shares"], result["reward_shares"])
+            for part, (heading, panels) in zip(rest, sections.items(), strict=False):
+                part.suptitle(heading, fontsize=13)
+                grid = part.add_gridspec(-(-len(panels) // COLUMNS), COLUMNS)
+                for index, draw in enumerate(panels):
+                    draw(part.add_subplot(grid[index]))
+            if result.get("sweep"):
+                draw_sheet(rest[-1], result)
         return figure
+
+    def _motion(self, axes: Mapping[str, Any], steps: dict[str, Any]) -> None:
+        seconds = self._task.dt * (1 + np.arange(len(steps["ended"])))
+        for index, (name, unit, *_) in enumerate(self._commands.axes[:3] if self._commands else ()):
+            _velocity(axes[str(index)], seconds, steps["command"][:, index], steps["velocity"][:, index])
+            self._mark_endings(axes[str(index)], seconds, steps)
+            style(axes[str(index)], f"{name} command of environment {self._env}", "time (s)", unit)
+        self._overhead.draw(axes["path"], steps)
+        if "footfall" in axes:
+            self._footfall(axes["footfall"], seconds, steps)
+        self._joints(axes["joints"], seconds, steps)
+        self._torques(axes["torque"], steps["speed"], steps["torque"])
 
     def _note(self, info: Mapping[str, Any]) -> None:
         robot, env = self._robot, self._env
         if len(self._steps["ended"]) >= MOST_STEPS:
             return
         now = {"ended": self._task.reset_buf[env], "dof_pos": robot.dof_pos[env]}
-        now |= {"terminated": self._task.terminated[env]}
+        now |= {"terminated": self._task.terminated[env], **self._overhead.now()}
         now |= {f"cause/{name}": mask[env] for name, mask in info["terminations"].items()}
         now |= {"speed": robot.dof_vel[self._envs], "torque": robot.dof_force[self._envs]}
         now["touching"] = (
@@ -169,17 +194,20 @@ class Report:
 
 def _tables(result: Mapping[str, Any], text: str) -> str:
     """The first of the printed tables gains a column of units."""
-    figures = {name: result[name] for name in ("episodes", "mean_return", "mean_length")} | result["metrics"]
-    rows = "".join(
-        f'<tr><td>{html.escape(name)}<td align="right">{value:.6g}<td>{unit_of(name)}'
-        for name, value in figures.items()
-        if name.count("/") != 2
-    )
+    figures, spread = {"episodes": result["episodes"]} | figures_of(result), figures_of(result["spread"])
+    rows = []
+    for key, value in figures.items():
+        if not key.startswith("terminations/") and (name := key.removeprefix("metrics/")).count("/") != 2:
+            own = spread.get(key)
+            more = [*own["interval"], own["std"], own["min"], own["max"]] if own else []
+            cells = "".join(f'<td align="right">{each:.4g}' if np.isfinite(each) else "<td>" for each in more)
+            rows.append(f'<tr><td>{html.escape(name)}<td align="right">{value:.6g}<td>{unit_of(name)}{cells}')
     changes = dict.fromkeys(run["change"] for run in result.get("sweep", ()))
     key = " ".join(f"The sweep's {change} is in {unit_of(change)}." for change in changes if unit_of(change))
     rest = html.escape(text.partition("\n\n")[2])
-    head = '<tr align="left"><th>Evaluation<th>Value<th>Unit'
-    return f'<table style="font-family: monospace; border-spacing: 1em 0">{head}{rows}</table><pre>{rest}</pre>{key}'
+    head = '<tr align="left"><th>Evaluation<th>Value<th>Unit<th colspan="2">95% interval<th>Std<th>Min<th>Max'
+    table = f'<table style="font-family: monospace; border-spacing: 1em 0">{head}{"".join(rows)}</table>'
+    return f"{table}<pre>{rest}</pre>{key}"
 
 
 def _learning(axes: Mapping[str, Any], log: Sequence[Mapping[str, Any]], result: Mapping[str, Any]) -> None:

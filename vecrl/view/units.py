@@ -2,7 +2,7 @@
 
 # A task's metrics carry no units, so these go by the names that the built-in tasks and parts use.
 _NAMES_BY_UNIT = {
-    "reward per episode": "mean_return",
+    "reward per episode": "mean_return common_return",
     "control steps": "mean_length",
     "count": "episodes",
     "m/s": "lin_vel_error foot_slip speed push",
@@ -14,6 +14,7 @@ _NAMES_BY_UNIT = {
     "share of episodes": "fall_rate score_rate landing_rate success",
     "share of steps": "min_air_share undesired_contact_rate",
     "share of joints": "torque_saturation",
+    "factor on the torque": "motor_strength",
     "terrain level": "level",
 }
 _UNITS = {name: unit for unit, names in _NAMES_BY_UNIT.items() for name in names.split()}
