@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from vecrl.env.loader import load_task, make
     from vecrl.env.markers import Marker
     from vecrl.env.task import VecTask
+    from vecrl.evaluation.recording import record
     from vecrl.rays.sensor import RaySensor
     from vecrl.sim.actor import Actor
     from vecrl.sim.scene import Scene
@@ -37,6 +38,7 @@ __all__ = [
     "load_asset",
     "load_task",
     "make",
+    "record",
     "sphere",
     "train",
 ]
@@ -51,6 +53,7 @@ _HOMES = {
     "env.loader": ("load_task", "make"),
     "env.markers": ("Marker",),
     "env.task": ("VecTask",),
+    "evaluation.recording": ("record",),
     "rays.sensor": ("RaySensor",),
     "sim.actor": ("Actor",),
     "sim.scene": ("Scene",),

@@ -152,6 +152,7 @@ class Training:
         self.iteration += 1
         self.env_steps += steps
         episodes = {"mean_return": summary.mean_return, "mean_length": summary.mean_length}
+        curriculum = self._runtime.carried.curriculum_numbers()
         weights, ranges = dict(self.task.reward_weights), self._runtime.randomizer.ranges
         may_change = ranges and (ranges.was_changed or self.env.auto_randomize)
         randomized = {"randomize": ranges.for_log()} if may_change else {}
@@ -177,6 +178,7 @@ class Training:
             **randomized,
             "terminations": summary.terminations,
             "metrics": summary.metrics,
+            **({"curriculum": curriculum} if curriculum else {}),
         }
 
     def _collect(self) -> None:
