@@ -26,7 +26,7 @@ FLAGS = {
     "train": f"{SHARED_FLAGS} init_from debug wandb",
     "distill": f"{SHARED_FLAGS} init_from debug wandb group",
     "compare": "help metric output",
-    "play": f"{SHARED_FLAGS} json export engine sweep video video_size report",
+    "play": f"{SHARED_FLAGS} json export format motors engine sweep video video_size report",
     "inspect": "help density asset_root collision",
     "new": "help",
     "bench": "help robot sim_device num_envs num_threads repeats output",

@@ -9,14 +9,15 @@ import torch
 
 import vecrl
 from tests.helpers import write_mjcf
+from vecrl.deploy.closed_loop import ExportedPolicy
 from vecrl.deploy.export import export
-from vecrl.deploy.mujoco_engine import MujocoEngine
 from vecrl.deploy.network import to_onnx
 from vecrl.deploy.recording import sensed
 from vecrl.deploy.runner import Controller
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.policy import Policy
 from vecrl.locomotion import rotate
+from vecrl.mujoco_bridge.backend import take_over
 
 ACTIONS = "what actions do (pre_physics_step)"
 ARM = """<body name="arm" pos="0 0 1"><joint name="near" axis="0 0 1"/><geom size=".1" mass="1"/>
@@ -287,11 +288,11 @@ def test_every_limit_holds_in_the_runner_and_in_mujoco(tmp_path, actuators, act,
     assert Controller(tmp_path).step(dof_pos=[0, 0]) == pytest.approx(outputs)
     ours, theirs = make(), make()
     policy = policy_for(ours, bias)
-    theirs.pre_physics_step(theirs.actions)
-    engine = MujocoEngine(theirs, tmp_path, threads=1)
+    take_over(theirs, threads=1)
+    runner = ExportedPolicy(theirs, tmp_path)
     for _ in range(40):
         ours.step(policy(ours.obs_buf))
-        theirs.step(engine.act(None))
+        theirs.step(runner(None))
     np.testing.assert_allclose(theirs.robot.dof_pos, ours.robot.dof_pos, atol=2e-3)
     assert actuators == MOTORS or theirs.robot.dof_pos[0].tolist() == pytest.approx(outputs, abs=5e-3)
 

@@ -4,15 +4,13 @@ import pytest
 import torch
 
 import vecrl
-from tests.deploy.test_any_input import policy_for
 from tests.helpers import inertial, joint, link, write_urdf
-from vecrl.deploy.export import export
-from vecrl.deploy.mujoco_engine import MujocoEngine
+from vecrl.mujoco_bridge.backend import take_over
 
 
 @pytest.fixture
 def tasks(tmp_path):
-    """The same task in each engine, and MuJoCo's policy."""
+    """The same task in each engine."""
     ahead = '<origin xyz="0.2 0 0" rpy="0.3 0 0"/><axis xyz="0 1 0"/>'
     links = [link(name, inertial(0.5, origin='<origin xyz="0.1 0 0"/>')) for name in ("base", "arm", "wrist", "hand")]
     joints = joint("base", "arm", "continuous", ahead), joint("arm", "wrist", inside=ahead)
@@ -36,10 +34,10 @@ def tasks(tmp_path):
         def compute_observations(self):
             return {"dof_pos": self.robot.dof_pos}
 
-    exported, ours, theirs = (vecrl.make(Arm, 4, "cpu", overrides={"rewards.high": 1.0}) for _ in range(3))
-    export(exported, policy_for(exported, [0.7, -0.9]), tmp_path / "export")
+    ours, theirs = (vecrl.make(Arm, 4, "cpu", overrides={"rewards.high": 1.0}) for _ in range(2))
     theirs.robot.force_sensor("hand")
-    return ours, theirs, MujocoEngine(theirs, tmp_path / "export", 1)
+    take_over(theirs, 1)
+    return ours, theirs
 
 
 def readings(robot):
@@ -49,23 +47,14 @@ def readings(robot):
 
 @pytest.mark.slow
 def test_both_engines_read_alike(tasks):
-    ours, theirs, engine = tasks
+    ours, theirs = tasks
     ours.reset()
     theirs.reset()
     both = readings(ours.robot), readings(theirs.robot)  # after MuJoCo's model was built
     first = [reading.clone() for reading in both[1]]
     for _ in range(15):
-        ours.step(actions := engine.act(theirs.obs_buf))
+        ours.step(actions := torch.tensor([[0.7, -0.9]] * 4))
         theirs.step(actions)
     for expected, actual, earlier in zip(*both, first, strict=True):
         assert (actual - expected).abs().max() < 1e-3 * expected.abs().max()
         assert (actual - earlier).abs().max() > 1e-2 * expected.abs().max()
-
-
-@pytest.mark.slow
-def test_what_mujoco_lacks_is_refused(tasks):
-    _, task, engine = tasks
-    task.reset()
-    task.robot.set_dof_velocity_targets(torch.ones(2))
-    with pytest.raises(vecrl.VecrlError, match="cannot reproduce Arm: it uses velocity targets"):
-        task.step(engine.act(task.obs_buf))

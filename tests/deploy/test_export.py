@@ -83,7 +83,7 @@ def test_joints_are_matched_by_name_and_wrong_inputs_are_refused(cli):
     random = np.random.default_rng(0)
     order, (pos, vel) = random.permutation(12), random.normal(size=(2, 12))
     root = {"quat": [0, 0, 0, 1], "ang_vel": [0, 0, 0], "command": [1, 0, 0]}
-    own, other = controller_class("out"), controller_class("out", [names[index] for index in order])
+    own, other = (controller_class("out", each, ramp=False) for each in (None, [names[index] for index in order]))
     for _ in range(3):
         targets = own.step(dof_pos=pos, dof_vel=vel, **root)
         assert other.step(dof_pos=pos[order], dof_vel=vel[order], **root).tolist() == targets[order].tolist()

@@ -7,9 +7,10 @@ import torch
 import vecrl
 from tests.deploy.test_any_input import policy_for
 from tests.helpers import write_mjcf
+from vecrl.deploy.closed_loop import ExportedPolicy
 from vecrl.deploy.export import export
-from vecrl.deploy.mujoco_engine import MujocoEngine
 from vecrl.deploy.runner import Controller
+from vecrl.mujoco_bridge.backend import take_over
 
 ROD = '<geom type="capsule" fromto="0 0 0 .2 0 0" size=".02" contype="0" conaffinity="0"/>'
 HAND = f"""<body name="robot" pos="0 0 1">{ROD}
@@ -68,13 +69,14 @@ def test_the_export_has_the_controls_and_moves_mujoco_alike(tmp_path, robot, is_
     assert manifest["controls"]["names"] == (["grip"] if robot == "hand" else ["a", "b"])
     assert Controller(folder).controls.shape == (1, len(manifest["controls"]["names"]))
 
-    engine, observations = MujocoEngine(theirs, folder, 1), ours.reset()
+    take_over(theirs, 1)
+    runner, observations = ExportedPolicy(theirs, folder), ours.reset()
     start = ours.robot.body_pos.clone()
     theirs.reset()
     for _ in range(15):
         with torch.no_grad():
             observations = ours.step(policy(observations["actor"]))[0]
-        theirs.step(engine.act(theirs.obs_buf))
+        theirs.step(runner(theirs.obs_buf))
     assert (ours.robot.body_pos - start).abs().max() > 0.05
     assert theirs.robot.body_pos.numpy() == pytest.approx(ours.robot.body_pos.numpy(), abs=2e-3)
     assert np.allclose(*(each.sim.state_dict()["activations"] for each in (ours, theirs)), atol=1e-3)
@@ -85,13 +87,13 @@ def test_mujoco_follows_a_mocap_body(tmp_path):
     bodies = HAND + '<body name="grip" mocap="true"/><body name="box"><freejoint/><geom size=".05"/></body>'
     path = write_mjcf(tmp_path, bodies, HAND_PARTS + '<equality><weld body1="grip" body2="box"/></equality>')
     kind = task_for(path, is_whole_file=True)
-    exported, task = (vecrl.make(kind, 4, "cpu", overrides={"rewards.high": 1.0}) for _ in range(2))
-    export(exported, policy_for(exported), tmp_path / "export")
-    engine, goals = MujocoEngine(task, tmp_path / "export", 1), 0.05 * torch.arange(12.0).view(4, 3)
+    task = vecrl.make(kind, 4, "cpu", overrides={"rewards.high": 1.0})
+    take_over(task, 1)
+    goals = 0.05 * torch.arange(12.0).view(4, 3)
     task.reset()
     task.sim.actor("grip").set_root_state(pos=goals)
     for _ in range(20):
-        task.step(engine.act(task.obs_buf))
+        task.step(torch.zeros(4, 2))
     assert task.sim.actor("box").root_pos.numpy() == pytest.approx(goals.numpy(), abs=2e-3)
 
 

@@ -7,12 +7,12 @@ import torch
 
 import vecrl
 from tests.helpers import QUADRUPED, ROOT, real_robot
+from vecrl.config.built_in import built_in_tasks
 from vecrl.config.layers import for_evaluation
-from vecrl.deploy.export import export
-from vecrl.deploy.mujoco_engine import MujocoEngine
 from vecrl.env.loader import build, task_settings
 from vecrl.learn.networks import ActorCritic
 from vecrl.learn.policy import Policy
+from vecrl.mujoco_bridge.backend import take_over
 from vecrl.mujoco_bridge.model import build_model
 
 TINY = ("--num_envs", 8, "--max_iterations", 1)
@@ -39,25 +39,26 @@ def as_played(name, overrides):
         ("Quadruped", None, {"task.speed_limit": 2, "task.corner_speed": 1}),
         ("Quadruped", None, STIFF | {"task.damping": 20, "task.action_scale": 0.03}),
         ("Quadruped", None, STIFF | {"task.damping": 0, "task.effort_limit": 1e4, "task.speed_limit": 1e3}),
+        ("Quadruped", None, {"play.randomize": True, "task.delay_spread": 1.0, "task.delay": 0.03}),
+        ("Quadruped", None, {"task.ground": "mesh"}),
         ("Quadruped", "go2", {}),
         ("Quadruped", "anymal_c", {}),
         ("Quadruped", "go1/full.xml", {}),
         ("QuadrupedBall", None, {"task.ball_distance": [0.45, 0.5]}),
     ],
 )
-def test_a_restless_policy_moves_alike_in_both_engines(tmp_path, caplog, name, robot, overrides):
+def test_a_restless_policy_moves_alike_in_both_engines(caplog, name, robot, overrides):
     overrides = overrides | {"task.robot": robot and str(real_robot(robot))}
     ours, theirs = as_played(name, overrides), as_played(name, overrides)
     observations = ours.reset()
     networks = ActorCritic(*(group.shape[1] for group in observations.values()), 12, ours.settings.train, seed=0)
     networks.actor[-1].weight.data *= 150
     policy = Policy(networks, ours.settings.env.clip_actions)
-    export(as_played(name, overrides), policy, tmp_path)
-    engine = MujocoEngine(theirs, tmp_path, threads=1)
+    take_over(theirs, threads=1)
     theirs.reset()
     for _ in range(10):
         observations = ours.step(policy(observations))[0]
-        theirs.step(engine.act(None))
+        theirs.step(policy(theirs.obs_buf))
     assert ours.robot.dof_vel.abs().mean() > 0.2
     for read, tolerance in {"root_pos": 1e-3, "dof_pos": 5e-3, "dof_force": 0.5, "contact_force": 5}.items():
         errors = (getattr(ours.robot, read) - getattr(theirs.robot, read)).flatten(1).abs().amax(1)
@@ -100,28 +101,20 @@ def test_a_trained_cartpole_balances_in_mujoco(cli):
     assert cli("play", checkpoint, "--json", "--num_envs", 8, "--engine", "mujoco").json()["mean_return"] > 490
 
 
-def test_an_mjcf_scene_plays(cli):
-    cli("train", "--task", "Ant", *TINY)
-    ours, theirs = (cli("play", "runs", *SHORT, "--engine", engine).json() for engine in ("vecrl", "mujoco"))
-    assert theirs["mean_return"] == pytest.approx(ours["mean_return"], rel=0.1)
-
-
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("method", "settings", "reason"),
-    [
-        ("def pre_physics_substep(self): pass", (), "actuator model of its own"),
-        ("def pre_physics_step(self, actions): self.motors.apply(actions**3)", (), "pre_physics_step"),
-        ("def post_physics_step(self): self.robot.set_body_forces(1.0)", (), "set_body_forces"),
-        ("def post_physics_step(self): self.robot.set_drive(damping=5.0)", (), "drive_damping differs"),
-        ("pass", ("play.randomize=true",), "differs between environments"),
-        ("pass", ("play.observation_noise=true",), "noise"),
-        ("pass", ("task.ground=mesh",), "ground is a mesh"),
-    ],
-)
-def test_what_mujoco_cannot_reproduce_is_refused_by_name(cli, method, settings, reason):
-    Path("mine.py").write_text(f"import vecrl\nclass Mine(vecrl.load_task('Quadruped')):\n    {method}\n")
-    cli("train", "--task", "mine.py", *TINY)
-    message = cli("play", "--task", "mine.py", "--engine", "mujoco", *SHORT, *settings, status=2).err
-    assert "cannot reproduce Mine" in message
-    assert reason in message
+@pytest.mark.parametrize("task", built_in_tasks())
+def test_every_built_in_task_plays_as_it_does_in_vecrl(cli, task):
+    cli("train", "--task", task, *TINY, *["task.terrain={stairs_up: 1}"] * (task == "QuadrupedRough"))
+    play = ("play", "runs", "--json", "--num_envs", 4, "play.episode_length=20", "env.compile=false")
+    play += ("task.terrain={stairs_up: 1}",) * (task == "QuadrupedRough")
+    ours, theirs = cli(*play).json(), cli(*play, "--engine", "mujoco")
+    assert "without an export" not in theirs.err
+    assert theirs.json() != ours
+    assert theirs.json()["mean_return"] == pytest.approx(ours["mean_return"], rel=0.1)
+
+
+def test_a_policy_with_noisy_sensors_plays_without_its_export(cli):
+    play = ("play", ROOT / "tests/data/cartpole_format_1.safetensors", "--json", "--num_envs", 4, "--engine", "mujoco")
+    result = cli(*play, "observations.dof_pos.noise=30")
+    assert "without an export" in result.err
+    assert result.json()["mean_return"] < 400

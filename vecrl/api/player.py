@@ -1,7 +1,7 @@
 """A saved run under its `play` settings, with any overrides."""
 
 import tempfile
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from vecrl.api.overrides import with_robot_file
 from vecrl.compute.pool import usable_cores
 from vecrl.config.convert import plain
 from vecrl.config.layers import for_evaluation, with_overrides
-from vecrl.config.settings import RandomizeSettings, Settings
+from vecrl.config.settings import ObservationSettings, RandomizeSettings, Settings
 from vecrl.env.loader import build
+from vecrl.env.parts import Axis, commands_of
 from vecrl.env.randomizer import move_into_ranges
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, quiet, suggest
@@ -22,6 +23,8 @@ from vecrl.runs.edits import setting_changes
 from vecrl.runs.loader import SavedRun, remembering_in
 from vecrl.support.extras import import_extra
 
+FORMATS = {"vecrl": "export", "unitree": "unitree_export"}  # each with its module in vecrl.deploy
+ONNX = "onnx onnxruntime"
 ENGINES = ("vecrl", "mujoco")
 EXPORT_ENVS = 32
 
@@ -63,31 +66,55 @@ class Player:
     def tell_of_edits(self, task: VecTask) -> None:
         self.saved.tell_of_edits(task, with_robot_file(self.underneath | self.overrides, self.saved.task_class))
 
-    def export(self, folder: Path) -> tuple[dict[str, Any], float]:
-        """Returns the manifest, and the runner's largest error."""
-        exporting, settings = deploy_module("export", "--export"), self.settings()
+    def export(
+        self, folder: Path, format: str = "vecrl", motors: Sequence[str] | None = None
+    ) -> tuple[dict[str, Any], float]:
+        """Returns the manifest, or in Unitree's format the content of deploy.yaml; and the runner's largest error."""
+        exporting, settings = exporter(format, motors), self.settings()
         exporting.check_destination(folder)
-        clean = {name: replace(term, noise=0.0) for name, term in settings.observations.items()}
-        nominal = with_overrides(replace(settings, observations=clean, randomize={}), {"env.num_envs": EXPORT_ENVS})
+        nominal = replace(settings, observations=_with_perfect_sensors(settings), randomize={})
         with quiet():
-            task = self.make_task(nominal)
+            task = self.make_task(with_overrides(nominal, {"env.num_envs": EXPORT_ENVS}))
+            extras = (self._trained_commands(), motors) if format == "unitree" else ()
         self.tell_of_edits(task)
         with runtime_of(task).generators.active():
-            return exporting.export(task, self.saved.policy(task), folder)
+            return exporting.export(task, self.saved.policy(task), folder, *extras)
+
+    def _trained_commands(self) -> Sequence[Axis]:
+        """Their ranges as training left them, which the `play` section may exceed."""
+        stored = with_overrides(self.saved.settings(), {"env.num_envs": 1})
+        task = Player(self.saved, self.hardware).make_task(replace(stored, play=replace(stored.play, task={})))
+        return commands.axes if (commands := commands_of(task)) else ()
 
     def controller(self, task: VecTask, engine: str) -> Callable[[torch.Tensor], torch.Tensor]:
         """For a task from `make_task`. With MuJoCo, that takes over the task's physics."""
         if engine not in ENGINES:
             raise VecrlError(f"engine cannot be {engine!r}. {suggest(engine, ENGINES)}")
-        if engine == "vecrl":
-            return remembering_in(task, self.saved.policy(task), self.hardware.rl_device)
-        module = deploy_module("mujoco_engine", "--engine mujoco")
+        if engine == "mujoco":
+            mujoco_backend().take_over(task, self.hardware.num_threads or usable_cores())
+            if exported := self._exported_policy(task):
+                return exported
+        return remembering_in(task, self.saved.policy(task), self.hardware.rl_device)
+
+    def _exported_policy(self, task: VecTask) -> Callable[[torch.Tensor], torch.Tensor] | None:
+        """Where it can be, so that MuJoCo tests what would go on the robot."""
+        if task.settings.observations != _with_perfect_sensors(task.settings):
+            self.say("The policy plays without an export, since the runner does not simulate the sensors' errors.")
+            return None
         with tempfile.TemporaryDirectory() as folder:
-            manifest, _ = self.export(Path(folder))
-            mujoco = module.MujocoEngine(task, Path(folder), self.hardware.num_threads or usable_cores())
-        for part in manifest["user_defined"]:
-            self.say(f"The task computes {part} from MuJoCo's state, since the runner cannot.")
-        return mujoco.act
+            try:
+                self.export(Path(folder))
+            except VecrlError as error:
+                self.say(f"The policy plays without an export. {error}")
+                return None
+            return import_extra("vecrl.deploy.closed_loop", "--export", ONNX).ExportedPolicy(task, Path(folder))
+
+
+def _with_perfect_sensors(settings: Settings) -> dict[str, ObservationSettings]:
+    return {
+        name: ObservationSettings(groups=term.groups, scale=term.scale, history=term.history)
+        for name, term in settings.observations.items()
+    }
 
 
 def _unused_draws(trained: Settings, now: Settings, overridden: Collection[str]) -> dict[str, RandomizeSettings]:
@@ -97,7 +124,14 @@ def _unused_draws(trained: Settings, now: Settings, overridden: Collection[str])
     return {name: entry for name, entry in trained.randomize.items() if (entry.parameter or name) not in taken}
 
 
-def deploy_module(module: str, flag: str) -> Any:
-    packages = "onnx onnxruntime" + ' "mujoco>=4.2"' * (module != "export")
-    import_extra("vecrl.deploy.export", flag, packages)
-    return import_extra(f"vecrl.deploy.{module}", flag, packages)
+def exporter(format: str, motors: Sequence[str] | None = None) -> Any:
+    """The module that writes that format."""
+    if not isinstance(format, str) or format not in FORMATS:
+        raise VecrlError(f"format cannot be {format!r}. {suggest(format, FORMATS)}")
+    if motors is not None and format != "unitree":
+        raise VecrlError("--motors acts only with --format unitree. Add that, or leave it out.")
+    return import_extra(f"vecrl.deploy.{FORMATS[format]}", "--export", ONNX)
+
+
+def mujoco_backend() -> Any:
+    return import_extra("vecrl.mujoco_bridge.backend", "--engine mujoco", '"mujoco>=4.2"')

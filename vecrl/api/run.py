@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -71,10 +71,18 @@ class Run:
             task = player.make_task()
             return as_json(as_result(evaluate(task, player.controller(task, engine))))
 
-    def export(self, folder: str | os.PathLike[str], overrides: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Writes policy.onnx, its manifest and a runner, as `play.py --export` does. Returns the manifest."""
+    def export(
+        self,
+        folder: str | os.PathLike[str],
+        overrides: Mapping[str, Any] | None = None,
+        *,
+        format: str = "vecrl",
+        motors: Sequence[str] | None = None,
+    ) -> dict[str, Any]:
+        """As `play.py --export` does. Returns the manifest, or with `format="unitree"` the content of deploy.yaml."""
         with hosted(Wishes()) as hardware:
-            return Player(self._saved, hardware, _for_play(overrides)).export(checks.path("export: folder", folder))[0]
+            player = Player(self._saved, hardware, _for_play(overrides))
+            return player.export(checks.path("export: folder", folder), format, motors)[0]
 
     def make_task(
         self,

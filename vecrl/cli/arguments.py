@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import vecrl
 from vecrl.cli import isaac
-from vecrl.cli.values import as_iteration, picture_size, positive, up_to
+from vecrl.cli.values import as_iteration, picture_size, positive, up_to, words_of
 from vecrl.config.text import parse_overrides
 from vecrl.errors import VecrlError, suggest
 
@@ -28,6 +28,8 @@ _DEPENDENTS = {
     "view_host": ("view",),
     "view_port": ("view",),
     "video_size": ("video",),
+    "format": ("export",),
+    "motors": ("export",),
     "follow": ("view", "video", "report"),
 }
 
@@ -165,7 +167,9 @@ def _add_playing(add: Callable[..., Any], _: str) -> None:
     add("--run_name", help="play the latest run that was given this name")
     add("--json", action="store_true", help="print the result as one JSON object")
     add("--export", type=Path, metavar="DIR", help="also write policy.onnx, its manifest and a runner there")
-    add("--engine", choices=("vecrl", "mujoco"), default="vecrl", help="mujoco plays the export in MuJoCo")
+    add("--format", choices=("vecrl", "unitree"), help="of the export; unitree is for Unitree's C++ runner")
+    add("--motors", type=words_of, metavar="JOINT,...", help="for --format unitree: the joints in the SDK's order")
+    add("--engine", choices=("vecrl", "mujoco"), default="vecrl", help="with mujoco, MuJoCo takes the physics steps")
     add("--sweep", action="store_true", help="also evaluate at other frictions, payloads, delays and pushes")
     add("--video", type=Path, metavar="FILE", help="also film one environment, as .mp4 or .gif")
     add("--video_size", type=picture_size, metavar="WxH", help="default: 640x360")

@@ -13,7 +13,7 @@ import torch
 
 from vecrl.api.hosting import Hardware, hosted
 from vecrl.api.overrides import check_takes_robot
-from vecrl.api.player import Player, deploy_module
+from vecrl.api.player import Player, exporter, mujoco_backend
 from vecrl.cli import common_flags
 from vecrl.cli.checkpoint_flags import chosen_checkpoint
 from vecrl.cli.results import as_text
@@ -62,9 +62,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _check_destinations(arguments: argparse.Namespace) -> None:
     """Before any work is done."""
     if arguments.export:
-        deploy_module("export", "--export").check_destination(arguments.export)
+        exporter(arguments.format or "vecrl", arguments.motors).check_destination(arguments.export)
     if arguments.engine == "mujoco":
-        deploy_module("mujoco_engine", "--engine mujoco")
+        mujoco_backend()
     if arguments.video:
         video.check_destination(arguments.video, arguments.video_size or video.DEFAULT_SIZE)
     if arguments.report:
@@ -78,9 +78,11 @@ def _evaluate(arguments: argparse.Namespace, player: Player) -> dict[str, Any]:
     if arguments.sweep and not swept:
         raise VecrlError(f"{type(task).__name__} has no friction, payload, delay or push for --sweep. Leave it out.")
     if arguments.export:
-        manifest, error = player.export(arguments.export)
+        manifest, error = player.export(arguments.export, arguments.format or "vecrl", arguments.motors)
         print(f"Exported to {arguments.export}. Its runner reproduces the policy within {error:.0e}.")
-        for part in manifest["user_defined"]:
+        if origin := manifest.get("origin"):
+            print(f"It was trained on the model '{origin['robot']['name']}'. Motor order: {origin['motor_order']}.")
+        for part in manifest.get("user_defined", ()):
             print(f"The runner cannot compute {part}, which the task defines. Supply it yourself.")
     policy = player.controller(task, arguments.engine)
     report = _reports().Report(task, env) if arguments.report else None

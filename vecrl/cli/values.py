@@ -41,3 +41,8 @@ def picture_size(text: str) -> tuple[int, int]:
 def as_iteration(value: object) -> int | None:
     """-1 is the latest."""
     return int(str(value)) if re.fullmatch("-1|[0-9]{1,18}", str(value)) else None
+
+
+def words_of(text: str) -> list[str]:
+    """A list, as people type one: between commas or spaces, and perhaps in brackets and quotes."""
+    return re.findall(r"[^\s,\[\]'\"]+", text)

@@ -91,6 +91,11 @@ def _folder_for_edits(folder: Path) -> Path | None:
         manifest = json.loads((folder / "manifest.json").read_bytes())
         if _digests(folder, manifest).items() <= manifest["sha256"].items():
             return None
+    return unused_folder(folder)
+
+
+def unused_folder(folder: Path) -> Path:
+    """For an earlier export in it."""
     return next(path for number in itertools.count(1) if not (path := folder / f"replaced-{number}").exists())
 
 

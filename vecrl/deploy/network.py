@@ -39,18 +39,29 @@ def to_onnx(policy: Policy) -> bytes:
     """From `obs`, (robots, observations), to `actions`. With a GRU, also from `memory` to `next_memory`."""
     sizes = {"obs": policy.num_observations} | ({"memory": policy.memory_size} if policy.gru else {})
     outputs = ["actions", "next_memory"][: len(sizes)]
-    options: Any = {"input_names": list(sizes), "output_names": outputs, "dynamo": False}
-    options["dynamic_axes"] = {name: {0: "robots"} for name in (*sizes, *outputs)}
     # The exporter keeps a recurrent module's first state as a constant, and only one row of it fits every batch.
     rows = 1 if any(isinstance(part, torch.nn.RNNBase) for part in policy.modules()) else 2
-    examples = tuple(torch.zeros(rows, size) for size in sizes.values())
-    _refuse_branches(policy.cpu(), examples)
+    examples = {name: torch.zeros(rows, size) for name, size in sizes.items()}
+    _refuse_branches(policy.cpu(), tuple(examples.values()))
+    return module_to_onnx(_Pure(policy), examples, outputs, {name: {0: "robots"} for name in (*sizes, *outputs)})
+
+
+def module_to_onnx(
+    module: torch.nn.Module, examples: dict[str, torch.Tensor], outputs: list[str], dynamic_axes: Any = None
+) -> bytes:
+    """`examples` are its inputs, by name."""
+    options: Any = {
+        "input_names": list(examples),
+        "output_names": outputs,
+        "dynamic_axes": dynamic_axes,
+        "dynamo": False,
+    }
     for opset in OPSETS:
         file: Any = io.BytesIO()
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # of branches on shapes, which the export's check covers
-                torch.onnx.export(_Pure(policy).cpu().eval(), examples, file, opset_version=opset, **options)
+                torch.onnx.export(module.cpu().eval(), tuple(examples.values()), file, opset_version=opset, **options)
             onnx.checker.check_model(file.getvalue())
             return file.getvalue()
         except Exception as error:  # torch's exporter has many kinds

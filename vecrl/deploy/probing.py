@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from vecrl.deploy.branches import ACTING, OBSERVING, Survey, hooks_run_by
-from vecrl.deploy.origins import ACTIONS, ORIENTATION, READINGS, RESETS, TIME, Origin, joined
+from vecrl.deploy.origins import ACTIONS, COMMAND, ORIENTATION, READINGS, RESETS, TIME, Origin, joined
 from vecrl.deploy.recording import LONGEST_DELAY, as_array, samples_now, told_now
 from vecrl.deploy.tracer import Tracer
 from vecrl.env.parts import commands_of, gaits_of, robot_of
@@ -43,7 +43,7 @@ def probe(task: VecTask) -> Probe:
             samples = _in_random_states(task)
     branches, writes = survey.python_branches(tracer), dict(tracer.table_writes)
     origins = {f"terms/{name}": origin.blocked(branches.get(OBSERVING, "")) for name, origin in terms.items()}
-    controls = writes.pop("controls", Origin())
+    controls = joined(writes.pop(field, Origin()) for field in ("controls", "dof_velocity_targets"))
     for name, field in (("targets", "dof_targets"), ("forces", "added_force")):
         origins[name] = joined([writes.pop(field, Origin()), controls]).blocked(branches.get(ACTING, ""))
     with _followed(task, tracer, terms):
@@ -91,7 +91,8 @@ def _tracer_of(task: VecTask) -> Tracer:
     for tensor, name in ((task.actions, ACTIONS), (task.last_actions, ACTIONS), (task.progress_buf, TIME)):
         tracer.mark(tensor, Origin.of(name))
     if commands := commands_of(task):
-        tracer.mark(commands.value, Origin.of(READINGS), pinned=True)
+        tracer.mark(commands.value, Origin.of(COMMAND), pinned=True)
+        tracer.command = commands.value
     return tracer
 
 

@@ -26,6 +26,8 @@ class Recording:
     # (control steps, physics steps in each, envs, columns): as from `told_now`.
     targets: Any
     forces: Any
+    takes_speed: Any  # for each joint, as from `speed_joints`
+    has_other_speeds: bool  # whether any other joint was given a velocity target
 
 
 def sensed(task: VecTask) -> dict[str, Any]:
@@ -48,8 +50,15 @@ def samples_now(task: VecTask) -> dict[str, Any]:
 def told_now(task: VecTask) -> dict[str, Any]:
     """Each has a column for each joint, and then the control of each actuator that has a drive of its own."""
     fields = robot_of(task).rows.fields
-    names = {"targets": "dof_targets", "forces": "added_force"}
-    return {kind: as_array(torch.cat([fields[name], fields["controls"]], dim=1)) for kind, name in names.items()}
+    targets = torch.where(speed_joints(task), fields["dof_velocity_targets"], fields["dof_targets"])
+    told = {"targets": targets, "forces": fields["added_force"]}
+    return {kind: as_array(torch.cat([value, fields["controls"]], dim=1)) for kind, value in told.items()}
+
+
+def speed_joints(task: VecTask) -> torch.Tensor:
+    """Whether each joint's target is a speed, as a wheel's is: the task sets those, and the joint has no stiffness."""
+    fields = robot_of(task).rows.fields
+    return (fields["drive_stiffness"][0] == 0) & (fields["drive_damping"][0] > 0) & fields["has_velocity_targets"].any()
 
 
 def as_array(tensor: torch.Tensor) -> Any:
@@ -59,13 +68,15 @@ def as_array(tensor: torch.Tensor) -> Any:
 @torch.no_grad()
 def record(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor]) -> Recording:
     """It takes over the task's simulator, so give it a task of its own."""
-    rows, samples = defaultdict(list), []
+    rows, samples, velocity_targets = defaultdict(list), [], robot_of(task).dof_velocity_targets
     advance = task.sim.core.backend
 
     def advance_singly(steps: int, earlier_steps: int) -> None:
         for step in range(steps):
             for name, told in told_now(task).items():
                 rows[name].append(told)
+            rows["takes_speed"].append(as_array(speed_joints(task)))
+            rows["has_other_speeds"].append(as_array((velocity_targets * ~speed_joints(task)).any()))
             advance(1, earlier_steps + step)
 
     task.sim.core.backend = advance_singly
@@ -82,4 +93,5 @@ def record(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor]) -> Rec
     arrays = {name: np.stack(row) for name, row in rows.items()}
     for name in ("targets", "forces"):
         arrays[name] = arrays[name].reshape(STEPS, len(arrays[name]) // STEPS, *arrays[name].shape[1:])
+    arrays |= {name: arrays[name].any(0) for name in ("takes_speed", "has_other_speeds")}
     return Recording(samples={name: np.stack([each[name] for each in samples]) for name in samples[0]}, **arrays)

@@ -8,7 +8,10 @@
 manifest.json says which inputs a policy needs, in which frames, and with which gains to follow the targets.
 `controller.torques` gives what the simulated drives would, for motors that take torques.
 `controller.controls` holds those of actuators that are not a joint's own drive, such as on a tendon or a rotor.
+It runs on Python 3.8 and later.
 """
+
+from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -18,8 +21,11 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 TOLERANCE = 1e-4
+QUAT_TOLERANCE = 0.1  # of a quaternion's length; within it, the quaternion is normalised
+FAR_FROM_START = 0.5  # rad beyond every start that the policy knows
+RAMP_SPEED = 1.0  # rad/s, of the joint that has furthest to go
 
 
 def to_local(quat: Any, vector: Any) -> Any:
@@ -37,7 +43,7 @@ SOURCES: dict[str, Callable[[Mapping[str, Any], Mapping[str, Any]], Any]] = {
     "ang_vel": lambda state, term: state["ang_vel"],
     "gravity": lambda state, term: to_local(state["quat"], np.array([0.0, 0.0, -1.0])),
     "command": lambda state, term: state["command"],
-    "dof_pos": lambda state, term: state["dof_pos"] - term["offset"],
+    "dof_pos": lambda state, term: state["dof_pos"],
     "dof_vel": lambda state, term: state["dof_vel"],
     "actions": lambda state, term: state["actions"],
     "clock": lambda state, term: clock(state["seconds"], term["period"]),
@@ -48,6 +54,16 @@ SOURCES: dict[str, Callable[[Mapping[str, Any], Mapping[str, Any]], Any]] = {
     "quat_wxyz": lambda state, term: np.roll(state["quat"], 1, axis=1),
     "user_defined": lambda state, term: state[f"terms['{term['name']}']"],
 }
+
+
+def term_value(state: Mapping[str, Any], term: Mapping[str, Any]) -> Any:
+    """Before its clamp and its scale."""
+    value = SOURCES[term["source"]](state, term)
+    if "columns" in term:
+        value = np.stack([np.zeros(len(value)) if at is None else value[:, at] for at in term["columns"]], axis=1)
+    if "least_command" in term:
+        value = value * np.heaviside(np.linalg.norm(state["command"], axis=1) - term["least_command"], 0)[:, None]
+    return value - term.get("offset", 0)
 
 
 def numbers(values: Sequence[Any], none: float = np.inf) -> Any:
@@ -63,7 +79,8 @@ def unlimited_outputs(manifest: Mapping[str, Any], actions: Any) -> Any:
     """A column for each joint's target or force, and then one for each control."""
     joints, acting, controls = manifest["joints"], manifest["actions"], manifest.get("controls", {})
     names = [*joints["names"], *(f"control of {name}" for name in controls.get("names", ()))]
-    rest = np.r_[np.multiply(joints["default_pose"], acting["kind"] == "targets"), controls.get("offset", [])]
+    has_offset = np.logical_not(joints.get("takes_speed", False)) & (acting["kind"] == "targets")
+    rest = np.r_[np.multiply(joints["default_pose"], has_offset), controls.get("offset", [])]
     outputs = np.tile(rest, (*actions.shape[:-1], 1))
     outputs[..., [names.index(name) for name in acting["joints"]]] += actions * acting["scale"]
     return outputs
@@ -76,30 +93,66 @@ class Drives:
         joints, self._target_limits = manifest["joints"], manifest.get("target_limits", {})
         self._pose = joints["default_pose"]
         self._takes_forces = manifest["actions"]["kind"] == "forces"
+        self.takes_speed = np.array(joints.get("takes_speed", False))
         self._strength = numbers(joints["strength"])
         self.stiffness, self.damping = (numbers(joints[gain]) * self._strength for gain in ("stiffness", "damping"))
-        self._effort = numbers(joints["effort_limit"]) * np.minimum(self._strength, 1)
-        self.speed_limit, self._corner = numbers(joints["speed_limit"]), numbers(joints["corner_speed"])
+        self.effort = numbers(joints["effort_limit"]) * np.minimum(self._strength, 1)
+        self._speed_limit, self._corner = numbers(joints["speed_limit"]), numbers(joints["corner_speed"])
 
     def wanted(self, outputs: Any, position: Any, speed: Any) -> Any:
         """Before `limits`. `outputs` are the controller's targets or forces."""
         target, force = (self._pose, outputs) if self._takes_forces else (outputs, 0)
-        target = limited(target, self._target_limits)
-        return self.stiffness * (target - position) - self.damping * speed + self._strength * force
+        spring = self.stiffness * (limited(target, self._target_limits) - position)
+        return spring + self.damping * (outputs * self.takes_speed - speed) + self._strength * force
 
-    def limits(self, speed: Any, zero_at_limit: bool = True) -> tuple[Any, Any]:
-        """Without `zero_at_limit`, a joint that has no corner speed is left for the caller to keep to its limit."""
-        top = np.where(zero_at_limit | (self._corner < self.speed_limit), self.speed_limit, np.inf)
+    def limits(self, speed: Any) -> tuple[Any, Any]:
+        top = self._speed_limit
         with np.errstate(invalid="ignore", divide="ignore"):
-            fading = np.where(top < np.inf, 1 - (np.abs(speed) - self._corner) / (top - self._corner), 1) * self._effort
-        driving = np.select([np.abs(speed) >= top, np.abs(speed) > self._corner], [0, fading], self._effort)
-        return -np.where(speed < 0, driving, self._effort), np.where(speed < 0, self._effort, driving)
+            fading = np.where(top < np.inf, 1 - (np.abs(speed) - self._corner) / (top - self._corner), 1) * self.effort
+        driving = np.select([np.abs(speed) >= top, np.abs(speed) > self._corner], [0, fading], self.effort)
+        return -np.where(speed < 0, driving, self.effort), np.where(speed < 0, self.effort, driving)
+
+
+class Ramp:
+    """Leads a robot that starts far from the default pose, as in a crouch, to that pose. The policy has never seen such
+    a start. No target asks a drive for more than it can give.
+    """
+
+    def __init__(self, manifest: Mapping[str, Any], drives: Drives, count: int) -> None:
+        self._drives, self._stride = drives, RAMP_SPEED * manifest["period"]
+        self._pose, self._is_held = np.array(manifest["joints"]["default_pose"]), drives.stiffness > 0
+        self._stiffness = np.where(self._is_held, drives.stiffness, np.nan)
+        reach = np.minimum(FAR_FROM_START, drives.effort / self._stiffness)
+        self._least = np.minimum(manifest["start_pose"]["least"], self._pose) - reach
+        self._most = np.maximum(manifest["start_pose"]["most"], self._pose) + reach
+        self._offsets = np.zeros((count, len(self._pose)))  # of the targets, from the default pose
+        self.is_active = np.zeros(count, bool)
+
+    def step(self, is_fresh: Any, position: Any, speed: Any) -> Any:
+        """Returns targets for the robots that are now `is_active`. `is_fresh` is whether each was just reset."""
+        is_far = ((position < self._least) | (position > self._most)).any(1)
+        begins = is_fresh & is_far & ~self.is_active
+        self._offsets[begins] = ((position - self._pose) * self._is_held)[begins]
+        left = np.abs(self._offsets).max(1, keepdims=True)
+        self.is_active = (self.is_active | begins) & (is_far | (left[:, 0] > 0))
+        self._offsets *= np.maximum(1 - self._stride / np.maximum(left, self._stride), 0)
+        least, most = (
+            position + (torque + self._drives.damping * speed) / self._stiffness
+            for torque in self._drives.limits(speed)
+        )
+        free = self._pose * ~self._drives.takes_speed
+        return np.where(self._is_held, np.clip(self._pose + self._offsets, least, most), free)
 
 
 class Controller:
-    """Drives `count` robots. With one, arrays may leave out the robots' axis."""
+    """Drives `count` robots. With one, arrays may leave out the robots' axis.
 
-    def __init__(self, folder: str | Path, joint_names: Sequence[str] | None = None, count: int = 1) -> None:
+    With `ramp`, a free robot that is far from the default pose after a reset is first led to it, while `is_ramping`.
+    """
+
+    def __init__(
+        self, folder: str | Path, joint_names: Sequence[str] | None = None, count: int = 1, ramp: bool = True
+    ) -> None:
         self.manifest = json.loads((Path(folder) / "manifest.json").read_text(encoding="utf-8"))
         if self.manifest["format_version"] > FORMAT_VERSION:
             raise ValueError(f"{folder} is in a newer format than this runner reads. Use the runner.py beside it.")
@@ -112,16 +165,29 @@ class Controller:
         self._to_own, self._to_given = [given.index(name) for name in own], [own.index(name) for name in given]
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        self._session = onnxruntime.InferenceSession(str(Path(folder) / "policy.onnx"), options)
+        # A build for a GPU must be told which provider to use, and the CPU is the quicker for so small a network.
+        network = str(Path(folder) / "policy.onnx")
+        self._session = onnxruntime.InferenceSession(network, options, providers=["CPUExecutionProvider"])
         self._terms, self.drives = self.manifest["observations"], Drives(self.manifest)
         self._frames = [np.zeros((count, term["history"], term["size"]), np.float32) for term in self._terms]
         self._steps = np.zeros((count, 1))
         self.actions = np.zeros((count, self.manifest["actions"]["size"]), np.float32)
         self.controls = np.zeros((count, len(self.manifest.get("controls", {}).get("names", ()))))
         self.memory = np.zeros((count, self.manifest.get("memory_size", 0)), np.float32)
+        self._ramp = Ramp(self.manifest, self.drives, count) if ramp and "start_pose" in self.manifest else None
+
+    @property
+    def is_ramping(self) -> Any:
+        """For each robot, whether the last step's targets were the ramp's, and not the policy's."""
+        return self._ramp.is_active.copy() if self._ramp else np.zeros(len(self._steps), bool)
 
     def reset(self, robots: Any = slice(None)) -> None:
         """Clears the history, the last actions, the clock and the memory, for all robots or for those of a mask."""
+        self._forget(robots)
+        if self._ramp:
+            self._ramp.is_active[robots] = False
+
+    def _forget(self, robots: Any) -> None:
         for memory in (*self._frames, self._steps, self.actions, self.memory):
             memory[robots] = 0
 
@@ -135,10 +201,12 @@ class Controller:
             if state[name].shape[1] != len(self._to_own):
                 raise ValueError(f"{name} has {state[name].shape[1]} numbers, for {len(self._to_own)} joints.")
             state[name] = state[name][:, self._to_own]
-        state |= {"actions": self.actions, "seconds": self._steps * self.period}
+        if "quat" in state:
+            state["quat"] = _unit(state["quat"])
+        state.update(actions=self.actions, seconds=self._steps * self.period)
         values = [self._term(term, state) for term in self._terms]
-        for frames, value in zip(self._frames, values, strict=True):
-            frames[:] = np.concatenate([value[:, None], frames[:, :-1]], axis=1)  # newest first
+        for index, frames in enumerate(self._frames):
+            frames[:] = np.concatenate([values[index][:, None], frames[:, :-1]], axis=1)  # newest first
         self.observations = np.hstack([frames.reshape(len(frames), -1) for frames in self._frames])
         if self.memory.size:
             self.actions, self.memory = self._session.run(None, {"obs": self.observations, "memory": self.memory})
@@ -146,7 +214,8 @@ class Controller:
             (self.actions,) = self._session.run(None, {"obs": self.observations})
         self._steps += 1
         batched = any(np.ndim(value) > 1 for value in given.values()) or len(self._steps) > 1
-        return self._output() if batched else self._output()[0]
+        outputs = self._outputs(state)
+        return outputs if batched else outputs[0]
 
     def torques(self, outputs: Any, dof_pos: Any, dof_vel: Any) -> Any:
         """What the drives give for the `outputs` of `step`, within all their limits. Call it at the motors' rate."""
@@ -160,26 +229,42 @@ class Controller:
 
     def _term(self, term: Mapping[str, Any], state: Mapping[str, Any]) -> Any:
         try:
-            value = SOURCES[term["source"]](state, term)
+            value = term_value(state, term)
         except KeyError as error:
             raise ValueError(f"step needs {error.args[0]}, for the observation '{term['name']}'.") from None
+        except IndexError:
+            raise ValueError(f"step was given too few numbers for the observation '{term['name']}'.") from None
         if value.shape[1] != term["size"] or not np.isfinite(value).all():
             raise ValueError(f"The observation '{term['name']}' must be {term['size']} finite numbers, not {value[0]}.")
         return term["scale"] * limited(value, term)
 
-    def _output(self) -> Any:
+    def _outputs(self, state: Mapping[str, Any]) -> Any:
         if self.manifest["actions"]["kind"] == "user_defined":
             return self.actions.copy()
         output = limited(unlimited_outputs(self.manifest, self.actions), self.manifest.get("output_limits", {}))
-        self.controls = output[:, len(self._to_given) :]
+        output, self.controls = np.hsplit(output, [len(self._to_given)])
+        if self._ramp and "dof_pos" in state:
+            position, speed = state["dof_pos"], state.get("dof_vel", np.zeros_like(output))
+            targets = self._ramp.step(self._steps[:, 0] == 1, position, speed)
+            output = np.where(self._ramp.is_active[:, None], targets, output)
+            self._forget(self._ramp.is_active)
         return output[:, self._to_given]
+
+
+def _unit(quat: Any) -> Any:
+    """An IMU that has not started sends zeros, which would pass for a level robot."""
+    length = np.linalg.norm(quat, axis=1, keepdims=True)
+    is_wrong = ~(np.abs(length[:, 0] - 1) <= QUAT_TOLERANCE) | (quat.shape[1] != 4)
+    if is_wrong.any():
+        raise ValueError(f"quat must be 4 finite numbers (x, y, z, w) of length 1, not {quat[is_wrong][0]}.")
+    return quat / length
 
 
 def check(folder: str | Path) -> float:
     """Replays reference.npz, a run in vecrl. Returns the largest error, relative to one or to the value if larger."""
     with np.load(Path(folder) / "reference.npz") as file:
         reference = dict(file)
-    controller, errors = Controller(folder, count=reference["reset"].shape[1]), []
+    controller, errors = Controller(folder, count=reference["reset"].shape[1], ramp=False), []
     for step, reset in enumerate(reference["reset"]):
         groups: dict[str, dict[str, Any]] = {"inputs": {}, "terms": {}}
         for key, values in reference.items():

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from vecrl.config.built_in import BUILT_IN_FOLDER
-from vecrl.deploy.origins import CLAMPS, RESETS, Clamp, Origin, is_plain, joined, operands_that_count
+from vecrl.deploy.origins import CLAMPS, RESETS, Clamp, Origin, as_test_of_motion, is_plain, joined, operands_that_count
 
 _TORCH, _VECRL = str(Path(torch.__file__).parent), Path(__file__).parents[1]
 _LEAVE_TORCH = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr"}
@@ -33,6 +33,7 @@ class Tracer(TorchDispatchMode):
         self.table_writes: dict[str, Origin] = defaultdict(Origin)
         self.branches: dict[str, str] = {}  # by hook: where its Python looks at a value that varies
         self.forced: dict[Clamp, float] = {}  # these clamps take this number in place of their input
+        self.command: torch.Tensor | None = None  # the task's, if it has one
         self._table, self._row_names = table, row_names or {}
         self._origins: weakref.WeakKeyDictionary[torch.UntypedStorage, Origin] = weakref.WeakKeyDictionary()
         self._pinned: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
@@ -86,6 +87,8 @@ class Tracer(TorchDispatchMode):
                 forced = (given if func.overloadpacket.__name__ != name else given.clone()).fill_(self.forced[clamp])
                 args = tuple(forced if each is given else each for each in args)
         result = func(*args, **kwargs)
+        if moving := as_test_of_motion(name, args, origin, self.command):
+            origin, varying = moving, []
         for tensor in _tensors([args[0] if result is None and args else result]):
             if varying and not origin.obstacle and not (plain and tensor.dtype in _EXACT_TYPES):
                 origin = origin.blocked(f"{_line()} applies {name.strip('_')} to it") if origin != _RESETS else origin

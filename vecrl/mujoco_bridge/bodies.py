@@ -14,6 +14,11 @@ from vecrl.assets.mjcf.compiling import read_named_spec
 from vecrl.assets.xml_file import Element, read_xml
 
 LEAST_MOMENT = 1e-10
+WORLD_LINK = "vecrl_world"  # the name of a link that is called "world", since MuJoCo keeps that one for itself
+
+
+def body_name(link: str) -> str:
+    return WORLD_LINK if link == "world" else link
 
 
 def placed(pose: Pose) -> dict[str, Any]:
@@ -28,6 +33,10 @@ def spec_from_file(path: Path) -> Any:
     for mesh in robot.iter("mesh"):
         name = mesh.get("filename", "")
         mesh.set("filename", str(find_mesh(name, path) or name))
+    for element in robot.iter():
+        key = "name" if element.tag == "link" else "link"
+        if element.get(key) == "world":
+            element.set(key, WORLD_LINK)
     for tensor in robot.iter("inertia"):
         _lift_zero_moments(tensor)
     options = {"balanceinertia": "true", "inertiafromgeom": "false", "strippath": "false"}
@@ -70,7 +79,7 @@ def spec_from_asset(asset: Asset) -> Any:
     for body in asset.bodies:
         link = asset.links[body.link]
         parent, above = (spec.worldbody, Pose()) if body.parent < 0 else carriers[body.parent]
-        made = parent.add_body(name=link.name, **placed(above @ body.pose @ link.pose))
+        made = parent.add_body(name=body_name(link.name), **placed(above @ body.pose @ link.pose))
         back = Pose.of(np.negative(link.pose.pos), Pose().quat)  # a link's axes are its body's
         carriers.append((made, back))
         (xx, xy, xz), (_, yy, yz), (_, _, zz) = body.inertial.inertia

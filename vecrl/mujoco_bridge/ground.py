@@ -1,16 +1,55 @@
-"""A height field with vertical steps, for MuJoCo, whose own has none: boxes stand along the top of each step."""
+"""Terrain for MuJoCo, whose height field has no vertical steps: boxes stand along the top of each step."""
 
+import logging
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import mujoco
 import numpy as np
+import torch
 from scipy import ndimage
 
 from vecrl.assets.height_field import Samples
+from vecrl.assets.terrain import Terrain
+from vecrl.mujoco_bridge.members import UnsupportedError
+from vecrl.sim.sim import Sim
 from vecrl.support.rotations import Array
 
+logger = logging.getLogger(__name__)
+
 DEPTH = 1.0  # m of solid under the lowest point
+FINEST_CELL, MOST_CELLS = 0.04, 500_000  # of the height field that stands for a mesh
+HEADROOM = 0.02  # m; a lower gap under a mesh counts as filled
+
+
+def add_terrain(spec: Any, sim: Sim) -> list[Any]:
+    """Returns the geoms."""
+    terrain = sim.core.blueprint.terrain
+    assert terrain
+    if terrain.samples:
+        return add_height_field(spec, terrain.samples, np.array(terrain.ground.pose.pos))
+    return add_height_field(spec, *_sampled(sim, terrain))
+
+
+def _sampled(sim: Sim, terrain: Terrain) -> tuple[Samples, Array]:
+    """MuJoCo collides only with a mesh's convex hull. Returns the mesh's top as a height field, and its centre."""
+
+    def heights_at(points: Array) -> Array:
+        return sim.ground_height(torch.tensor(points, device=sim.device)).cpu().numpy().astype(float)
+
+    corners = terrain.triangles
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    below = corners[normals[:, 2] < -0.1 * np.linalg.norm(normals, axis=1)].mean(1) - (0, 0, HEADROOM)
+    if len(below) and ((floors := heights_at(below)) > terrain.lowest - HEADROOM)[floors < below[:, 2]].any():
+        raise UnsupportedError("its ground mesh has an overhang, which MuJoCo's height field cannot hold")
+    low, high = terrain.bounds[0, :2] + 1e-4, terrain.bounds[1, :2] - 1e-4
+    counts = np.ceil((high - low) / max(FINEST_CELL, math.sqrt(np.prod(high - low) / MOST_CELLS))).astype(int) + 1
+    axes = (np.linspace(*ends) for ends in zip(low, high, counts, strict=True))
+    heights = heights_at(np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1))
+    x, y = (high - low) / (counts - 1)
+    logger.info("MuJoCo gets the ground mesh as a height field, with a sample every %.2g m.", max(x, y))
+    return Samples(np.maximum(heights, terrain.lowest - DEPTH), (x, y), math.inf), np.append((low + high) / 2, 0)
 
 
 def add_height_field(spec: Any, samples: Samples, pos: Array) -> list[Any]:

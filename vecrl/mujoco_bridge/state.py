@@ -7,6 +7,7 @@ quaternion. vecrl has w last, the world's frame, and a rotation vector.
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.spatial.transform import Rotation
 
 from vecrl.assets.mjcf.compiling import name_of
@@ -15,6 +16,10 @@ from vecrl.sim.sim import Sim
 from vecrl.support.rotations import Array
 
 W_FIRST, W_LAST = [3, 0, 1, 2], [1, 2, 3, 0]
+
+
+def as_array(tensor: torch.Tensor) -> Any:
+    return tensor.cpu().numpy().copy()
 
 
 class StateMap:

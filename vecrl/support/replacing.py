@@ -34,6 +34,7 @@ def replacing(folder: Path, names: Sequence[str], keep_in: Path | None = None) -
                 moves.append((old, keep_in))
             with contextlib.ExitStack() as undo:
                 for source, destination in moves:
+                    destination.parent.mkdir(exist_ok=True)
                     patiently(partial(source.rename, destination))
                     undo.callback(destination.rename, source)
                 undo.pop_all()
