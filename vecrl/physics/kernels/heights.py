@@ -4,6 +4,7 @@ from typing import Any
 
 import warp as wp
 
+from .collide.terrain_filters import RUN, faces_over, lowest_bit
 from .collide.terrain_queries import cell_under, crossing, depth_inside, face_of, in_cells
 from .tables import Terrain, TerrainTables
 
@@ -17,7 +18,7 @@ def terrain_height(terrain: Terrain, given: wp.vec3, from_above: bool) -> float:
     x = wp.clamp(given[0], 1.0 + ON_THE_RIM, terrain.footprint[0] - ON_THE_RIM)
     y = wp.clamp(given[1], 1.0 + ON_THE_RIM, terrain.footprint[1] - ON_THE_RIM)
     point = wp.vec3(x, y, given[2])
-    if wp.length(point - given) > 3.0 * ON_THE_RIM:
+    if wp.length_sq(point - given) > 9.0 * ON_THE_RIM * ON_THE_RIM:
         return NONE
     if not from_above:
         depth = depth_inside(terrain, point)
@@ -26,10 +27,14 @@ def terrain_height(terrain: Terrain, given: wp.vec3, from_above: bool) -> float:
     at_zero = wp.vec3(point[0], point[1], 0.0)
     cell = cell_under(terrain, point)
     best = float(NONE)
-    for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
-        way, height = crossing(face_of(terrain, entry, at_zero))
-        if way > 0 and (from_above or height <= point[2] + 1e-4):
-            best = wp.max(best, height / terrain.scale)
+    end = terrain.face_starts[cell + 1]
+    for run in range(terrain.face_starts[cell], end, RUN):
+        over = faces_over(terrain, run, end, point)
+        while over != 0:
+            way, height = crossing(face_of(terrain, run + lowest_bit(over), at_zero))
+            over = over & (over - 1)
+            if way > 0 and (from_above or height <= point[2] + 1e-4):
+                best = wp.max(best, height / terrain.scale)
     return best
 
 

@@ -2,12 +2,12 @@
 
 import warp as wp
 
-from vecrl.physics.records import BOX
+from vecrl.physics.records import BOX, CAPSULE, CYLINDER
 
 from ..data import Workspace
 from ..tables import Ridge, Terrain
 from .gjk import Separation, Solid, find_separation, minkowski_support, rounding
-from .manifold import corner_at, find_manifold
+from .manifold import FIRST_BUFFER, Manifold, corner_at, find_manifold, put_corner
 from .samples import LaneSamples, add_sample
 from .terrain_queries import FLUSH, cells_around, depth_inside, no_hit
 from .terrain_surface import nearest_surface, way_out
@@ -19,6 +19,7 @@ BLUNT = 0.995  # a cosine of half a ridge's angle, above which its own other fac
 OUTWARD_PREFERENCE = 3.0  # the way out over a ridge is taken unless another is this many times shorter
 INWARDS = -0.3  # a cosine with that way, below which a shape would leave through the ground
 OUTWARDS = 0.995  # a cosine
+SQUARE = 0.3  # a sine: a rod that is this far from parallel to a ridge, and to its fin, touches it at one point
 
 Vertices = wp.array[wp.vec3]
 
@@ -65,10 +66,7 @@ def sample_ridge(
 ) -> LaneSamples:
     samples = wp.copy(before)
     fin = fin_under(terrain, ridge, centre, solid)
-    apart = separate_from_fin(vertices, solid, fin, margin)
-    if not apart.gap < rounding(solid) + margin:
-        return samples
-    found = find_manifold(vertices, work.corners, solid, fin, apart.normal, margin)
+    found = touch_fin(vertices, work, solid, fin, margin)
     for index in range(found.first, found.first + found.count):
         point = corner_at(work.corners, index)
         gap = work.corners[index][3]
@@ -126,16 +124,53 @@ def fin_under(terrain: Terrain, ridge: Ridge, centre: wp.vec3, solid: Solid) -> 
 
 
 @wp.func
+def touch_fin(vertices: Vertices, work: Workspace, solid: Solid, fin: Solid, margin: float) -> Manifold:
+    """A limb is nearly always clear of a ridge, or lies across it. Neither case needs a search."""
+    nothing = Manifold(FIRST_BUFFER, 0, fin.z)
+    lies_along_x = solid.kind != CAPSULE and solid.kind != CYLINDER and solid.size[0] > solid.size[2]
+    axis = wp.where(lies_along_x, solid.x, solid.z)
+    half_length = wp.where(lies_along_x, solid.size[0], solid.size[2])
+    across = wp.cross(axis, fin.x)
+    sine_squared = wp.length_sq(across)
+    across = wp.normalize(across) * wp.sign(wp.dot(across, fin.z))
+    if gap_along(vertices, solid, fin, across) > rounding(solid) + margin:
+        return nothing
+
+    # Where the lines of the axis and of the ridge come nearest.
+    apart = solid.pos - (fin.pos + fin.z * fin.size[2])
+    cosine = wp.dot(axis, fin.x)
+    on_ridge = (wp.dot(apart, fin.x) - cosine * wp.dot(apart, axis)) / wp.max(sine_squared, 1e-6)
+    on_axis = on_ridge * cosine - wp.dot(apart, axis)
+    if solid.kind == CAPSULE or solid.kind == CYLINDER:
+        radius = solid.size[0]
+        gap = wp.dot(apart, across) - radius
+        room = wp.min(half_length - wp.abs(on_axis), fin.size[0] - wp.abs(on_ridge))
+        is_square = sine_squared > SQUARE * SQUARE and wp.dot(across, fin.z) > SQUARE
+        if is_square and gap > -0.5 * radius and room > 2.0 * wp.abs(gap) + 0.02 * solid.reach:
+            put_corner(work.corners, FIRST_BUFFER, solid.pos + axis * on_axis - across * radius, gap)
+            return Manifold(FIRST_BUFFER, wp.where(gap < margin, 1, 0), across)
+
+    from_ridge = apart + axis * wp.clamp(on_axis, -half_length, half_length)
+    from_ridge -= fin.x * wp.clamp(wp.dot(from_ridge, fin.x), -fin.size[0], fin.size[0])
+    if gap_along(vertices, solid, fin, wp.normalize(from_ridge)) > rounding(solid) + margin:
+        return nothing
+    found = separate_from_fin(vertices, solid, fin, margin)
+    if not found.gap < rounding(solid) + margin:
+        return nothing
+    return find_manifold(vertices, work.corners, solid, fin, found.normal, margin)
+
+
+@wp.func
+def gap_along(vertices: Vertices, solid: Solid, fin: Solid, direction: wp.vec3) -> float:
+    return wp.dot(direction, minkowski_support(vertices, solid, fin, direction).difference)
+
+
+@wp.func
 def separate_from_fin(vertices: Vertices, solid: Solid, fin: Solid, margin: float) -> Separation:
     """Searches from the ridge's outward direction, and then from the best of the shape's axes and the ridge's own."""
     radius = rounding(solid)
-    # Most ridges near a limb are ruled out by the direction across both.
-    guess = wp.normalize(wp.cross(wp.where(solid.size[0] > solid.size[2], solid.x, solid.z), fin.x))
-    guess = guess * wp.sign(wp.dot(guess, fin.z))
-    best = Separation(guess, wp.dot(guess, minkowski_support(vertices, solid, fin, guess).difference), guess)
-    if best.gap > radius + margin:
-        return best
     guess = fin.z
+    best = Separation(guess, 0.0, guess)
     for attempt in range(2):
         found = find_separation(vertices, solid, fin, guess, radius + margin)
         is_shorter = (found.gap - radius) * OUTWARD_PREFERENCE > best.gap - radius
@@ -148,7 +183,7 @@ def separate_from_fin(vertices: Vertices, solid: Solid, fin: Solid, margin: floa
             axis = wp.where(index < 2, wp.where(index == 0, fin.x, solid.x), wp.where(index == 2, solid.y, solid.z))
             axis = axis * wp.sign(wp.dot(axis, solid.pos - fin.pos - fin.z * fin.size[2]))
             axis = wp.where(wp.dot(axis, fin.z) > INWARDS, axis, -axis)
-            gap = wp.dot(axis, minkowski_support(vertices, solid, fin, axis).difference)
+            gap = gap_along(vertices, solid, fin, axis)
             if gap > widest:
                 widest = gap
                 guess = axis

@@ -9,6 +9,7 @@ import warp as wp
 
 from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES
 
+from .. import WIDTH
 from ..algebra import (
     Mat3,
     Vec3,
@@ -21,11 +22,10 @@ from ..algebra import (
     sub,
     unit_or,
     vector_in_lane,
-    vector_with_lane,
     zero3,
 )
 from ..data import Touch, Workspace
-from ..lanes import Real, any_less, at_least, if_less, if_positive, is_less, magnitude, real, smaller, with_lane
+from ..lanes import Real, any_less, at_least, if_less, if_positive, is_less, magnitude, real, smaller
 from .gjk import Solid
 
 FAR = 1e9  # the gap of a lane that has no such touch
@@ -53,17 +53,26 @@ def pick_touch(a: Real, b: Real, yes: Touch, no: Touch) -> Touch:
     return Touch(pick(a, b, yes.point, no.point), pick(a, b, yes.normal, no.normal), if_less(a, b, yes.gap, no.gap))
 
 
+# `with_lane` would load and store all the other lanes too.
+@wp.func_native(f"""
+float* numbers = (float*)wp::address(touches, slot) + lane;
+for (int axis = 0; axis < 3; ++axis) {{
+    numbers[{WIDTH} * axis] = point.c[axis];
+    numbers[{WIDTH} * (3 + axis)] = normal.c[axis];
+}}
+numbers[{WIDTH} * 6] = gap;
+""")
+def _write_lane(
+    touches: wp.array[Touch], slot: int, lane: int, point: wp.vec3, normal: wp.vec3, gap: float
+) -> None: ...
+
+
 @wp.func
 def put_touch(work: Workspace, slot: int, end: int, lane: int, point: wp.vec3, normal: wp.vec3, gap: float) -> int:
     """Writes one lane of a slot, which is at most one past those before `end`. Returns the new end."""
     if slot == end:
         work.touches[slot] = no_touch()
-    old = work.touches[slot]
-    work.touches[slot] = Touch(
-        vector_with_lane(old.point, lane, point),
-        vector_with_lane(old.normal, lane, normal),
-        with_lane(old.gap, lane, gap),
-    )
+    _write_lane(work.touches, slot, lane, point, normal, gap)
     return wp.max(end, slot + 1)
 
 

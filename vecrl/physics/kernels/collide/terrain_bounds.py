@@ -6,10 +6,23 @@ from vecrl.physics.records import BOX, HULL
 
 from .. import WIDTH
 from ..algebra import Vec3
-from ..lanes import Real, in_lane, real, with_lane
+from ..lanes import Real, if_less, real
 from ..tables import Terrain
 from .gjk import Solid, rounding, support
-from .terrain_queries import FLUSH, cell_along, cells_around, depth_inside, face_of, meets_box
+from .terrain_filters import RUN, faces_meeting, lowest_bit
+from .terrain_queries import FLUSH, cells_around, depth_inside, face_of
+
+_ONE_LANE = "return {*wp::address(grid, start + ((int)x.lanes >> level) * columns + ((int)y.lanes >> level))};"
+_ALL_LANES = f"""
+typedef int Ints __attribute__((ext_vector_type({WIDTH})));
+const Ints i = __builtin_convertvector(x.lanes, Ints) >> level, j = __builtin_convertvector(y.lanes, Ints) >> level;
+const Ints places = start + i * columns + j;
+return {{{{{", ".join(f"*wp::address(grid, (int)places[{lane}])" for lane in range(WIDTH))}}}}};
+"""
+
+
+@wp.func_native(_ALL_LANES if WIDTH > 1 else _ONE_LANE)
+def _look_up(grid: wp.array[float], start: int, columns: int, level: int, x: Real, y: Real) -> Real: ...
 
 
 @wp.func
@@ -19,14 +32,16 @@ def ceiling_near(terrain: Terrain, point: Vec3, reach: float) -> Real:
     while float(1 << level) < 2.0 * reach * terrain.scale and level + 1 < terrain.ceiling_starts.shape[0]:
         level += 1
     columns = ((terrain.size[1] - 1) >> level) + 1
-    x = (point.x - (terrain.origin[0] + reach)) * terrain.scale
-    y = (point.y - (terrain.origin[1] + reach)) * terrain.scale
-    ceiling = real(0.0)
-    for lane in range(WIDTH):
-        i = cell_along(in_lane(x, lane), terrain.size[0]) >> level
-        j = cell_along(in_lane(y, lane), terrain.size[1]) >> level
-        ceiling = with_lane(ceiling, lane, terrain.ceilings[terrain.ceiling_starts[level] + i * columns + j])
-    return ceiling / terrain.scale
+    x = within_grid((point.x - (terrain.origin[0] + reach)) * terrain.scale, terrain.size[0])
+    y = within_grid((point.y - (terrain.origin[1] + reach)) * terrain.scale, terrain.size[1])
+    return _look_up(terrain.ceilings, terrain.ceiling_starts[level], columns, level, x, y) / terrain.scale
+
+
+@wp.func
+def within_grid(x: Real, count: int) -> Real:
+    """As `cell_along`, before the rounding down."""
+    last = real(float(count - 1))
+    return if_less(real(0.0), x, if_less(x, last, x, last), real(0.0))
 
 
 @wp.func
@@ -42,9 +57,12 @@ def may_touch(
     for i in range(cells.first[0], cells.last[0] + 1):
         for cell in range(i * terrain.size[1] + cells.first[1], i * terrain.size[1] + cells.last[1] + 1):
             if centre[2] - box[2] < terrain.tops[cell]:
-                for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
-                    face = face_of(terrain, entry, centre)
-                    if meets_box(face, box):
+                end = terrain.face_starts[cell + 1]
+                for run in range(terrain.face_starts[cell], end, RUN):
+                    near = faces_meeting(terrain, run, end, centre, box)
+                    while near != 0:
+                        face = face_of(terrain, run + lowest_bit(near), centre)
+                        near = near & (near - 1)
                         extent = wp.dot(support(vertices, solid, face.normal), face.normal) + rounding(solid)
                         if wp.abs(wp.dot(face.normal, face.a)) < (extent + margin + FLUSH) * terrain.scale:
                             return True

@@ -4,6 +4,7 @@ import warp as wp
 
 from ..lanes import called_func
 from ..tables import Face, Terrain
+from .terrain_filters import RUN, faces_over, lowest_bit
 
 FLUSH = 1e-4  # m: surfaces this close count as one
 MAX_LAYERS = 8  # of solids that lie on each other
@@ -64,14 +65,6 @@ def face_of(terrain: Terrain, entry: int, point: wp.vec3) -> Face:
 
 
 @wp.func
-def meets_box(face: Face, half_extents: wp.vec3) -> bool:
-    """Whether the box around the face meets one about the origin."""
-    low = wp.min(wp.min(face.a, face.b), face.c)
-    high = wp.max(wp.max(face.a, face.b), face.c)
-    return wp.max(wp.max(low, -high) - half_extents) <= 0.0
-
-
-@wp.func
 def side_of_edge(start: wp.vec3, end: wp.vec3) -> tuple[float, float]:
     """Twice the area between an edge and the origin, seen from above, and its sign.
 
@@ -109,13 +102,17 @@ def depth_inside(terrain: Terrain, point: wp.vec3) -> float:
             layers = int(0)
             crossings = int(0)
             next_top = float(1e30)
-            for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
-                way, height = crossing(face_of(terrain, entry, point))
-                if way != 0 and height > floor:
-                    layers += way
-                    crossings += 1
-                    if way > 0:
-                        next_top = wp.min(next_top, height)
+            end = terrain.face_starts[cell + 1]
+            for run in range(terrain.face_starts[cell], end, RUN):
+                over = faces_over(terrain, run, end, point)
+                while over != 0:
+                    way, height = crossing(face_of(terrain, run + lowest_bit(over), point))
+                    over = over & (over - 1)
+                    if way != 0 and height > floor:
+                        layers += way
+                        crossings += 1
+                        if way > 0:
+                            next_top = wp.min(next_top, height)
             if layers > 0:
                 risen = next_top
                 floor = risen + FLUSH * terrain.scale

@@ -4,7 +4,8 @@ import warp as wp
 
 from ..lanes import called_func
 from ..tables import Face, Terrain
-from .terrain_queries import FLUSH, Hit, cells_around, depth_inside, entries_in_row, face_of, is_hit, meets_box, no_hit
+from .terrain_filters import RUN, faces_meeting, lowest_bit
+from .terrain_queries import FLUSH, Hit, cells_around, depth_inside, entries_in_row, face_of, is_hit, no_hit
 from .triangle import blend, nearest_on_triangle
 
 ROUNDING = 1e-4  # cells: a point this close to a face may count as on either side of it
@@ -106,18 +107,19 @@ def nearest_surface(terrain: Terrain, point: wp.vec3, reach: float, known: Hit, 
     best = Hit(wp.vec3(0.0), reach)
     cells = cells_around(terrain, point, reach, reach)
     for i in range(cells.first[0], cells.last[0] + 1):
-        for cell in range(i * terrain.size[1] + cells.first[1], i * terrain.size[1] + cells.last[1] + 1):
-            if point[2] - best.distance < terrain.tops[cell]:
-                for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
-                    face = face_of(terrain, entry, point)
-                    ahead = -wp.dot(face.normal, face.a)
-                    is_near = ahead > -ROUNDING and ahead < best.distance and meets_box(face, wp.vec3(best.distance))
-                    if is_near and not is_in_plane(terrain, face.normal, ahead, known):
-                        hit = nearest_point(face, -1.0)
-                        step = hit.normal * hit.distance
-                        is_new = rises_above(terrain, step, known) and rises_above(terrain, step, also_known)
-                        if hit.distance < best.distance and is_new:
-                            best = Hit(-hit.normal, hit.distance)
+        first_entry, end_entry = entries_in_row(terrain, cells, i)
+        for run in range(first_entry, end_entry, RUN):
+            near = faces_meeting(terrain, run, end_entry, point, wp.vec3(best.distance))
+            while near != 0:
+                face = face_of(terrain, run + lowest_bit(near), point)
+                near = near & (near - 1)
+                ahead = -wp.dot(face.normal, face.a)
+                if ahead > -ROUNDING and ahead < best.distance and not is_in_plane(terrain, face.normal, ahead, known):
+                    hit = nearest_point(face, -1.0)
+                    step = hit.normal * hit.distance
+                    is_new = rises_above(terrain, step, known) and rises_above(terrain, step, also_known)
+                    if hit.distance < best.distance and is_new:
+                        best = Hit(-hit.normal, hit.distance)
     return best
 
 
