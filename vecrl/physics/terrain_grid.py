@@ -3,13 +3,14 @@
 The tables of a large terrain are hundreds of megabytes. So they are filled in batches, and the largest comes last.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vecrl.assets.ridges import joined_table
-from vecrl.assets.surfaces import Floats, Indices, Pile, batches, columns, normals_of, shorten_or_extend
+from vecrl.assets.surfaces import Floats, Indices, Pile, Triangles, batches, columns, normals_of, shorten_or_extend
 from vecrl.assets.terrain import Solid, Terrain
 from vecrl.physics.records import Record
 from vecrl.support.rotations import Array
@@ -39,7 +40,8 @@ def terrain_record(terrain: Terrain, floor: float | None) -> Record:
     footprint = ((high - origin)[:2] / cell_size).astype(np.float32)
     grid = Grid(origin, cell_size, (int(footprint[0]) + 2, int(footprint[1]) + 2))
     room = 4 * terrain.samples.heights.size if terrain.samples else sum(len(part.faces) for part in solid.parts())
-    record = _ridge_tables(grid, solid, room) | _face_tables(grid, solid, room)
+    parts = (_cell_by_cell(grid, part) if terrain.samples else part for part in solid.parts())
+    record = _ridge_tables(grid, solid, room) | _face_tables(grid, parts, room)
     return record | {
         "origin": origin,
         "scale": 1 / cell_size,
@@ -122,10 +124,18 @@ def _ridge_tables(grid: Grid, solid: Solid, room: int) -> Record:
     return {"ridges": table, "ridge_starts": starts, "ridge_ids": ids}
 
 
-def _face_tables(grid: Grid, solid: Solid, room: int) -> Record:
+def _cell_by_cell(grid: Grid, part: Triangles) -> Triangles:
+    """Brings the faces of a cell together in memory, since a look-up reads all of them."""
+    i, j = ((part.points[:2] - grid.origin[:2, None]) / grid.cell_size + 1e-3).astype(np.int32)
+    first, second, third = (i * grid.size[1] + j).take(part.faces).T
+    order = np.minimum(np.minimum(first, second), third).argsort(kind="stable")
+    return Triangles(part.points, part.faces.take(order, axis=0))
+
+
+def _face_tables(grid: Grid, parts: Iterable[Triangles], room: int) -> Record:
     table, filing = Pile(np.float32, room, (12,)), Filing(grid, room)
     tops = np.full(grid.size[0] * grid.size[1], NOTHING, np.float32)
-    for in_metres in (batch for part in solid.parts() for batch in part.batches()):
+    for in_metres in (batch for part in parts for batch in part.batches()):
         corners, normals = grid.in_cells(in_metres), normals_of(in_metres)
         table.add(np.concatenate([*corners.swapaxes(0, 1), normals]).T)
         only_cells, wide, cells = filing.add(corners)

@@ -26,7 +26,7 @@ from .rims import sample_rims
 from .samples import FAR, LaneSamples, put_touch, reduce_samples
 from .shapes import axes_of, extents_of, solid_of
 from .terrain_balls import MAX_LISTED, list_faces, touch_listed_faces
-from .terrain_bounds import ceiling_near, may_touch
+from .terrain_bounds import ceiling_near, fetch_faces_near, may_touch
 from .terrain_queries import depth_inside, in_cells, is_hit, no_hit
 from .terrain_surface import surface_at
 
@@ -53,6 +53,9 @@ def collide_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     axes = axes_of(shape, work.frame[body].rotation)
     extents = extents_of(shape, axes)
     ceiling = if_less(origin.z + centre.z - extents.z, ceiling, ceiling, real(-FAR))
+    if not any_less(real(-FAR), ceiling):
+        return 0
+    fetch_faces_near(model.terrains[0], origin + centre, extents)
     if shape.kind != SPHERE:  # for a sphere, this would cost as much as it saves
         for lane in range(WIDTH):
             if in_lane(ceiling, lane) > -FAR:

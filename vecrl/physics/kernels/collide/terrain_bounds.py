@@ -7,7 +7,7 @@ from vecrl.physics.records import BOX, HULL
 from .. import WIDTH
 from ..algebra import Vec3
 from ..lanes import Real, if_less, real
-from ..tables import Terrain
+from ..tables import Face, Terrain
 from .gjk import Solid, rounding, support
 from .terrain_filters import RUN, faces_meeting, lowest_bit
 from .terrain_queries import FLUSH, cells_around, depth_inside, face_of
@@ -19,10 +19,32 @@ const Ints i = __builtin_convertvector(x.lanes, Ints) >> level, j = __builtin_co
 const Ints places = start + i * columns + j;
 return {{{{{", ".join(f"*wp::address(grid, (int)places[{lane}])" for lane in range(WIDTH))}}}}};
 """
+_FETCH = f"""
+typedef int Ints __attribute__((ext_vector_type({WIDTH})));
+const Ints cells = __builtin_convertvector(x.lanes, Ints) * columns + __builtin_convertvector(y.lanes, Ints);
+for (int lane = 0; lane < {WIDTH}; ++lane) {{
+    const int entry = *wp::address(starts, (int)cells[lane]), last = ids.shape[0] - 1;
+    const char* face = (const char*)wp::address(faces, *wp::address(ids, entry < last ? entry : last));
+    __builtin_prefetch(tops.data + cells[lane]);
+    for (int line = 0; line < 3; ++line) __builtin_prefetch(face + 64 * line);
+}}
+"""
 
 
 @wp.func_native(_ALL_LANES if WIDTH > 1 else _ONE_LANE)
 def _look_up(grid: wp.array[float], start: int, columns: int, level: int, x: Real, y: Real) -> Real: ...
+
+
+@wp.func_native(_FETCH if WIDTH > 1 else "return;")
+def _fetch(
+    tops: wp.array[float],
+    starts: wp.array[int],
+    ids: wp.array[int],
+    faces: wp.array[Face],
+    columns: int,
+    x: Real,
+    y: Real,
+) -> None: ...
 
 
 @wp.func
@@ -35,6 +57,16 @@ def ceiling_near(terrain: Terrain, point: Vec3, reach: float) -> Real:
     x = within_grid((point.x - (terrain.origin[0] + reach)) * terrain.scale, terrain.size[0])
     y = within_grid((point.y - (terrain.origin[1] + reach)) * terrain.scale, terrain.size[1])
     return _look_up(terrain.ceilings, terrain.ceiling_starts[level], columns, level, x, y) / terrain.scale
+
+
+@wp.func
+def fetch_faces_near(terrain: Terrain, point: Vec3, extents: Vec3) -> None:
+    """Has a CPU wait for the memory of all lanes at once. Lane by lane, it would wait for each in turn."""
+    y = within_grid((point.y - extents.y - terrain.origin[1]) * terrain.scale, terrain.size[1])
+    for side in range(2):
+        x = (point.x + extents.x * float(2 * side - 1) - terrain.origin[0]) * terrain.scale
+        x = within_grid(x, terrain.size[0])
+        _fetch(terrain.tops, terrain.face_starts, terrain.face_ids, terrain.faces, terrain.size[1], x, y)
 
 
 @wp.func
