@@ -53,9 +53,6 @@ def collide_terrain(model: Model, work: Workspace, pair: Pair) -> int:
     axes = axes_of(shape, work.frame[body].rotation)
     extents = extents_of(shape, axes)
     ceiling = if_less(origin.z + centre.z - extents.z, ceiling, ceiling, real(-FAR))
-    if not any_less(real(-FAR), ceiling):
-        return 0
-    fetch_faces_near(model.terrains[0], origin + centre, extents)
     if shape.kind != SPHERE:  # for a sphere, this would cost as much as it saves
         for lane in range(WIDTH):
             if in_lane(ceiling, lane) > -FAR:
@@ -124,6 +121,7 @@ def probe(
         return end
     reach = (radius + margin) * terrain.scale
     if most > 1:
+        fetch_faces_near(terrain, world, reach, clearance)
         listed = real(0.0)
         end_of_list = int(FIRST_SAMPLE)
         for lane in range(WIDTH):

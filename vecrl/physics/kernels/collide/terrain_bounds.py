@@ -60,12 +60,13 @@ def ceiling_near(terrain: Terrain, point: Vec3, reach: float) -> Real:
 
 
 @wp.func
-def fetch_faces_near(terrain: Terrain, point: Vec3, extents: Vec3) -> None:
-    """Has a CPU wait for the memory of all lanes at once. Lane by lane, it would wait for each in turn."""
-    y = within_grid((point.y - extents.y - terrain.origin[1]) * terrain.scale, terrain.size[1])
+def fetch_faces_near(terrain: Terrain, point: Vec3, reach: float, clearance: Real) -> None:
+    """For the lanes with no clearance. A CPU then waits for their memory at once, and not for each in turn."""
+    zero = real(0.0)
+    y = if_less(clearance, zero, within_grid((point.y - terrain.origin[1]) * terrain.scale, terrain.size[1]), zero)
     for side in range(2):
-        x = (point.x + extents.x * float(2 * side - 1) - terrain.origin[0]) * terrain.scale
-        x = within_grid(x, terrain.size[0])
+        x = (point.x - terrain.origin[0]) * terrain.scale + reach * float(2 * side - 1)
+        x = if_less(clearance, zero, within_grid(x, terrain.size[0]), zero)
         _fetch(terrain.tops, terrain.face_starts, terrain.face_ids, terrain.faces, terrain.size[1], x, y)
 
 
