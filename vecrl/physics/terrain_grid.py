@@ -48,6 +48,7 @@ def terrain_record(terrain: Terrain, floor: float | None) -> Record:
         "size": np.array(grid.size),
         "footprint": footprint,
         "bottom": np.float32(solid.walls.points[2].min(initial=low[2]) / cell_size),
+        "levels": _levels(grid, terrain, record["tops"]),
         **_ceilings(record["tops"].reshape(grid.size)),
     }
 
@@ -154,6 +155,25 @@ def _plane_tops(anchors: Floats, normals: Floats, i: Indices, j: Indices) -> Flo
     slope = -normals[:2] / np.where(upright, np.float32(1), normals[2])
     plane = anchors[2] + (slope * (np.stack([i, j]) + (slope > 0) - anchors[:2])).sum(0)
     return np.where(upright, np.inf, plane + 1e-3).astype(np.float32)
+
+
+def _levels(grid: Grid, terrain: Terrain, tops: Floats) -> Floats:
+    """The height of each cell that is one level surface, and `NOTHING` for the others. Most cells of a course are.
+
+    It is empty unless the terrain is a height field whose cells are the grid's.
+    """
+    samples, pose = terrain.samples, terrain.ground.pose
+    if not samples or len(set(samples.cell_size)) > 1 or not np.array_equal(pose.rotation, np.eye(3)):
+        return tops[:0]
+    inner = samples.heights[1:-1, 1:-1]  # a wall hangs from the outermost cells
+    first = inner[:-1, :-1]
+    is_level = (first == inner[1:, :-1]) & (first == inner[:-1, 1:]) & (first == inner[1:, 1:])
+    cells = np.s_[2 : 2 + first.shape[0], 2 : 2 + first.shape[1]]
+    own_tops, levels = tops.reshape(grid.size)[cells], np.full(grid.size, NOTHING, np.float32)
+    for rows in batches(len(first), 64):
+        is_level[rows] &= ((first[rows] + pose.pos[2]) / grid.cell_size).astype(np.float32) == own_tops[rows]
+    np.copyto(levels[cells], own_tops, where=is_level)
+    return levels.ravel()
 
 
 def _ceilings(tops: Floats) -> Record:

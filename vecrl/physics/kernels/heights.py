@@ -5,7 +5,7 @@ from typing import Any
 import warp as wp
 
 from .collide.terrain_filters import RUN, faces_over, lowest_bit
-from .collide.terrain_queries import cell_under, crossing, depth_inside, face_of, in_cells
+from .collide.terrain_queries import UNEVEN, cell_under, crossing, depth_inside, face_of, in_cells, level_of
 from .tables import Terrain, TerrainTables
 
 NONE = -1e30
@@ -20,12 +20,15 @@ def terrain_height(terrain: Terrain, given: wp.vec3, from_above: bool) -> float:
     point = wp.vec3(x, y, given[2])
     if wp.length_sq(point - given) > 9.0 * ON_THE_RIM * ON_THE_RIM:
         return NONE
+    cell = cell_under(terrain, point)
+    level = level_of(terrain, cell)
+    if level > UNEVEN and (from_above or point[2] >= terrain.bottom):
+        return level / terrain.scale
     if not from_above:
         depth = depth_inside(terrain, point)
         if depth > 0.0:
             return (point[2] + depth) / terrain.scale
     at_zero = wp.vec3(point[0], point[1], 0.0)
-    cell = cell_under(terrain, point)
     best = float(NONE)
     end = terrain.face_starts[cell + 1]
     for run in range(terrain.face_starts[cell], end, RUN):

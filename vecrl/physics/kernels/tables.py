@@ -176,6 +176,7 @@ class TerrainTables:
     ridge_starts: wp.array[int]
     ridge_ids: wp.array[int]
     tops: wp.array[float]
+    levels: wp.array[float]
     ceilings: wp.array[float]
     ceiling_starts: wp.array[int]
 

@@ -25,8 +25,8 @@ from .ridges import sample_ridges
 from .rims import sample_rims
 from .samples import FAR, LaneSamples, put_touch, reduce_samples
 from .shapes import axes_of, extents_of, solid_of
-from .terrain_balls import MAX_LISTED, list_faces, touch_listed_faces
-from .terrain_bounds import ceiling_near, fetch_faces_near, may_touch
+from .terrain_balls import touch_ball
+from .terrain_bounds import ceiling_near, may_touch
 from .terrain_queries import depth_inside, in_cells, is_hit, no_hit
 from .terrain_surface import surface_at
 
@@ -121,18 +121,8 @@ def probe(
         return end
     reach = (radius + margin) * terrain.scale
     if most > 1:
-        fetch_faces_near(terrain, world, reach, clearance)
-        listed = real(0.0)
-        end_of_list = int(FIRST_SAMPLE)
-        for lane in range(WIDTH):
-            if in_lane(clearance, lane) < 0.0:
-                centre = in_cells(terrain, vector_in_lane(world, lane))
-                if not depth_inside(terrain, centre) > 0.0:
-                    count, new_end = list_faces(terrain, work, lane, centre, reach, end_of_list)
-                    end_of_list = new_end
-                    listed = with_lane(listed, lane, wp.where(count <= MAX_LISTED, 1.0, 0.0))
-        end = touch_listed_faces(terrain, work, end_of_list, listed, point, radius, reach, slot)
-        clearance = if_less(real(0.0), listed, real(0.0), clearance)
+        end, served = touch_ball(terrain, work, world, point, radius, reach, clearance, slot)
+        clearance = if_less(real(0.0), served, real(0.0), clearance)
         if not any_less(clearance, real(0.0)):
             return end
     # What is left are mere points, balls that are buried, and balls that are near very many faces.

@@ -8,17 +8,68 @@ import warp as wp
 
 from vecrl.physics.records import FIRST_SAMPLE, LANE_SAMPLES, TOUCHES_PER_POINT
 
-from ..algebra import Vec3, add_inner, add_scaled, cross3, inner, mul, pick, sub, zero3
+from .. import WIDTH
+from ..algebra import Vec3, add_inner, add_scaled, cross3, inner, mul, pick, splat, sub, vector_in_lane
 from ..data import Touch, Workspace
-from ..lanes import Real, any_less, at_least, if_less, if_positive, is_less, lane_sqrt, magnitude, real, smaller
+from ..lanes import (
+    Real,
+    any_less,
+    at_least,
+    if_less,
+    if_positive,
+    in_lane,
+    is_less,
+    lane_sqrt,
+    magnitude,
+    real,
+    smaller,
+    with_lane,
+)
 from ..tables import Terrain
 from .samples import FAR, put_touch
+from .terrain_bounds import fetch_faces_under, level_around
 from .terrain_filters import RUN, faces_meeting, lowest_bit
-from .terrain_queries import FLUSH, cells_around, entries_in_row, face_of
+from .terrain_queries import FLUSH, UNEVEN, cells_around, depth_inside, entries_in_row, face_of
 from .terrain_surface import ROUNDING
 
 # The list takes the place of the samples, which come later. A face fills two touches.
 MAX_LISTED = LANE_SAMPLES // 2
+
+
+@wp.func
+def touch_ball(
+    terrain: Terrain,
+    work: Workspace,
+    world: Vec3,
+    centre: Vec3,
+    radius: float,
+    reach: float,
+    clearance: Real,
+    slot: int,
+) -> tuple[int, Real]:
+    """Puts touches at `slot` on, in lanes with no clearance. Returns the next slot, and the lanes that it served.
+
+    `world`, `centre` (from the body's origin) and `radius` are in metres.
+    """
+    zero = real(0.0)
+    point = (world - splat(terrain.origin)) * terrain.scale
+    level = level_around(terrain, point, reach)
+    on_level = is_less(clearance, zero) * is_less(real(UNEVEN), level) * is_less(level, point.z)
+    left = if_positive(on_level, zero, clearance)
+    listed = real(0.0)
+    end = int(FIRST_SAMPLE)
+    if any_less(left, zero):
+        fetch_faces_under(terrain, point, left)
+        for lane in range(WIDTH):
+            if in_lane(left, lane) < 0.0:
+                own = vector_in_lane(point, lane)
+                if not depth_inside(terrain, own) > 0.0:
+                    count, new_end = list_faces(terrain, work, lane, own, reach, end)
+                    end = new_end
+                    listed = with_lane(listed, lane, wp.where(count <= MAX_LISTED, 1.0, 0.0))
+    measure_listed_faces(work, end, listed)
+    above = if_positive(on_level, point.z - level, real(FAR))
+    return choose_touches(terrain, work, end, above, centre, radius, reach, slot), listed + on_level
 
 
 @wp.func
@@ -43,11 +94,8 @@ def list_faces(terrain: Terrain, work: Workspace, lane: int, point: wp.vec3, rea
 
 
 @wp.func
-def touch_listed_faces(
-    terrain: Terrain, work: Workspace, end: int, lanes: Real, centre: Vec3, radius: float, reach: float, slot: int
-) -> int:
-    """Puts the ball's touches at `slot` on, in the given lanes. Returns the slot after the last."""
-    zero = real(0.0)
+def measure_listed_faces(work: Workspace, end: int, lanes: Real) -> None:
+    """Leaves each one's direction and distance in the first of its two touches."""
     for index in range(FIRST_SAMPLE, end, 2):
         first = work.touches[index]
         second = work.touches[index + 1]
@@ -55,11 +103,20 @@ def touch_listed_faces(
         work.touches[index].normal = normal
         work.touches[index].gap = if_less(first.gap, lanes, distance, real(FAR))
 
+
+@wp.func
+def choose_touches(
+    terrain: Terrain, work: Workspace, end: int, above: Real, centre: Vec3, radius: float, reach: float, slot: int
+) -> int:
+    """The nearest faces, or else the level ground that the centre is so far `above`. Returns the next slot."""
+    zero = real(0.0)
     flush = real(FLUSH * terrain.scale)
     filled = int(slot)
-    for _ in range(TOUCHES_PER_POINT):
+    for touch in range(TOUCHES_PER_POINT):
         least = real(reach)
-        best = zero3()
+        if touch == 0:
+            least = smaller(least, above)
+        best = splat(wp.vec3(0.0, 0.0, 1.0))
         for index in range(FIRST_SAMPLE, end, 2):
             best = pick(work.touches[index].gap, least, work.touches[index].normal, best)
             least = if_less(work.touches[index].gap, least, work.touches[index].gap, least)

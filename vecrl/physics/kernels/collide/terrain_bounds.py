@@ -6,11 +6,11 @@ from vecrl.physics.records import BOX, HULL
 
 from .. import WIDTH
 from ..algebra import Vec3
-from ..lanes import Real, if_less, real
+from ..lanes import Real, any_less, if_less, real
 from ..tables import Face, Terrain
 from .gjk import Solid, rounding, support
 from .terrain_filters import RUN, faces_meeting, lowest_bit
-from .terrain_queries import FLUSH, cells_around, depth_inside, face_of
+from .terrain_queries import FLUSH, UNEVEN, cells_around, depth_inside, face_of
 
 _ONE_LANE = "return {*wp::address(grid, start + ((int)x.lanes >> level) * columns + ((int)y.lanes >> level))};"
 _ALL_LANES = f"""
@@ -60,14 +60,34 @@ def ceiling_near(terrain: Terrain, point: Vec3, reach: float) -> Real:
 
 
 @wp.func
-def fetch_faces_near(terrain: Terrain, point: Vec3, reach: float, clearance: Real) -> None:
+def level_around(terrain: Terrain, point: Vec3, reach: float) -> Real:
+    """The height of the terrain within `reach` of the point, if it is all one level. Lengths are in cells."""
+    uneven = real(UNEVEN)
+    if terrain.levels.shape[0] == 0 or reach >= 0.5:
+        return uneven
+    level = level_under(terrain, point.x - reach, point.y - reach)
+    for corner in range(1, 4):
+        if not any_less(uneven, level):
+            break
+        x = point.x + reach * float(2 * (corner & 1) - 1)
+        other = level_under(terrain, x, point.y + reach * float((corner & 2) - 1))
+        level = if_less(other, level, uneven, if_less(level, other, uneven, level))
+    return level
+
+
+@wp.func
+def level_under(terrain: Terrain, x: Real, y: Real) -> Real:
+    size = terrain.size
+    return _look_up(terrain.levels, 0, size[1], 0, within_grid(x, size[0]), within_grid(y, size[1]))
+
+
+@wp.func
+def fetch_faces_under(terrain: Terrain, point: Vec3, clearance: Real) -> None:
     """For the lanes with no clearance. A CPU then waits for their memory at once, and not for each in turn."""
     zero = real(0.0)
-    y = if_less(clearance, zero, within_grid((point.y - terrain.origin[1]) * terrain.scale, terrain.size[1]), zero)
-    for side in range(2):
-        x = (point.x - terrain.origin[0]) * terrain.scale + reach * float(2 * side - 1)
-        x = if_less(clearance, zero, within_grid(x, terrain.size[0]), zero)
-        _fetch(terrain.tops, terrain.face_starts, terrain.face_ids, terrain.faces, terrain.size[1], x, y)
+    x = if_less(clearance, zero, within_grid(point.x, terrain.size[0]), zero)
+    y = if_less(clearance, zero, within_grid(point.y, terrain.size[1]), zero)
+    _fetch(terrain.tops, terrain.face_starts, terrain.face_ids, terrain.faces, terrain.size[1], x, y)
 
 
 @wp.func

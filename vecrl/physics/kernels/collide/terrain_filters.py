@@ -41,7 +41,9 @@ return passed;
 """
 _OVER = """
 int passed = 0;
-_Pragma("unroll 1")
+#ifndef __CUDACC__
+#pragma clang loop vectorize(disable) unroll(disable)
+#endif
 for (int k = 0; k < count; ++k) {
     const auto& face = *wp::address(faces, *wp::address(ids, first + k));
     const float ax = face.a.c[0] - x, bx = face.b.c[0] - x, cx = face.c.c[0] - x;

@@ -8,6 +8,7 @@ from .terrain_filters import RUN, faces_over, lowest_bit
 
 FLUSH = 1e-4  # m: surfaces this close count as one
 MAX_LAYERS = 8  # of solids that lie on each other
+UNEVEN = -1e30
 
 
 @wp.struct
@@ -57,6 +58,14 @@ def cell_under(terrain: Terrain, point: wp.vec3) -> int:
 
 
 @wp.func
+def level_of(terrain: Terrain, cell: int) -> float:
+    """The height of a cell that is known to be one level surface, or else `UNEVEN`."""
+    if terrain.levels.shape[0] == 0:
+        return UNEVEN
+    return terrain.levels[cell]
+
+
+@wp.func
 def face_of(terrain: Terrain, entry: int, point: wp.vec3) -> Face:
     """With `point` as its origin."""
     index = terrain.face_ids[entry]
@@ -97,6 +106,8 @@ def depth_inside(terrain: Terrain, point: wp.vec3) -> float:
     cell = cell_under(terrain, point)
     risen = float(0.0)
     if point[2] < terrain.tops[cell] and point[2] >= terrain.bottom:
+        if level_of(terrain, cell) > UNEVEN:
+            return terrain.tops[cell] - point[2]
         floor = float(0.0)
         for _ in range(MAX_LAYERS):
             layers = int(0)
