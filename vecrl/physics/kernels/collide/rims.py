@@ -31,7 +31,7 @@ def sample_rims(
                 bit = lowest_bit(left)
                 left = left & (left - 1)
                 normal = face_of(terrain, run + bit, centre).normal
-                is_known = normal == last or normal == before_last
+                is_known = wp.min(wp.length_sq(normal - last), wp.length_sq(normal - before_last)) == 0.0
                 if is_known or ((near >> bit) & 1 == 0 and samples.count > 0):
                     continue
                 before_last = last
