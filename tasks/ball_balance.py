@@ -47,7 +47,9 @@ class BallBalance(vecrl.VecTask):
         pos = self.random.uniform([-0.15, -0.15, TRAY_HEIGHT + 0.1], [0.15, 0.15, TRAY_HEIGHT + 0.25], 3)
         velocity = self.cfg.level * self.cfg.throw_speed * self.random.uniform([-1, -1, 0], [1, 1, 0], 3)
         self.ball.set_root_state(pos=pos, lin_vel=velocity, envs=envs)
-        self.target = torch.where(envs[:, None], self.random.uniform([-0.15, -0.15, 0], [0.15, 0.15, 0], 3), self.target)
+        self.target = torch.where(
+            envs[:, None], self.random.uniform([-0.15, -0.15, 0], [0.15, 0.15, 0], 3), self.target
+        )
 
     def pre_physics_step(self, actions: torch.Tensor) -> None:
         targets = self.table.dof_targets + self.dt * self.cfg.tilt_speed * actions

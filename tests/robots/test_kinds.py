@@ -124,7 +124,9 @@ def test_the_sinking_that_is_reported_is_the_simulators(tmp_path, caplog):
 
 
 def test_a_waist_that_its_servo_cannot_hold_gets_an_action(tmp_path):
-    torso = '<body name="torso" pos="0 0 0.11"><joint name="waist" axis="0 1 0"/><geom size="0.03" pos="0 0 0.1" mass="1"/>'
+    torso = (
+        '<body name="torso" pos="0 0 0.11"><joint name="waist" axis="0 1 0"/><geom size="0.03" pos="0 0 0.1" mass="1"/>'
+    )
     for kp, held in ((1, "arm0|arm1|arm2"), (10, "waist|arm0|arm1|arm2")):
         servo = f'<actuator><position joint="waist" kp="{kp}"/></actuator>'
         cfg = found(small_biped(tmp_path, SERVO, on_top=f"{torso}{arm('arm', 0, 0.1, 0.02)}</body>", rest=servo), True)

@@ -75,7 +75,9 @@ def test_each_kind_has_its_size_and_place_in_a_picture(marker, expected):
 
 def test_axes_turn_with_their_frame():
     seen = picture(marked(lambda _: {"it": Marker.axes((0, 0, 0), (0, 0, 0.5**0.5, 0.5**0.5), 0.9)}))
-    assert np.array([patch(seen, 0)[1:], patch(seen, 1)[1:]]) == pytest.approx(np.array([(0, 0.5), (-0.5, 0)]), abs=0.07)
+    assert np.array([patch(seen, 0)[1:], patch(seen, 1)[1:]]) == pytest.approx(
+        np.array([(0, 0.5), (-0.5, 0)]), abs=0.07
+    )
 
 
 def test_markers_are_those_of_the_shown_environment_as_it_is_now():

@@ -21,7 +21,9 @@ def keyframe_that_stands(asset: Asset, legs: list[Leg], length: float, least_dep
             pose = np.clip(positions, *np.transpose([dof.range for dof in asset.dofs]))
             if not (flaw := _flaw(asset, legs, pose, length, least_depth)):
                 return list(positions)
-            logger.warning("The keyframe '%s' is passed over, since '%s' does not stand in it: %s.", name, asset.name, flaw)
+            logger.warning(
+                "The keyframe '%s' is passed over, since '%s' does not stand in it: %s.", name, asset.name, flaw
+            )
     return None
 
 

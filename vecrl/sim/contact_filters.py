@@ -58,12 +58,14 @@ class ContactFilters:
         return {name: each.force for name, each in self._by_name.items()}
 
 
-def other_links(what: str, model: Model, actor: str, patterns: Sequence[Any], bodies: Names, device: torch.device) -> tuple[int, ...]:
+def other_links(
+    what: str, model: Model, actor: str, patterns: Sequence[Any], bodies: Names, device: torch.device
+) -> tuple[int, ...]:
     """`patterns` match the names of actors, or "ground". `bodies` narrows each actor's links."""
     actors, found = model.blueprint.actors, set[int]()
     valid = [*actors, *["ground"] * ("ground" not in actors and bool(model.blueprint.grounds))]
     if not patterns or not all(isinstance(pattern, str) for pattern in patterns):
-        raise VecrlError(f"{what}: other must be an actor, a pattern of actors' names, \"ground\", or a list of those.")
+        raise VecrlError(f'{what}: other must be an actor, a pattern of actors\' names, "ground", or a list of those.')
     for name in (valid[index] for pattern in patterns for index in checks.matching(f"{what}: other", pattern, valid)):
         if name not in actors:
             if bodies is not None:

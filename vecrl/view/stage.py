@@ -64,7 +64,15 @@ class Stage:
             )
 
     def draw(
-        self, frame: Frame, seconds: float, *, follows: bool, others: bool, forces: bool, rays: bool, markers: bool = True
+        self,
+        frame: Frame,
+        seconds: float,
+        *,
+        follows: bool,
+        others: bool,
+        forces: bool,
+        rays: bool,
+        markers: bool = True,
     ) -> None:
         """`seconds` of the task's time have passed since the last frame."""
         subject = self._follower.follow(self.scenery.target(frame.pos[0]), seconds)

@@ -26,6 +26,7 @@ from .ridges import sample_ridges
 from .rims import sample_rims
 from .samples import FAR, LaneSamples, put_touch, reduce_samples
 from .shapes import axes_of, extents_of, solid_of
+from .terrain_balls import touch_ball
 from .terrain_bounds import ceiling_near, may_touch
 from .terrain_queries import depth_inside, in_cells, is_hit, no_hit
 from .terrain_surface import surface_at
@@ -39,6 +40,7 @@ class Placed:
     centre: Vec3  # from there
     axes: Mat3
     scale: Real
+    is_scalable: bool
     ceiling: Real  # no terrain near it is higher; far below in a lane that cannot touch
 
 
@@ -72,7 +74,8 @@ def collide_terrain(model: Model, table: Table, work: Workspace, pair: Pair) -> 
 
     corners = int(0)
     if shape.kind != CYLINDER:
-        corners = collide_corners(model, work, shape, Placed(origin, centre, axes, scale, ceiling), pair.margin)
+        placed = Placed(origin, centre, axes, scale, is_scalable(model, body), ceiling)
+        corners = collide_corners(model, work, shape, placed, pair.margin)
     if shape.kind == SPHERE:
         return corners
 
@@ -133,6 +136,15 @@ def probe(
     end = int(slot)
     if not any_less(clearance, real(0.0)):
         return end
+    if most > 1 and not placed.is_scalable:
+        shared = in_lane(radii, 0)
+        end, served = touch_ball(
+            terrain, work, world, point, shared, (shared + margin) * terrain.scale, clearance, slot
+        )
+        clearance = if_less(real(0.0), served, real(0.0), clearance)
+        if not any_less(clearance, real(0.0)):
+            return end
+    # What is left are mere points, and balls that are buried, near very many faces, or of another size in each lane.
     for lane in range(WIDTH):
         if in_lane(clearance, lane) < 0.0:
             radius = in_lane(radii, lane)

@@ -4,9 +4,11 @@ import warp as wp
 
 from ..lanes import called_func
 from ..tables import Face, Terrain
+from .terrain_filters import RUN, faces_over, lowest_bit
 
 FLUSH = 1e-4  # m: surfaces this close count as one
 MAX_LAYERS = 8  # of solids that lie on each other
+UNEVEN = -1e30
 
 
 @wp.struct
@@ -56,19 +58,19 @@ def cell_under(terrain: Terrain, point: wp.vec3) -> int:
 
 
 @wp.func
+def level_of(terrain: Terrain, cell: int) -> float:
+    """The height of a cell that is known to be one level surface, or else `UNEVEN`."""
+    if terrain.levels.shape[0] == 0:
+        return UNEVEN
+    return terrain.levels[cell]
+
+
+@wp.func
 def face_of(terrain: Terrain, entry: int, point: wp.vec3) -> Face:
     """With `point` as its origin."""
     index = terrain.face_ids[entry]
     face = terrain.faces[index]
     return Face(face.a - point, face.b - point, face.c - point, face.normal)
-
-
-@wp.func
-def meets_box(face: Face, half_extents: wp.vec3) -> bool:
-    """Whether the box around the face meets one about the origin."""
-    low = wp.min(wp.min(face.a, face.b), face.c)
-    high = wp.max(wp.max(face.a, face.b), face.c)
-    return wp.max(wp.max(low, -high) - half_extents) <= 0.0
 
 
 @wp.func
@@ -104,18 +106,24 @@ def depth_inside(terrain: Terrain, point: wp.vec3) -> float:
     cell = cell_under(terrain, point)
     risen = float(0.0)
     if point[2] < terrain.tops[cell] and point[2] >= terrain.bottom:
+        if level_of(terrain, cell) > UNEVEN:
+            return terrain.tops[cell] - point[2]
         floor = float(0.0)
         for _ in range(MAX_LAYERS):
             layers = int(0)
             crossings = int(0)
             next_top = float(1e30)
-            for entry in range(terrain.face_starts[cell], terrain.face_starts[cell + 1]):
-                way, height = crossing(face_of(terrain, entry, point))
-                if way != 0 and height > floor:
-                    layers += way
-                    crossings += 1
-                    if way > 0:
-                        next_top = wp.min(next_top, height)
+            end = terrain.face_starts[cell + 1]
+            for run in range(terrain.face_starts[cell], end, RUN):
+                over = faces_over(terrain, run, end, point)
+                while over != 0:
+                    way, height = crossing(face_of(terrain, run + lowest_bit(over), point))
+                    over = over & (over - 1)
+                    if way != 0 and height > floor:
+                        layers += way
+                        crossings += 1
+                        if way > 0:
+                            next_top = wp.min(next_top, height)
             if layers > 0:
                 risen = next_top
                 floor = risen + FLUSH * terrain.scale
