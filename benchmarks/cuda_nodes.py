@@ -22,6 +22,7 @@ from benchmarks.cuda_weights import nodes_of
 from benchmarks.pretend_cuda import pretend_cuda
 from benchmarks.pretend_cuda.cards import Work
 from vecrl.config.built_in import built_in_tasks
+from vecrl.env.task import runtime_of
 from vecrl.errors import quiet
 from vecrl.sim.devices import resolve_device
 from vecrl.training.training import Training
@@ -46,6 +47,7 @@ def measure(
         with mock.patch.object(learner, "settings", shorter):
             return count(work)
 
+    runtime_of(training.task).runs_curriculum = False  # a change would count a trace as a step
     shortened(training.run_iteration, steps=2)  # fills the caches
     return {
         "step": _less(shortened(training.collect, steps=2), shortened(training.collect)),

@@ -1,6 +1,8 @@
 task:
+  action_scale: 0.5 # soft servos, such as the G1's, would otherwise never lift a foot while exploring
   push_speed: 0.3
   step_height: 0.08
+  landing_cost: 3.0
   tracking_width: 0.6
   command_forward: [-1.2, 1.2]
   command_sideways: [-0.6, 0.6]
@@ -8,10 +10,13 @@ task:
   command_period: 2.5
 
 rewards:
+  track_lin_vel: 4.5
   wobble: -0.05
   height: -10.0
   pose: -0.1
   torque: -5.0e-5
+  in_step: 4.0 # or standing still would long earn more than stepping
+  foot_height: -6.0
   foot_slip: -0.3
   foot_tilt: -1.0
   foot_twist: -2.0

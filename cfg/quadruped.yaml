@@ -18,10 +18,10 @@ rewards:
   fall: -50.0
 
 observations:
-  ang_vel: {noise: 0.2, history: 2}
-  gravity: {noise: 0.05}
-  dof_pos: {noise: 0.01, history: 2}
-  dof_vel: {noise: 1.0}
+  ang_vel: {noise: 0.2, bias: 0.02, delay: [0, 0.005], history: 2}
+  gravity: {noise: 0.05, bias: 0.02, delay: [0, 0.005]}
+  dof_pos: {noise: 0.01, bias: 0.01, history: 2}
+  dof_vel: {noise: 1.0, delay: [0, 0.005]}
   actions: {history: 2}
   lin_vel: {groups: [critic]}
   height: {groups: [critic]}
@@ -66,3 +66,13 @@ play:
     start_noise: 0.1
     delay_spread: 0.0
     push_speed: 0.0
+  # Each gives the robot a second to take up its command, and measures for ten.
+  trials:
+    standing:
+      seconds: 11
+      task: {command_forward: [0, 0], command_sideways: [0, 0], command_turning: [0, 0], command_period: 11}
+      metrics: [standing_steps, standing_drift]
+    straight:
+      seconds: 11
+      task: {command_forward: [0.8, 0.8], command_sideways: [0, 0], command_turning: [0, 0], command_period: 11}
+      metrics: [veer, load_imbalance, landing_speed]

@@ -10,3 +10,6 @@ observations:
 
 train:
   max_iterations: 600
+
+play:
+  trials: {}

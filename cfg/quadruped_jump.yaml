@@ -5,8 +5,6 @@ task:
   push_speed: 0.0
   command_standing: 1.0
   command_spinning: 0.0
-  pause_clock: false
-  landing_cost: 0.0
 
 rewards:
   rise: 100.0
@@ -37,4 +35,5 @@ train:
 
 play:
   episode_length: 100
+  trials: {}
   task: {command_standing: 1.0}

@@ -3,6 +3,8 @@ env: {episode_length: 600, clip_actions: 8.0}
 task:
   gait_slowdown: 1.3
   step_height: 0.3
+  gentle_swing: false # a foot must clear an edge early and late in its swing
+  landing_cost: 2.0
   command_forward: [-1.0, 1.0]
   command_sideways: [-0.7, 0.7]
   command_turning: [-1.0, 1.0]
@@ -31,7 +33,7 @@ observations:
   height_scan: {groups: [critic]}
 
 train:
-  max_iterations: 900
+  max_iterations: 600
   rollout_steps: 8
   minibatches: 4
   gamma: 0.97
@@ -44,6 +46,7 @@ train:
 play:
   num_envs: 3000
   episode_length: 600
+  trials: {}
   task:
     terrain: {slope_up: 1, slope_down: 1, rough: 1, stairs_up: 1, stairs_down: 1, boxes: 1}
     curriculum: false

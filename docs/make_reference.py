@@ -41,6 +41,7 @@ SECTIONS = {
     "randomize.NAME": settings.RandomizeSettings,
     "train": settings.TrainSettings,
     "play": settings.PlaySettings,
+    "play.trials.NAME": settings.TrialSettings,
     "play.camera": settings.CameraSettings,
     "task, for a legged robot": RobotConfig,
 }

@@ -1,7 +1,5 @@
 """Follow velocity commands on flat ground."""
 
-import math
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,21 +8,10 @@ from typing import Any, Literal
 import torch
 
 import vecrl
-from vecrl.locomotion import (
-    Gait,
-    Ground,
-    Motors,
-    Poise,
-    RobotConfig,
-    VelocityCommand,
-    load_robot,
-    push,
-    standing_height,
-)
+from vecrl import locomotion
+from vecrl.locomotion import Gait, Ground, Motors, Poise, RobotConfig, Trunk, VelocityCommand, load_robot, push
 
 BUILT_IN_ROBOT = Path(__file__).parent / "assets/quadruped.urdf"
-FALLEN_TILT = math.radians(60)
-FALLEN_HEIGHT = 0.3  # of the standing height, for a trunk with no shape to touch the ground with
 
 
 class Quadruped(vecrl.VecTask):
@@ -52,18 +39,21 @@ class Quadruped(vecrl.VecTask):
         tracking_width: float = 0.7
         gait_slowdown: float = 1.0  # a factor on the robot's gait period
         step_height: float = 0.15  # how high a foot should lift, as a share of the standing height
-        pause_clock: bool = True  # whether the policy's clock reads zero while it is told to stand
+        # whether the policy's clock reads zero while it is told to stand; null is true unless it is always told so
+        pause_clock: bool | None = None
         gentle_swing: bool = True  # whether a foot's path meets the ground at rest, rather than as half a sine wave
-        landing_cost: float = 5.0  # a foot that lands at 1 m/s adds this to the `foot_slip` term
+        landing_cost: float = 15.0  # the weight of a foot's downward speed beyond 0.3 m/s in the `foot_slip` term
         stop_cost: float = 1.0  # a joint at the end of its range adds this to the `collision` term
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = self.load_robot_asset()
-        self.height, reach = self.cfg.height, standing_height(asset, self.cfg.default_pose)
+        if self.cfg.pause_clock is None:  # the run stores this choice
+            self.cfg.pause_clock = self.cfg.command_standing < 1
+        self.height, reach = self.cfg.height, locomotion.standing_height(asset, self.cfg.default_pose)
         self.start_height, self.drop = 1.05 * reach, 0.05 * reach
         self.trunk_is_solid = any(link.shapes for link in asset.links if link.body == 0)
         self.create_ground(scene)
-        scene.add_actor("robot", asset, pos=(0, 0, self.start_height), self_collision=self.cfg.self_collision)
+        locomotion.add_robot(scene, asset, self.cfg.default_pose, self.start_height, self.cfg.self_collision)
 
     def load_robot_asset(self) -> vecrl.Asset:
         return load_robot(self, BUILT_IN_ROBOT)
@@ -81,7 +71,7 @@ class Quadruped(vecrl.VecTask):
         robot = self.robot = self.sim.actor("robot")
         motors = self.motors = Motors(self, robot, cfg.action_scale, cfg.corner_speed, cfg.delay, cfg.delay_spread)
         self.num_actions, self.default_pose = motors.num_actions, motors.default_pose
-        self.trunk_force = robot.contact_sensor(re.escape(robot.body_names[0])) if self.trunk_is_solid else None
+        self.trunk = Trunk(robot, self.trunk_is_solid)
         self.gait = self.create_gait()
         self.stance_height = self.gait.heights()[0] - self.drop  # of each foot, when it stands
         self.footing = Ground(self, robot, reach=self.height)
@@ -148,16 +138,12 @@ class Quadruped(vecrl.VecTask):
         return (heights - self.stance_height) / (self.cfg.step_height * self.height) - lift
 
     def compute_terminations(self) -> dict[str, torch.Tensor]:
-        if self.trunk_force is None:
-            down = self.trunk_height() < FALLEN_HEIGHT * self.height
-        else:
-            down = self.trunk_force[:, 0].square().sum(1) > 0
-        return {"trunk_contact": down, "tilted": self.robot.gravity_local[:, 2] > -math.cos(FALLEN_TILT)}
+        return self.trunk.falls(self.trunk_height() / self.height)
 
     def reward_terms(self) -> dict[str, torch.Tensor]:
         robot, gait, cfg = self.robot, self.gait, self.cfg
         lin_vel_error, ang_vel_error = self.command.errors()
-        lift = gait.lift() * self.command.moving()[:, None]
+        lift, haste = (each * self.command.moving()[:, None] for each in (gait.lift(), self.poise.haste()))
         return {
             "track_lin_vel": torch.exp(-(lin_vel_error / cfg.tracking_width).square()),
             "track_ang_vel": torch.exp(-(ang_vel_error / cfg.tracking_width).square()),
@@ -170,7 +156,7 @@ class Quadruped(vecrl.VecTask):
             "action_rate": (self.actions - self.last_actions).square().sum(1),
             "in_step": (gait.touching() == (lift == 0)).float().mean(1),
             "foot_height": self.foot_error(lift.square() if cfg.gentle_swing else lift).square().mean(1),
-            "foot_slip": (gait.slip().square() + cfg.landing_cost * self.poise.landing.square()).sum(1),
+            "foot_slip": (gait.slip().square() + cfg.landing_cost * haste.square()).sum(1),
             "collision": gait.collisions() + cfg.stop_cost * self.poise.at_stops().sum(1),
             "fall": self.terminated,
         }
@@ -187,14 +173,8 @@ class Quadruped(vecrl.VecTask):
         return torch.where(self.terminated, total, total.clamp_min(0))
 
     def compute_metrics(self) -> dict[str, Any]:
-        falls = {"fall_rate": (self.terminated, self.reset_buf)}
-        return {
-            **self.command.metrics(),
-            **falls,
-            **self.gait.metrics(),
-            **self.motors.metrics(),
-            **self.poise.metrics(),
-        }
+        metrics = {**self.command.metrics(), "fall_rate": (self.terminated, self.reset_buf), **self.gait.metrics()}
+        return {**metrics, **self.motors.metrics(), **self.poise.metrics()}
 
     def compute_observations(self) -> dict[str, torch.Tensor]:
         robot, clock = self.robot, self.gait.clock()

@@ -10,7 +10,7 @@ import torch
 
 import vecrl
 from vecrl import frames
-from vecrl.locomotion import Gait, Motors, RobotConfig, load_robot, standing_height
+from vecrl.locomotion import Gait, Motors, RobotConfig, add_robot, load_robot, standing_height
 
 ROWS, COLUMNS = 2, 3  # of boxes, across the way to the goal
 JITTER = 0.1  # m, of each box about its place
@@ -28,12 +28,13 @@ class QuadrupedGoal(vecrl.VecTask):
         speed: float = 0.8  # m/s; the walking speed that is rewarded
         action_scale: float = 0.25  # radians from the default pose to a joint's target, per unit of action
         delay: float = 0.01  # s from an action to its effect; rounded to physics steps
+        self_collision: bool = True  # whether the robot's links hit each other
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = load_robot(self, Path(__file__).parent / "assets/quadruped.urdf")
         self.reach, width = standing_height(asset, self.cfg.default_pose), self.cfg.box_width
         scene.add_ground()
-        scene.add_actor("robot", asset, pos=(0, 0, 1.05 * self.reach), self_collision=False)
+        add_robot(scene, asset, self.cfg.default_pose, 1.05 * self.reach, self.cfg.self_collision)
         box = vecrl.box((width, width, 2 * self.reach), mass=10, color=(0.65, 0.5, 0.35))
         for index in range(ROWS * COLUMNS):
             scene.add_actor(f"box_{index}", box, pos=(5, index, self.reach), fixed_base=True)
@@ -128,7 +129,7 @@ class QuadrupedGoal(vecrl.VecTask):
 
     def compute_metrics(self) -> dict[str, Any]:
         ends = {"success_rate": self.has_arrived(), "fall_rate": self.has_fallen(), "bump_rate": self.has_bumped}
-        return {name: (value, self.reset_buf) for name, value in ends.items()} | self.gait.metrics()
+        return {**{name: (value, self.reset_buf) for name, value in ends.items()}, **self.gait.metrics()}
 
     def compute_observations(self) -> dict[str, torch.Tensor]:
         robot, goal = self.robot, self.seen(self.goal)

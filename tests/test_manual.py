@@ -115,7 +115,7 @@ def test_the_sample_of_an_export_runs(cli, monkeypatch):
     cli("play", "runs", "--export", "controller", "--num_envs", 1, "play.episode_length=1")
     monkeypatch.setattr(sys, "path", list(sys.path))
     names = {}
-    exec(*samples("playing.md", "python"), names)
+    exec(*samples("exporting.md", "python"), names)
     assert names["targets"].tolist() == pytest.approx(names["joints"]["default_pose"], abs=0.3)
 
 

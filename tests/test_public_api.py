@@ -23,10 +23,10 @@ SHARED_FLAGS = """help task checkpoint robot sim_device rl_device num_envs num_t
     episode_length steps_num minibatch_size randomize torch_deterministic cfg_env cfg_train pipeline physx
     physics_engine solver_type graphics_device_id subscenes horovod"""
 FLAGS = {
-    "train": f"{SHARED_FLAGS} init_from debug wandb",
+    "train": f"{SHARED_FLAGS} init_from debug wandb seeds vary variant jobs",
     "distill": f"{SHARED_FLAGS} init_from debug wandb group",
-    "compare": "help metric output",
-    "play": f"{SHARED_FLAGS} json export format motors engine sweep video video_size report",
+    "compare": "help metric output task highest lowest allow label json num_envs seed sim_device num_threads",
+    "play": f"{SHARED_FLAGS} json export format motors engine sweep video video_size report episodes record no_sweep",
     "inspect": "help density asset_root collision",
     "new": "help",
     "bench": "help robot sim_device num_envs num_threads repeats output",
@@ -38,13 +38,15 @@ SETTINGS = {
     "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
         entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
         normalize_observations normalize_values stagger_episodes save_interval keep_checkpoints max_fault_rate
-        optimizer precision cuda_graphs algorithm gru_size evaluation_envs""",
-    "play": "num_envs episode_length seed observation_noise randomize task",
+        optimizer precision cuda_graphs algorithm gru_size evaluation_envs symmetry auto_randomize""",
+    "play": "num_envs episode_length seed observation_noise randomize task trials camera",
 }
-QUADRUPED = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit
-    gait_period reward_scales ground action_scale corner_speed delay delay_spread push_speed push_interval start_noise
-    command_forward command_sideways command_turning command_period command_standing command_spinning tracking_width
-    gait_slowdown step_height held_joints robot_density robot_asset_root robot_collision"""
+ROBOT = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit
+    gait_period reward_scales held_joints robot_density robot_asset_root robot_collision wheels wheel_speed
+    action_scale delay self_collision"""
+QUADRUPED = f"""{ROBOT} ground corner_speed delay_spread push_speed push_interval start_noise command_forward
+    command_sideways command_turning command_period command_standing command_spinning tracking_width gait_slowdown
+    step_height pause_clock gentle_swing landing_cost stop_cost"""
 TASK_SETTINGS = {
     "Cartpole": "max_force max_distance",
     "Ant": "healthy_height start_noise",
@@ -52,6 +54,8 @@ TASK_SETTINGS = {
     "Quadruped": QUADRUPED,
     "Biped": f"{QUADRUPED} swing_share least_width",
     "QuadrupedRough": f"{QUADRUPED} terrain curriculum crossing_share crossing_speed crossing_angle",
+    "QuadrupedGoal": f"{ROBOT} goal_distance goal_radius box_width box_spacing speed",
+    "BallBalance": "tilt_speed target_radius throw_speed level",
     "QuadrupedJump": f"{QUADRUPED} jump_height",
     "QuadrupedBall": f"{QUADRUPED} ball_radius ball_mass ball_drag ball_distance goal_distance goal_radius",
 }
@@ -66,11 +70,15 @@ def assert_listed_and_documented(actual, listed):
 
 def test_exported_names():
     names = """Actor Asset RaySensor Run Scene Sim VecTask VecrlError box capsule cylinder load_asset load_task make
-        sphere train"""
+        sphere train Marker record"""
     assert_listed_and_documented(vecrl.__all__, names)
     parts = """Gait Ground HeightScan Motors RobotConfig Terrain VelocityCommand heading load_robot push rotate
-        standing_height"""
+        standing_height Poise Trunk add_robot"""
     assert_listed_and_documented(vecrl.locomotion.__all__, parts)
+    functions = """angle_between compose euler_from_quat heading invert matrix_from_quat normalize orientation_error
+        quat_conjugate quat_from_axis_angle quat_from_euler quat_from_matrix quat_from_rotation_vector quat_mul rotate
+        rotation_vector_from_quat slerp transform wrap_angle yaw_quat"""
+    assert_listed_and_documented(vecrl.frames.__all__, functions)
     assert_listed_and_documented(vecrl.adaptors.__all__, "RslRlEnv Sb3Env register")
     assert all(callable(getattr(vecrl, name)) for name in vecrl.__all__)
 
@@ -94,8 +102,9 @@ def test_flags(command):
 def test_settings(task):
     settings = plain(task_settings(vecrl.load_task(task), {}))
     assert_listed_and_documented(settings, "seed sim env task rewards observations randomize train play")
-    assert_listed_and_documented(plain(ObservationSettings()), "groups scale noise history")
-    assert_listed_and_documented(plain(RandomizeSettings()), "parameter actor bodies dofs scale add set together")
+    assert_listed_and_documented(plain(ObservationSettings()), "groups scale noise history bias delay")
+    of_ranges = "parameter actor bodies dofs scale add set together position spread limits"
+    assert_listed_and_documented(plain(RandomizeSettings()), of_ranges)
     for section, keys in (SETTINGS | {"task": TASK_SETTINGS[task]}).items():
         assert_listed_and_documented(settings[section], keys)
 

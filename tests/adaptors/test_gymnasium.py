@@ -85,7 +85,7 @@ def test_gymnasiums_own_wrapper_counts_the_episodes_rightly(mode):
 
 def test_torch_arrays_and_another_group_give_what_the_task_does():
     env = gymnasium.make_vec("vecrl/Quadruped-v0", 3, arrays="torch", group="critic", device="cpu")
-    task = vecrl.make("Quadruped", 3, "cpu", seed=7)
+    task = vecrl.make("Quadruped", 3, "cpu", seed=7, overrides={"env.compile": True})
     assert torch.equal(env.reset(seed=7)[0], task.reset()["critic"])
     actions = torch.rand(3, 12) - 0.5
     (ours, reward, terminated, _, info), theirs = env.step(actions), task.step(6 * actions)

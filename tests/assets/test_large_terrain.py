@@ -90,4 +90,5 @@ def test_a_simulator_on_a_cpu_shares_the_tables():
     scene.add_actor("ball", vecrl.sphere(0.1, 1.0))
     sim = vecrl.Sim(scene, 1, "cpu")
     sim.core.model.terrain["faces"][:, :3, 2] += 10
+    sim.core.model.terrain["levels"] += 10
     assert sim.ground_height([[-4.5, -8.5]]).item() == pytest.approx(1)

@@ -83,7 +83,7 @@ def test_the_table_splits_each_total_by_kind_and_by_origin(capsys):
     rows = {line.split()[0]: int(line.split()[-1]) for line in capsys.readouterr().out.strip().splitlines()[1:]}
     origins = {name: count for name, count in rows.items() if name.endswith(".py")}
     assert rows["all"] == rows["torch"] + rows["copy"] + rows["Warp"] == sum(origins.values())
-    assert {"tasks/cartpole.py", "learn/cuda/optimizer.py"} < origins.keys()
+    assert {"compiled/program.py", "learn/cuda/optimizer.py"} < origins.keys()
 
 
 @needs_gpu

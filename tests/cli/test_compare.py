@@ -25,10 +25,8 @@ def test_seeds_are_grouped_with_their_mean_and_spread(cli):
         write_run(f"a{seed}", f"seed: {seed}", [None, 1, last])
     write_run("b", "train: {gamma: 0.5}", [1, 2])
     rows = [re.split(r"\s{2,}", line.strip()) for line in cli("compare", "runs", "--metric", "slip").out.splitlines()]
-    assert rows[1:3] == [
-        ["Task gamma=0.99", "3", "30", "3", "30 +- 26", "-", "0.5", "-"],
-        ["Task gamma=0.5", "1", "20", "2", "2", "-", "0.5", "-"],
-    ]
+    assert ["Task gamma=0.99", "30", "3", "30 +- 26", "0.5"] in rows
+    assert ["Task gamma=0.5", "20", "2", "2", "0.5"] in rows
     assert Path("compare.png").read_bytes().startswith(b"\x89PNG")
     axes = comparison_figure(grouped(read_runs([Path("runs")])), ["train/mean_return"]).axes[0]
     assert axes.lines[0].get_xydata().tolist() == [[20, 1], [30, 30]]
@@ -38,7 +36,8 @@ def test_seeds_are_grouped_with_their_mean_and_spread(cli):
 def test_an_old_figure_is_neither_the_final_one_nor_joined_to_a_later_one(cli):
     write_run("a", "seed: 0", [1, None, 5, None])
     Path("runs/Task/a/evaluation.json").write_text('{"iteration": 4, "mean_return": 99}')
-    assert cli("compare", "runs").out.splitlines()[1].split()[-3:] == ["-", "-", "99"]
+    (group,) = cli("compare", "runs", "--json").json()
+    assert (group["mean_return"], group["training"]["mean_return"]["mean"]) == (99, None)
     np.testing.assert_equal(
         spread(read_runs([Path("runs")]), "train/mean_return", "train/seconds")[1], [[1, np.nan, 5]]
     )
@@ -65,9 +64,7 @@ def test_a_label_has_the_robot_and_what_does_not_follow_from_it(cli):
 def test_real_runs_compare(cli):
     for seed in range(2):
         cli("train", "--task", DRIFTER, "--max_iterations", 4, "--seed", seed)
-    assert re.search(
-        r"Drifter +2 +64 .* \+- ", cli("compare", *Path("runs/Drifter").iterdir(), "--output", "a/b.svg").out
-    )
+    assert re.search(r"Drifter +64 .* \+- ", cli("compare", *Path("runs/Drifter").iterdir(), "--output", "a/b.svg").out)
     assert Path("a/b.svg").exists()
     cli("train", "--task", DRIFTER, "--max_iterations", 4, "--init_from", "runs")
     assert sorted(map(len, grouped(read_runs([Path("runs")])).values())) == [1, 2]

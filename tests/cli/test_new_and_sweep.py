@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.helpers import write_task
 
 
 @pytest.mark.slow
@@ -25,10 +25,11 @@ def test_new_overwrites_nothing_and_refuses_a_bad_name(cli, name, reason):
 @pytest.mark.slow
 def test_a_sweep_changes_one_thing_at_a_time(cli):
     cli("train", "--task", "Quadruped", "--num_envs", 4, "--max_iterations", 1)
-    play = ("play", "runs", "--sweep", "--num_envs", 4, "play.episode_length=60", "task.push_interval=0.2")
+    play = ("play", "runs", "--sweep", "--num_envs", 4, "play.episode_length=20", "task.push_interval=0.1")
+    play += ("env.compile=false",)
     result = cli(*play, "--json").json()
     returns = {(run["change"], run["value"]): run["mean_return"] for run in result["sweep"]}
-    assert {change for change, _ in returns} == {"friction", "payload", "delay", "push"}
+    assert {change for change, _ in returns} == {"friction", "payload", "delay", "motor_strength", "push"}
     assert len({result["mean_return"], *returns.values()}) == len(returns) + 1
     assert (
         returns["payload", 7.59]
@@ -37,4 +38,9 @@ def test_a_sweep_changes_one_thing_at_a_time(cli):
         ]
     )
     assert "push 1.5" in cli(*play).out
-    assert "no friction" in cli("play", ROOT / "tests/data/cartpole_format_1.safetensors", "--sweep", status=2).err
+    held = write_task(
+        "def create_scene(self, scene): scene.add_actor('ball', vecrl.sphere(1, 1), fixed_base=True)\n"
+        "def reset_envs(self, envs): pass"
+    )
+    cli("train", "--task", held, "--max_iterations", 1)
+    assert "no friction" in cli("play", "--task", held, "--sweep", status=2).err

@@ -40,7 +40,15 @@ def test_a_run_prints_and_saves_what_the_manual_says(cli):
     assert board.Scalars("train/mean_reward")[-1].value == pytest.approx(log[-1]["mean_reward"])
 
     result = cli("play", "--task", "Cartpole", "--num_envs", 5, "--json").json()
-    assert list(result) == ["episodes", "mean_return", "mean_length", "metrics", "reward_shares"]
+    assert list(result) == [
+        "episodes",
+        "mean_return",
+        "mean_length",
+        "metrics",
+        "reward_shares",
+        "terminations",
+        "spread",
+    ]
     assert result["episodes"] == 5
     assert cli("play", run, "--json", "play.num_envs=5").json() == result
     assert "mean_return" in cli("play", run, "--num_envs", 5, "--rl_device", "cpu").out

@@ -53,7 +53,14 @@ def test_later_layers_win_key_by_key(settings):
     result = settings(parent, child, overrides=["task.speed=4", "rewards.a=5", "observations.x.groups=[critic]"])
     assert (result.task.speed, result.task.push) == (4, Push(3, 7))
     assert result.rewards == {"a": 5, "c": 3}
-    assert plain(result.observations["x"]) == {"groups": ["critic"], "scale": 2, "noise": 0.5, "history": 1}
+    assert plain(result.observations["x"]) == {
+        "groups": ["critic"],
+        "scale": 2,
+        "noise": 0.5,
+        "bias": 0,
+        "delay": [0, 0],
+        "history": 1,
+    }
 
 
 def test_a_mapping_replaces_a_tasks_table_and_a_dotted_key_sets_one_entry(settings):

@@ -257,7 +257,7 @@ def besides(effect):
         (lambda robot, actions: (actions > 99).any() and robot.set_dof_targets(0.0), ACTIONS),
         (lambda robot, actions: robot.set_drive(stiffness=2.0 + (actions > 99)), "the drives' changing stiffness"),
         (lambda robot, actions: robot.set_body_forces(actions[:, :1, None].expand(-1, 2, 3)), "external_force"),
-        (lambda robot, actions: robot.set_dof_velocity_targets(actions), "dof_velocity_targets"),
+        (lambda robot, actions: robot.set_dof_velocity_targets(actions), "the velocity targets"),
         (lambda robot, actions: robot.set_dof_forces(robot.bias_force), ACTIONS),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import vecrl
+from tests.env.drifter import Drifter
 from tests.helpers import inertial, joint, link, write_mjcf, write_urdf
 from vecrl.mujoco_bridge.backend import take_over
 
@@ -203,3 +204,23 @@ def test_a_ground_mesh_is_followed_and_one_with_an_overhang_is_refused():
     roof = [(0, 0, 1), (1, 0, 1), (0, 1, 1), (0, 0, 1.2)], [(4, 6, 5), (4, 5, 7), (5, 6, 7), (6, 4, 7)]
     with pytest.raises(vecrl.VecrlError, match="cannot reproduce Sandbox: its ground mesh has an overhang"):
         both(scene_on((slope[0] + roof[0], slope[1] + roof[1])))
+
+
+@pytest.mark.parametrize("is_rough", [False, True])
+def test_contact_forces_are_told_apart_by_their_source(is_rough):
+    class Stack(Drifter):
+        def create_scene(self, scene):
+            scene.add_height_field(np.zeros((9, 9)), 0.5) if is_rough else scene.add_ground()
+            scene.add_actor("crate", vecrl.box((0.4, 0.4, 0.2), 3.0), pos=(0, 0, 0.1))
+            scene.add_actor("ball", vecrl.sphere(0.1, 1.0), pos=(0, 0, 0.3))
+            scene.add_actor("post", vecrl.box((0.1, 0.1, 1), 1.0), pos=(1, 0, 0.5), fixed_base=True)
+
+        def reset_envs(self, envs):
+            pass
+
+    task = vecrl.make(Stack, 2, "cpu", overrides={"env.episode_length": 100})
+    forces = [task.sim.actor("crate").contact_force_from(other) for other in ("ground", "ball", "post")]
+    take_over(task, threads=1)
+    for _ in range(40):
+        task.step(torch.zeros(2, 3))
+    assert [force[1, 0, 2].item() for force in forces] == pytest.approx([4 * 9.81, -9.81, 0], abs=0.05)

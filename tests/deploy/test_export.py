@@ -47,7 +47,7 @@ def test_onnxruntime_alone_gives_the_trainers_actions(activation, normalize):
 def test_the_manifest_says_what_the_settings_say(cli):
     settings = ("task.stiffness=30", "task.action_scale=0.3", "task.delay=0.035", "observations.dof_vel.scale=0.05")
     manifest, _ = exported(cli, "Quadruped", *settings, "task.default_pose={.*thigh.*: 0.8, .*calf.*: -1.5}")
-    assert (manifest["format_version"], manifest["memory_size"]) == (2, 0)
+    assert (manifest["format_version"], manifest["memory_size"]) == (5, 0)
     joints, terms = manifest["joints"], {term["name"]: term for term in manifest["observations"]}
     assert joints["names"][:2] == ["FL_hip_joint", "FL_thigh_joint"]
     assert joints["default_pose"] == terms["dof_pos"]["offset"] == [0, 0.8, -1.5] * 4

@@ -7,6 +7,7 @@ import torch
 
 import vecrl
 from tests.helpers import QUADRUPED, ROOT, real_robot
+from vecrl.bench.walk import metrics_of
 from vecrl.config.built_in import built_in_tasks
 from vecrl.config.layers import for_evaluation
 from vecrl.env.loader import build, task_settings
@@ -89,11 +90,11 @@ def test_mujoco_reads_the_file_itself_while_it_is_at_hand(cli, caplog, monkeypat
     ours, theirs = cli("play", runs, *SHORT).json(), cli("play", runs, *SHORT, "--engine", "mujoco").json()
     assert f"MuJoCo reads {robot} itself" in caplog.text
     assert theirs != ours
-    assert theirs["metrics"] == pytest.approx(ours["metrics"], rel=0.02, abs=0.005)
+    assert metrics_of(theirs) == pytest.approx(metrics_of(ours), rel=0.02, abs=0.005, nan_ok=True)
     robot.write_text(robot.read_text().replace('"6.9"', '"20"'))
     saved = cli("play", runs, *SHORT, "--engine", "mujoco").json()
     assert "as vecrl read it, since its file has moved or changed" in caplog.text
-    assert saved["metrics"] == pytest.approx(theirs["metrics"], rel=1e-3, abs=1e-4)
+    assert metrics_of(saved) == pytest.approx(metrics_of(theirs), rel=1e-3, abs=1e-4, nan_ok=True)
 
 
 def test_a_trained_cartpole_balances_in_mujoco(cli):
@@ -105,7 +106,8 @@ def test_a_trained_cartpole_balances_in_mujoco(cli):
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_every_built_in_task_plays_as_it_does_in_vecrl(cli, task):
     cli("train", "--task", task, *TINY, *["task.terrain={stairs_up: 1}"] * (task == "QuadrupedRough"))
-    play = ("play", "runs", "--json", "--num_envs", 4, "play.episode_length=20", "env.compile=false")
+    play = ("play", "runs", "--json", "--num_envs", 4, "env.compile=false")
+    play += (f"play.episode_length={70 if task == 'Ant' else 20}",)  # its landing differs under the file's RK4
     play += ("task.terrain={stairs_up: 1}",) * (task == "QuadrupedRough")
     ours, theirs = cli(*play).json(), cli(*play, "--engine", "mujoco")
     assert "without an export" not in theirs.err

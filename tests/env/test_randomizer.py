@@ -3,7 +3,7 @@ import torch
 
 import vecrl
 from tests.env.drifter import Drifter
-from tests.helpers import G, same_bits
+from tests.helpers import G, differing, last_tensors, log_of, only_run, same_bits, write_task
 from vecrl.config.layers import for_evaluation
 
 
@@ -106,3 +106,81 @@ def test_a_drive_is_exported_with_gains_that_it_was_trained_with(tmp_path):
     joints = run.export(tmp_path / "out")["joints"]
     assert [joints[name] for name in ("stiffness", "damping", "strength")] == [[50, 50], [2, 2], [2.5, 2.5]]
     assert run.make_task(8, overrides={"play.randomize": True}).cartpole.drive_stiffness.std() > 1
+
+
+def test_gravity_size_and_restitution_act():
+    ranges = {"gravity": {"scale": [0.5, 2]}, "scale": {"scale": [0.5, 1.5]}, "restitution": {"set": [0.3, 0.9]}}
+
+    class Dropped(Drifter):
+        def create_scene(self, scene):
+            scene.add_ground()
+            scene.add_actor("ball", vecrl.sphere(0.1, 1.0), pos=(0, 0, 1))
+
+        def reset_envs(self, envs):
+            pass
+
+    settings = {"randomize": ranges, "env.episode_length": 10**4, "sim": {"dt": 0.001, "decimation": 1}}
+    task, states = vecrl.make(Dropped, 16, "cpu", overrides=settings), []
+    for _ in range(1200):
+        task.sim.step()
+        states.append(torch.stack([task.ball.root_pos[:, 2], task.ball.root_lin_vel[:, 2]]))
+    heights, speeds = torch.stack(states).unbind(1)
+    gravity = -speeds[99] / 0.1
+    assert 0.5 * G < gravity.min() < gravity.max() / 2 < G
+    torch.testing.assert_close(heights.amin(0), 0.1 * task.ball.scale, atol=0.01, rtol=0)
+    torch.testing.assert_close(speeds.amax(0) / -speeds.amin(0), task.ball.restitution[:, 0], atol=0.02, rtol=0)
+
+
+def test_a_payload_and_an_inertia_follow_the_theorem_of_parallel_axes():
+    def mass_matrix(**randomize):
+        return vecrl.make(
+            "Quadruped",
+            1,
+            "cpu",
+            overrides={
+                "task.start_noise": 0,
+                "randomize": {},
+                **{f"randomize.{key}": entry for key, entry in randomize.items()},
+            },
+        ).robot.mass_matrix[0, :6, :6]
+
+    place, plain = torch.tensor([0.2, -0.1, 0.3]), mass_matrix()
+    arm = torch.cat([torch.eye(3), torch.linalg.cross(torch.eye(3), place.expand(3, 3)).T], dim=1)
+    loaded = mass_matrix(payload={"add": [4, 4], "position": place.tolist()})
+    torch.testing.assert_close(loaded - plain, 4 * arm.T @ arm, atol=1e-4, rtol=0)
+    doubled, tripled = (mass_matrix(inertia={"scale": [factor] * 2}) - plain for factor in (2, 3))
+    assert doubled[:3].abs().max() < 1e-5 < 0.01 < doubled.diagonal()[3:].min()
+    torch.testing.assert_close(tripled, 2 * doubled, atol=1e-5, rtol=0)
+
+
+def test_a_curriculum_widens_a_range_and_a_resumed_run_keeps_it(cli):
+    widen = "def update_curriculum(self, iteration, metrics): self.randomize_ranges['mass'] = 1, 1 + iteration"
+    train = ("train", "--task", write_task(widen), "--num_envs", 200, "randomize.mass={scale: [1, 1]}")
+    cli(*train, "--max_iterations", 6, "--logdir", "whole")
+    cli(*train, "--max_iterations", 3)
+    cli(*train, "--max_iterations", 6, "--resume")
+    assert differing(last_tensors("whole"), last_tensors()) == []
+    assert [line["randomize"]["mass/high"] for line in log_of(only_run())[1:]] == [2, 3, 4, 5, 6]
+    task = vecrl.Run("runs", task="mine.py").make_task(200, "cpu", {"play.randomize": True})
+    task.reset()
+    assert task.ball.mass.max() > 5.5
+    for bounds, message in {(-1, 1): "negative", (2, 1): "lower end first"}.items():
+        with pytest.raises(vecrl.VecrlError, match=message):
+            task.randomize_ranges["mass"] = bounds
+
+
+@pytest.mark.slow
+def test_automatic_randomisation_widens_each_end_as_far_as_the_reward_holds(cli):
+    reward = (
+        "def compute_rewards(self): return {'height': (self.ball.mass[:, 0] < 2).float(), 'effort': 0 * self.rew_buf}"
+    )
+    train = ("train", "--task", write_task(reward), "--num_envs", 64, "train.auto_randomize=true", "train.epochs=1")
+    train += ("randomize.mass={set: [0.9, 1.1], limits: [0.2, 4]}",)
+    cli(*train, "--max_iterations", 120, "--logdir", "whole")
+    log = [line["randomize"] for line in log_of(only_run("whole"))]
+    assert log[-1]["mass/low"] == pytest.approx(0.2)
+    assert 1.7 < log[-1]["mass/high"] <= max(line["mass/high"] for line in log) < 2.3
+    cli(*train, "--max_iterations", 35)
+    cli(*train, "--max_iterations", 120, "--resume")
+    assert differing(last_tensors("whole"), last_tensors()) == []
+    assert "needs entries" in cli(*train[:-1], status=2).err

@@ -21,7 +21,7 @@ def momentum(recorded, prefix=""):
 @pytest.mark.slow
 def test_contact_forces_account_for_weight_and_momentum_through_a_fall(tmp_path):
     task = vecrl.make("Quadruped", 8, "cpu", overrides={"task.push_speed": 0, "env.episode_length": 100})
-    actions = 3 * torch.randn(20, 8, 12, generator=torch.Generator().manual_seed(0)).repeat_interleave(5, 0)
+    actions = 2 * torch.randn(20, 8, 12, generator=torch.Generator().manual_seed(0)).repeat_interleave(5, 0)
     with vecrl.record(task, tmp_path / "walk.npz"):
         task.reset()
         for each in actions:

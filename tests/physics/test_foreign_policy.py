@@ -12,18 +12,20 @@ from tests.helpers import real_robot
 HOME, HEIGHT = np.array([0.1, 0.9, -1.8, -0.1, 0.9, -1.8] * 2, np.float32), 0.278
 COMMANDS = np.array([[1.0, 0, 0], [-0.5, 0, 0], [0, 0.5, 0], [0, 0, 1.0]], np.float32)
 STEPS, SETTLING, DECIMATION = 500, 100, 5
-STATED = 0.002  # m/s and rad/s, as in the README
+# Its gaits forwards and in a turn are chaotic: in either engine, a start 0.01 mm higher moves them by up to 0.03.
+HEIGHTS = HEIGHT + 1e-5 * np.arange(6)
+STATED = np.array([0.02, 0.002, 0.002, 0.02])  # m/s and rad/s, as in docs/physics.md
 
 
 def act(policy, *terms):
     return policy.run(None, {"obs": np.concatenate(terms, dtype=np.float32)[None]})[0][0]
 
 
-def speeds_in_vecrl(path, policy):
+def speeds_in_vecrl(path, policy, height):
     sim = vecrl.Sim(vecrl.Scene.from_mjcf(path), len(COMMANDS), "cpu")
     robot = sim.actor("trunk")
     imu = robot.imu("imu")
-    robot.set_root_state(pos=(0, 0, HEIGHT))
+    robot.set_root_state(pos=(0, 0, height))
     robot.set_dof_state(pos=HOME)
     actions, velocities = np.zeros((len(COMMANDS), 12)), []
     for _ in range(STEPS):
@@ -37,10 +39,10 @@ def speeds_in_vecrl(path, policy):
     return np.mean(velocities[SETTLING:], 0)[COMMANDS != 0]
 
 
-def speed_in_mujoco(path, policy, command):
+def speed_in_mujoco(path, policy, command, height):
     model = mujoco.MjModel.from_xml_path(str(path))
     data, imu, twist = mujoco.MjData(model), model.site("imu").id, np.zeros(6)
-    data.qpos[2], data.qpos[7:] = HEIGHT, HOME
+    data.qpos[2], data.qpos[7:] = height, HOME
     mujoco.mj_forward(model, data)
     action, velocities = np.zeros(12), []
     for _ in range(STEPS):
@@ -58,7 +60,8 @@ def speed_in_mujoco(path, policy, command):
 @pytest.mark.parametrize("model", ["feet", "full"])
 def test_it_walks_at_the_same_speeds(model):
     path, policy = real_robot(f"go1/{model}.xml"), onnxruntime.InferenceSession(real_robot("go1/policy.onnx"))
-    ours, theirs = speeds_in_vecrl(path, policy), [speed_in_mujoco(path, policy, command) for command in COMMANDS]
+    ours = np.mean([speeds_in_vecrl(path, policy, height) for height in HEIGHTS], 0)
+    theirs = np.mean([[speed_in_mujoco(path, policy, each, height) for each in COMMANDS] for height in HEIGHTS], 0)
     print(f"{model}.xml: MuJoCo {np.round(theirs, 3)}, vecrl {np.round(ours, 3)}")
-    assert ours == pytest.approx(theirs, abs=STATED)
+    assert (np.abs(ours - theirs) < STATED).all()
     assert ours == pytest.approx(COMMANDS.sum(1), abs=0.2)

@@ -32,7 +32,8 @@ pytestmark = pytest.mark.pretend_cuda
 
 CARD, CPU = ("--sim_device", "cuda:0"), ("--sim_device", "cpu")
 FEW = ("--num_envs", 8, "train.epochs=1", "train.minibatches=2", "env.episode_length=3")
-SMALL = (*FEW, "train.rollout_steps=1")  # an operation takes many times as long under the pretence
+# An operation takes many times as long under the pretence. The robot that walks below covers symmetry.
+SMALL = (*FEW, "train.rollout_steps=1", "train.symmetry=false")
 BRIEF = ("--json", "--num_envs", 4, "play.episode_length=3")
 BOTH = ["rollout", "update"]
 ONE_TERRAIN = ("task.terrain={stairs_up: 1}", "play.task.terrain={stairs_up: 1}")  # each kind takes time to build
@@ -60,7 +61,7 @@ def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog):
     train = ("train", "--task", "Quadruped", "--robot", go2_or_the_built_in_robot(), *CARD)
     with taped_cards():
         assert "Device: cuda:0" in cli(*train, "--num_envs", 1024, "--max_iterations", WALKING_ITERATIONS).out
-    assert graphs(caplog) == BOTH
+    assert graphs(caplog) == [*BOTH, "rollout"]  # again after the compiled step's audit
     result = cli("play", "runs", "--json", *CPU).json()
     assert reaches_its_mark("Quadruped", result), result["metrics"]
 
@@ -69,7 +70,8 @@ def test_a_quadruped_that_trained_on_a_card_walks_on_a_cpu(cli, caplog):
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_every_built_in_task_trains_in_graphs_and_plays_as_on_a_cpu(cards, cli, caplog, task):
     smaller = ONE_TERRAIN * (task == "QuadrupedRough")
-    cli("train", "--task", task, *CARD, *SMALL, *UNTIL_REPLAYED, *smaller)
+    settled = ["task.level=1"] * (task == "BallBalance")  # a graph waits for its curriculum
+    cli("train", "--task", task, *CARD, *SMALL, *UNTIL_REPLAYED, *smaller, *settled)
     assert graphs(caplog) == BOTH
     on_card = cli("play", "runs", *BRIEF, *CARD).json()
     with cards.unchecked():
@@ -132,7 +134,7 @@ def test_a_video_is_that_of_a_cpu_and_a_report_is_written(cards, cli):
     with cards.unchecked():
         cli("train", "--task", "QuadrupedRough", *CPU, *SMALL, "--max_iterations", 1, *ONE_TERRAIN)
     play = ("play", "runs", *BRIEF, "--video_size", "64x36")
-    cli(*play, *CARD, "--video", "card.mp4", "--report", "report")
+    cli(*play, *CARD, "--video", "card.mp4", "--report", "report", "--no_sweep")
     with cards.unchecked():
         cli(*play, *CPU, "--video", "cpu.mp4")
     frames = decoded("card.mp4")[1]

@@ -92,7 +92,7 @@ def test_the_flag_wins_over_a_files_wish_to_fill_the_card(cards, cli):
 
 @pytest.mark.slow
 def test_a_card_that_is_short_of_memory_gets_fewer_or_is_told_how_many_fit(card_with, cli):
-    card_with(total_memory=64 * 2**20, max_threads_per_multi_processor=8)
+    card_with(total_memory=80 * 2**20, max_threads_per_multi_processor=8)
     cli(*QUADRUPED, *CARD)
     assert trained_with() == 2048
     message = cli(*QUADRUPED, *CARD, "--num_envs", 4096, status=2).err

@@ -13,7 +13,7 @@ from vecrl.view.shading import finish
 
 def make_quadruped():
     """More environments than a warp has threads, and too few to fill the last block or the table's rows."""
-    return vecrl.make("Quadruped", 40, "cpu", num_threads=1)
+    return vecrl.make("Quadruped", 40, "cpu", num_threads=1, overrides={"task.self_collision": False})
 
 
 def make_cluttered():

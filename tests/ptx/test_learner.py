@@ -1,12 +1,14 @@
 """The learner's CUDA kernels, as PTX, give the bits that they give on a CPU, where `tests/learn` checks them."""
 
 import pytest
+import torch
 
 import vecrl
 from tests.helpers import DRIFTER
 from tests.ptx.card import Card
 from vecrl.learn import cuda, ppo
 from vecrl.learn.backends import Backend
+from vecrl.learn.symmetry import Mirror
 from vecrl.training.training import Training
 
 pytestmark = [pytest.mark.ptx, pytest.mark.slow]
@@ -44,3 +46,12 @@ def test_a_training_gives_the_bits_of_the_cpu(monkeypatch, activation):
     assert card.programs.keys() == KERNELS
     assert {"final_observations", "for_task", "gradient", "stack", "parameters"} <= card.changed
     assert card.share_run("move") > 0.5
+
+
+def test_tying_gives_the_bits_of_torch():
+    mirror = Mirror(torch.tensor([1, 0, 2, 3, 5, 4]), torch.tensor([1.0, 1, 1, -1, -1, -1]))
+    values = torch.randn(6, generator=torch.Generator().manual_seed(0))
+    mirror.project(expected := values.clone())
+    with Card() as card:
+        cuda.project(mirror, values)
+    assert (card.programs.keys(), values.tolist()) == ({"tie"}, expected.tolist())

@@ -20,6 +20,16 @@ from vecrl.runs.checkpoint import read_checkpoint
 
 RUNS = {"Cartpole": (), "Quadruped": (), "Mine": ("--task", "mine.py")}
 ITS_TASKS = ("Ant", "Biped", "Cartpole", "Humanoid", "Quadruped", "QuadrupedBall", "QuadrupedJump", "QuadrupedRough")
+# The changelog's steps. The files of the other tasks extend today's Quadruped, and so get its defaults.
+AS_RELEASED = {
+    "Quadruped": [
+        *(f"task.{name}=false" for name in ("self_collision", "pause_clock", "gentle_swing")),
+        *(f"task.{name}=0" for name in ("landing_cost", "stop_cost")),
+        *(f"observations.{name}={{bias: 0, delay: [0, 0]}}" for name in ("ang_vel", "gravity", "dof_pos", "dof_vel")),
+    ],
+    "Biped": ["task.landing_cost=15"],
+    "QuadrupedRough": ["task.landing_cost=15", "task.gentle_swing=true"],
+}
 
 
 @pytest.fixture(autouse=True)
@@ -76,11 +86,15 @@ def test_todays_runner_reproduces_an_export(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ITS_TASKS)
 def test_its_task_files_and_yaml_train_as_a_users_with_the_bits_of_the_built_in_task(cli, name):
-    small = ("--num_envs", 8, "--max_iterations", 2, "--sim_device", "cpu")
+    small = ("--num_envs", 8, "--max_iterations", 2, "--sim_device", "cpu", "train.symmetry=false")
+    if name == "QuadrupedBall":  # today's takes its sines in double precision, for the same bits on every device
+        file = Path("tasks/quadruped_ball.py")
+        text = file.read_text().replace("uniform(0, math.tau)", "uniform(0, math.tau).double()")
+        file.write_text(text.replace("0 * angle], dim=1)", "0 * angle], dim=1).float()"))
     cli("train", "--task", f"tasks/{built_in_tasks()[name].name}", *small, "--logdir", "theirs")
-    cli("train", "--task", name, *small, "--logdir", "ours")
+    cli("train", "--task", name, *small, "--logdir", "ours", *AS_RELEASED.get(name, ()))
     theirs, ours = (read_checkpoint(*only_run(logdir).glob("checkpoints/*")) for logdir in ("theirs", "ours"))
-    assert differing(theirs.tensors, ours.tensors) == []
+    assert differing(theirs.tensors, {key: ours.tensors[key] for key in theirs.tensors}) == []
 
 
 def test_a_run_from_before_a_setting_existed_keeps_the_meaning_that_it_had():

@@ -76,7 +76,7 @@ class Tape(TorchDispatchMode):
 
     def replay(self):
         assert not self.is_freed
-        with torch.no_grad():
+        with torch.inference_mode():
             for call in self.calls:
                 call()
 

@@ -71,7 +71,7 @@ def test_a_student_resumes_exactly_without_its_teachers_run(cli, teachers_memory
     [
         ("--group studnet", "No term is in the group"),
         ("observations.dof_pos.scale=3", "its scale must stay"),
-        ("observations.dof_pos.noise=3", "its noise cannot grow"),
+        ("observations.dof_pos.noise=3", "its noise, bias and delay cannot grow"),
         ("train.target_kl=0.1", "no effect on distillation"),
         ("--resume", "Continue it with vecrl train"),
     ],

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import vecrl
-from tests.helpers import TRAINED_CARTPOLE, log_of, only_run
+from tests.helpers import TRAINED_CARTPOLE, log_of, only_run, write_task
 from vecrl.view.report import Report
 
 SHORT = ("--num_envs", 2, "play.episode_length=20")
@@ -26,7 +26,7 @@ def test_the_page_holds_its_picture_and_replaces_only_an_earlier_report(cli):
 @pytest.mark.slow
 def test_the_plots_show_what_the_robot_did(cli):
     cli("train", "--task", "Quadruped", "--num_envs", 8, "--max_iterations", 3, "env.episode_length=3")
-    assert "no learning curves" not in cli("play", "runs", *SHORT, "--report", "out").out
+    assert "no learning curves" not in cli("play", "runs", *SHORT, "--report", "out", "--no_sweep").out
     settings = {"task.command_forward": [0.7, 0.7], "task.command_standing": 0, "task.command_spinning": 0}
     task = vecrl.make("Quadruped", 2, "cpu", overrides=settings | {"task.effort_limit": 20, "task.push_speed": 0})
     report, speeds, log = Report(task, 1), [], log_of(only_run())
@@ -66,3 +66,23 @@ def test_falls_and_the_evaluation_are_marked_and_no_stale_return_is_drawn(return
     (marks,) = axes["joints"].collections
     assert falls
     assert ([line[0, 0] for line in marks.get_segments()], marks.get_label()) == (falls, "termination (fell)")
+
+
+@pytest.mark.slow
+def test_the_report_has_the_tasks_metrics_its_curriculum_its_path_and_a_robustness_sheet(cli, monkeypatch):
+    figures, draw = [], Report.figure
+    monkeypatch.setattr(Report, "figure", lambda *arguments: figures.append(draw(*arguments)) or figures[-1])
+    task = ("--task", write_task("def update_curriculum(self, iteration, metrics): self.cfg.force = 2.0 * iteration"))
+    cli("train", *task, "--max_iterations", 4, "randomize.mass={add: [0, 0.3]}")
+    result = cli("play", *task, "--report", "out", "--json", "--record", "steps.npz").json()
+    titled = {each.get_title("left") or each.get_title(): each for each in figures[0].axes}
+    labelled = {each.get_label(): each for each in figures[0].axes}
+    assert titled["task.force"].lines[0].get_ydata()[1:].tolist() == [2, 4, 6]
+    trained = [line["metrics"]["x"] for line in log_of(only_run())]
+    assert titled[f"x: {result['metrics']['x']:.3g}"].lines[0].get_ydata().tolist() == pytest.approx(trained)
+    drawn = np.concatenate([line.get_xydata() for line in labelled["path"].lines])
+    assert np.abs(drawn - np.load("steps.npz")["ball/root_pos"][4, 0, :2]).sum(1)[np.isfinite(drawn[:, 0])].min() < 1e-6
+    assert result["sweep_ranges"]["payload"]["trained"] == [0, 0.3]
+    sheet = labelled["mean_return against payload"].lines[0].get_xydata().tolist()
+    assert sheet[1:] == [[run["value"], run["mean_return"]] for run in result["sweep"]]
+    assert sheet[-1][0] > 0.3

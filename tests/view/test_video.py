@@ -10,6 +10,7 @@ import torch
 import vecrl
 from tests.env.drifter import Drifter
 from tests.helpers import DRIFTER, TRAINED_CARTPOLE, needs_gpu, write_task
+from vecrl.config.settings import CameraSettings
 from vecrl.view import shading, video
 from vecrl.view.camera import Camera
 from vecrl.view.scenery import Follower
@@ -92,7 +93,7 @@ def test_the_film_of_an_evaluation_that_fails_is_kept(cli):
 def test_a_ball_and_its_shadow_are_where_geometry_puts_them(device):
     camera, picture = picture_of(vecrl.make(Grounded, 1, device))
     eye, corner, across, down = camera._frame.cpu().numpy()
-    centre, focal = np.array([0, 0, 0.13]), 90 / math.tan(task.settings.play.camera.fov / 2)
+    centre, focal = np.array([0, 0, 0.13]), 90 / math.tan(CameraSettings().fov / 2)
     radius = focal * math.tan(math.asin(0.1 / np.linalg.norm(eye - centre)))
     rows, columns = np.nonzero(is_orange(picture))
     assert (len(rows), rows.mean(), columns.mean()) == pytest.approx((math.pi * radius**2, 89.5, 159.5), rel=0.02)

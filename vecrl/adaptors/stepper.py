@@ -38,6 +38,8 @@ class Stepper:
         ids: Any = () if resting is None else resting.nonzero()[:, 0]
         with self._runtime.holding_still(ids) if len(ids) else contextlib.nullcontext():
             observations, reward, terminated, truncated, info = task.step(actions)
+        if len(ids):  # a compiled step returns copies, which were not put back
+            observations = self._runtime.lasting_observations()
         if statistics:
             with torch.inference_mode(False):  # its tensors outlive a learner's rollout
                 statistics.add(reward, terminated, truncated, info, None if resting is None else ~resting)

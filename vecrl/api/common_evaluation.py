@@ -8,6 +8,7 @@ from typing import Any
 
 from vecrl.api.hosting import Hardware, Say
 from vecrl.api.player import Player
+from vecrl.api.trials import with_trials
 from vecrl.config.convert import plain
 from vecrl.config.text import read_yaml
 from vecrl.env.loader import yaml_files
@@ -82,7 +83,7 @@ def _own_task(run: Run, tasks: Sequence[type[VecTask]]) -> type[VecTask] | None:
 
 def _common_play(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
     """For each task, the `play` settings on which its runs disagree, as its first run has them."""
-    sections = defaultdict(list)
+    sections: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for run in runs:
         sections[run.task] += [run.play] * bool(run.checkpoint)
     common: dict[str, dict[str, Any]] = {}
@@ -103,7 +104,7 @@ def _score(run: Run, player: Player, opening: Callable[[], Player]) -> Score:
         task = player.make_task()
     player.tell_of_edits(task)
     conditions, weights = _conditions(run, task), task.reward_weights.copy()
-    result = as_result(evaluate(task, player.controller(task, "vecrl")))
+    result = with_trials(player, task, "vecrl", as_result(evaluate(task, player.controller(task, "vecrl"))))
 
     def return_with(common: Mapping[str, float]) -> float:
         with quiet():

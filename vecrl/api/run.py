@@ -11,6 +11,7 @@ from vecrl.api.hosting import Device, Wishes, as_guest, hosted
 from vecrl.api.overrides import joined
 from vecrl.api.player import Player
 from vecrl.api.robustness import axes_of, swept
+from vecrl.api.trials import with_trials
 from vecrl.env.loader import Task, class_of, let_import_neighbours
 from vecrl.env.task import VecTask
 from vecrl.errors import quiet
@@ -83,7 +84,8 @@ class Run:
             axes, policy = axes_of(player, task, required=True) if sweep else [], player.controller(task, engine)
             with contextlib.nullcontext() if record is None else recording(task, record, player.recorded_envs(task)):
                 evaluation = evaluate(task, policy, to_the_end=record is not None)
-            result = as_result(evaluation) | (swept(player, axes, engine) if axes else {})
+            result = with_trials(player, task, engine, as_result(evaluation))
+            result |= swept(player, axes, engine) if axes else {}
             return as_json(result | ({"per_episode": each_episode(evaluation)} if per_episode else {}))
 
     def export(

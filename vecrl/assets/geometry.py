@@ -69,9 +69,9 @@ def depth_below_base(asset: Asset, dof_positions: Sequence[float]) -> float | No
     return float(max(depths)) if depths else None
 
 
-def overlapping_links(asset: Asset) -> list[tuple[int, int]]:
-    """The links of unrelated bodies that overlap or touch with every joint at its start."""
-    poses = link_poses(asset, [dof.start for dof in asset.dofs])
+def overlapping_links(asset: Asset, positions: Sequence[float] | None = None) -> list[tuple[int, int]]:
+    """The links of unrelated bodies that overlap or touch, by default with every joint at its start."""
+    poses = link_poses(asset, positions or [dof.start for dof in asset.dofs])
     placed = [
         [(shape, pose @ shape.pose) for shape in link.shapes] for link, pose in zip(asset.links, poses, strict=True)
     ]

@@ -103,8 +103,7 @@ def _check_flags(arguments: argparse.Namespace) -> None:
 
 
 def _alone(arguments: argparse.Namespace, member: Member) -> argparse.Namespace:
-    own = {"seed": member.seed, "overrides": member.overrides, "run_name": None, "resume": None, "notes": []}
-    return _with(arguments, **own)
+    return _with(arguments, seed=member.seed, overrides=member.overrides, run_name=None, resume=None, notes=[])
 
 
 def _with(arguments: argparse.Namespace, **changes: object) -> argparse.Namespace:

@@ -48,7 +48,7 @@ def members_of(arguments: argparse.Namespace) -> list[Member]:
         stem = _folder_name("_".join(filter(None, [arguments.run_name, robot, *parts])))
         settings.append((" ".join(filter(None, parts)), stem, label, arguments.overrides | own))
     members = [
-        Member(words, "_".join(filter(None, [stem, seed is not None and f"seed{seed}"])), label, seed, overrides)
+        Member(words, "_".join(filter(None, [stem, f"seed{seed}" * (seed is not None)])), label, seed, overrides)
         for seed in (_seeds(arguments.seeds) if arguments.seeds else [arguments.seed])
         for words, stem, label, overrides in settings
     ]
@@ -78,8 +78,8 @@ def _values_of(text: str) -> list[str]:
     items = parse_overrides([f"{key}={listed}"])[key] if key and values else None
     if not isinstance(items, list) or len(items) < 2:
         raise VecrlError(f"--vary takes a setting and two or more values, as in train.gamma=0.95,0.99, not '{text}'.")
-    nodes = yaml.compose(listed, yaml.SafeLoader).value
-    return [f"{key}={listed[node.start_mark.index : node.end_mark.index]}" for node in nodes]
+    sequence: Any = yaml.compose(listed, yaml.SafeLoader)
+    return [f"{key}={listed[node.start_mark.index : node.end_mark.index]}" for node in sequence.value]
 
 
 def _folder_name(text: str) -> str:

@@ -15,6 +15,7 @@ from vecrl.api.hosting import Hardware, hosted
 from vecrl.api.overrides import check_takes_robot
 from vecrl.api.player import Player, exporter, mujoco_backend
 from vecrl.api.robustness import axes_of, swept
+from vecrl.api.trials import with_trials
 from vecrl.cli import common_flags
 from vecrl.cli.checkpoint_flags import chosen_checkpoint
 from vecrl.cli.results import as_text
@@ -98,7 +99,7 @@ def _evaluate(arguments: argparse.Namespace, player: Player) -> dict[str, Any]:
     report = _reports().Report(task, env) if arguments.report else None
     with _filming(arguments, task, env), _recording(arguments, player, task):
         evaluation = evaluate(task, policy, to_the_end=bool(arguments.video or report or arguments.record))
-    result, episodes = as_result(evaluation), each_episode(evaluation)
+    result, episodes = with_trials(player, task, arguments.engine, as_result(evaluation)), each_episode(evaluation)
     if path := arguments.episodes:
         is_csv = path.suffix.lower() == ".csv"
         rows = [list(episodes), *zip(*episodes.values(), strict=True)]

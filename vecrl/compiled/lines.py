@@ -1,10 +1,10 @@
 """Whose code a frame runs."""
 
 import functools
-import sys
 from contextvars import ContextVar
 from types import FrameType
 
+from vecrl.compute import internals
 from vecrl.support.own_code import is_library
 
 ENTRY = "vecrl.compiled.step"  # frames beyond it are the caller's, and no part of the step
@@ -31,7 +31,7 @@ def _is_own(module: str, packages: frozenset[str]) -> bool:
 
 def own_line() -> str:
     """The innermost of the user's on the way to the caller. Empty if there is none."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = internals.frame_above(1)
     packages = OWN_PACKAGES.get()
     while frame and (module := module_of(frame)) != ENTRY:
         if _is_own(module, packages):

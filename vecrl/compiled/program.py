@@ -12,6 +12,7 @@ from vecrl.compiled.indexing import complaint, indices_of
 from vecrl.compiled.kernels import kernel_for
 from vecrl.compiled.plan import Plan
 from vecrl.compiled.trace import Call, Kind, Number, Trace, View, family_of, leaves, mapped
+from vecrl.compute import internals
 from vecrl.errors import RunError, VecrlError
 from vecrl.physics.compiler import CPU_WIDTH, CUDA_WIDTH
 from vecrl.sim.launch import Launch
@@ -120,7 +121,7 @@ class Program:
             given["device"] = outputs[0].device
         indices = [index for index in indices_of(family_of(call.function), given) if call.line and index.size]
         numbers = [self._new_check(place, index.size) for index in indices]
-        parameters = call.function._schema.arguments
+        parameters = internals.parameters_of(call.function)
 
         def again() -> None:
             safe = {}

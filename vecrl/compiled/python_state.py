@@ -18,6 +18,7 @@ import torch
 
 from vecrl.compiled.lines import is_own_module
 from vecrl.compiled.trace import mapped
+from vecrl.compute import internals
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
@@ -53,7 +54,7 @@ class PythonState:
             return
         self._seen[id(value)] = value
         if isinstance(value, torch.Tensor):
-            if torch._C._has_storage(value):
+            if internals.has_storage(value):
                 self.add_print(path, value.data_ptr)
         elif isinstance(value, np.ndarray | bytearray):
             self._add_array(path, value)
@@ -143,7 +144,7 @@ class PythonState:
             self.hazards.append(f"{path} is a script that prints, or calls tolist")
         for prefix, module in script.named_modules(prefix=path) if isinstance(script, torch.nn.Module) else ():
             inner = module._c
-            for name, value in torch._C._jit_debug_module_iterators(inner)["named_attributes"]:  # type: ignore[attr-defined]
+            for name, value in internals.script_attributes(inner):
                 if not isinstance(value, torch.ScriptObject):
                     self.add_print(f"{prefix}.{name}", functools.partial(_script_attribute, inner, name))
 
@@ -189,7 +190,7 @@ def _is_same(old: Any, new: Any) -> bool:
 
 def _outline(leaf: Any) -> Any:
     if isinstance(leaf, torch.Tensor):
-        return (leaf.data_ptr(), leaf.shape, leaf.stride(), leaf.dtype) if torch._C._has_storage(leaf) else id(leaf)
+        return (leaf.data_ptr(), leaf.shape, leaf.stride(), leaf.dtype) if internals.has_storage(leaf) else id(leaf)
     return repr(leaf)
 
 

@@ -15,10 +15,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from vecrl.compiled.indexing import complaint, indices_of
 from vecrl.compiled.lines import is_own, own_line
 from vecrl.compiled.trace import Call, Kind, Memory, Number, Trace, View, family_of, leaves, mapped, written_by
+from vecrl.compute import internals
 from vecrl.compute.tracing import TRACER
 from vecrl.errors import RunError, VecrlError
 
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _READS = {"item", "tolist", "numpy", "__array__", "__format__", "__repr__", "__reduce_ex__", "__deepcopy__"}
 _READS |= {"__bool__", "__int__", "__float__", "__index__"}
 _ADDRESSES = {"data_ptr", "untyped_storage", "__dlpack__"}
@@ -39,13 +39,13 @@ class Traits(NamedTuple):
 
 @functools.cache
 def traits_of(operation: Any) -> Traits:
-    parameters = operation._schema.arguments
+    parameters = internals.parameters_of(operation)
     return Traits(
         operation.overloadpacket.__name__,
         family_of(operation),
         [each.name for each in parameters],
         {each.name: each.default_value for each in parameters},
-        torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), _COMPOSITE),
+        internals.is_composite(operation),
         frozenset(operation.tags),
     )
 
@@ -154,7 +154,7 @@ class Recorder:
 
     def _function(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """Some calls read numbers without any operation that would show it."""
-        name, caller = getattr(function, "__name__", ""), sys._getframe(2)
+        name, caller = getattr(function, "__name__", ""), internals.frame_above(2)
         if name == "__get__" or self._is_paused:
             return function(*arguments, **keywords)
         if name in _READS or (name in _ADDRESSES and is_own(caller)):
@@ -178,7 +178,7 @@ class Recorder:
         traits = traits_of(operation)
         if traits.is_composite:  # in inference mode, torch has not yet taken it apart
             with mode:
-                return operation._op_dk(_COMPOSITE, *positional, **keywords)
+                return operation._op_dk(internals.COMPOSITE, *positional, **keywords)
         if traits.name == "lift_fresh":
             self._add_literal(positional[0])
         if operation.is_view:
@@ -345,7 +345,7 @@ class _Operations(TorchDispatchMode):
         follower = sys.getprofile()
         sys.setprofile(None)  # following the recorder's own Python would triple the time of a trace
         try:
-            with torch._C.DisableTorchFunction():
+            with internals.without_torch_function():
                 return self._handle(self, func, args, kwargs or {})
         finally:
             sys.setprofile(follower)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from vecrl.compute import internals
+
 
 class UncompilableError(Exception):
     """Its text is the reason, for the user."""
@@ -124,4 +126,4 @@ def written_by(operation: Any, given: dict[str, Any]) -> list[str]:
 
 @functools.cache
 def _declared_writes(operation: Any) -> list[str]:
-    return [each.name for each in operation._schema.arguments if each.alias_info and each.alias_info.is_write]
+    return [each.name for each in internals.parameters_of(operation) if each.alias_info and each.alias_info.is_write]

@@ -30,6 +30,9 @@ def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Ma
     data["play"]["episode_length"] = data["play"]["episode_length"] or from_files or data["env"]["episode_length"]
     settings: Settings = convert(schema, data, "")
     convert(task_config, _merge(task_config, data["task"], data["play"]["task"], "play.task"), "play.task")
+    for name, trial in settings.play.trials.items():
+        path = f"play.trials.{name}.task"
+        convert(task_config, _merge(task_config, data["task"], trial.task, path), path)
     return settings
 
 

@@ -143,6 +143,13 @@ class CameraSettings:
 
 
 @dataclass(frozen=True)
+class TrialSettings:
+    seconds: Positive = 10.0  # of each episode; an evaluation whose own episodes are shorter leaves the trial out
+    task: dict[str, Any] = field(default_factory=dict)  # task settings that it pins, over those of the evaluation
+    metrics: tuple[str, ...] = ()  # those that the evaluation takes from it; a task with none of them has no trial
+
+
+@dataclass(frozen=True)
 class PlaySettings:
     num_envs: Count = 1024  # environments in an evaluation; each runs one episode
     # control steps until a time-out; null is `env.episode_length` in the task's YAML, or else the run's
@@ -151,6 +158,7 @@ class PlaySettings:
     observation_noise: bool = False  # whether the run's noise, bias and delay of observations stay on
     randomize: bool = False  # whether the run's randomisation stays on
     task: dict[str, Any] = field(default_factory=dict)  # task settings that evaluation pins, such as command ranges
+    trials: dict[str, TrialSettings] = field(default_factory=dict)  # further short evaluations, by any name
     camera: CameraSettings = CameraSettings()  # for video, and the viewer's first view
 
 

@@ -90,7 +90,7 @@ def record(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor]) -> Rec
         observations = task.step(actions)[0]["actor"]
     task.sim.core.backend = advance
 
-    arrays = {name: np.stack(row) for name, row in rows.items()}
+    arrays: dict[str, Any] = {name: np.stack(row) for name, row in rows.items()}
     for name in ("targets", "forces"):
         arrays[name] = arrays[name].reshape(STEPS, len(arrays[name]) // STEPS, *arrays[name].shape[1:])
     arrays |= {name: arrays[name].any(0) for name in ("takes_speed", "has_other_speeds")}

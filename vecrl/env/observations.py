@@ -9,7 +9,7 @@ import torch
 
 from vecrl.config.settings import IDEAL_SENSOR, ObservationSettings
 from vecrl.env.random import place_keys, unit_draws
-from vecrl.env.rows import new_rows as new_rows
+from vecrl.env.rows import new_rows
 from vecrl.env.sensor_errors import SensorErrors
 from vecrl.env.terms import LARGEST, Terms
 from vecrl.errors import VecrlError, suggest

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 
-from vecrl.env.randomizer import main_actor
 from vecrl.env.task import VecTask, runtime_of
+from vecrl.env.varied import main_actor
 from vecrl.sim.actor import Actor
 
 TOUCH_FORCE = 1.0  # N; a link that bears more is touching something

@@ -12,7 +12,6 @@ from vecrl.env.random import place_keys, unit_draws
 from vecrl.env.ranges import Bounds, Ranges, operation_of
 from vecrl.env.rows import new_rows
 from vecrl.env.varied import DRIVE_FIELDS, INERTIAL, find_varied
-from vecrl.env.varied import main_actor as main_actor
 from vecrl.errors import VecrlError
 from vecrl.sim.sim import Sim
 
@@ -55,7 +54,7 @@ class Randomizer:
             self._needs_weights.masked_fill_(envs, 1)
 
     def probed_ends(self, keys: torch.Tensor) -> torch.Tensor:
-        """For each draw: 2 * entry if that is at its lower end, one more for its upper, and for half of them neither."""
+        """For each draw: 2 * entry if that is at its lower end, one more at its upper, and for half neither."""
         return (4 * len(self._names) * unit_draws(keys, self._probe_place)[0]).floor()
 
     def allows(self, name: str, bounds: Bounds, keeps_margin: bool) -> bool:

@@ -21,9 +21,10 @@ from vecrl.env.carried import Carried
 from vecrl.env.cfg_watch import CfgWatch
 from vecrl.env.faults import Faults
 from vecrl.env.generators import GlobalGenerators
-from vecrl.env.observations import Observations, new_rows
+from vecrl.env.observations import Observations
 from vecrl.env.random import Random, Streams
 from vecrl.env.randomizer import Randomizer
+from vecrl.env.rows import new_rows
 from vecrl.env.side_effects import SideEffects
 from vecrl.env.stepping import StepRunner
 from vecrl.env.terms import RewardWeights, TermChecker, Terms

@@ -7,7 +7,7 @@ import torch
 
 from vecrl.compiled.python_state import PythonState
 from vecrl.compiled.step import CompiledStep, Watched
-from vecrl.env.observations import new_rows
+from vecrl.env.rows import new_rows
 
 if TYPE_CHECKING:
     from vecrl.env.runtime import Runtime

@@ -11,7 +11,7 @@ from vecrl.config.settings import Settings
 from vecrl.env.markers import Marker
 from vecrl.env.random import Random
 from vecrl.env.runtime import Runtime
-from vecrl.env.terms import Metrics, RewardWeights, Terms
+from vecrl.env.terms import MetricsOrNumbers, RewardWeights, Terms
 from vecrl.errors import VecrlError
 from vecrl.sim.scene import Scene
 from vecrl.sim.selection import Envs
@@ -78,7 +78,7 @@ class VecTask:
         """Returns the sum of weight times term."""
         return self.reward_weights.weighted(terms).sum(0)
 
-    def compute_metrics(self) -> Metrics:
+    def compute_metrics(self) -> MetricsOrNumbers:
         """Returns {name: (envs,)}, or {name: (values, mask)} to average over only some steps.
 
         One number may stand for all environments, such as a curriculum's level.

@@ -13,7 +13,8 @@ from vecrl.support.shell import as_command
 LARGEST = 1e15  # of a term; squares of larger ones would overflow the normalisers
 
 Terms = dict[str, torch.Tensor]
-Metrics = Mapping[str, torch.Tensor | float | tuple[torch.Tensor | float, torch.Tensor]]
+Metrics = Mapping[str, torch.Tensor | tuple[torch.Tensor, torch.Tensor]]
+MetricsOrNumbers = Mapping[str, torch.Tensor | float | tuple[torch.Tensor | float, torch.Tensor]]
 
 
 class TermChecker:

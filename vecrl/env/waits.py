@@ -5,7 +5,6 @@ and each of torch's operations is judged by what its CUDA version does.
 """
 
 import contextlib
-import sys
 import threading
 import warnings
 import weakref
@@ -19,6 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from vecrl.compute import internals
 from vecrl.compute.reads import read_on_cpu
 
 _READS = {"item", "tolist", "numpy", "equal", "allclose", "is_nonzero"}
@@ -60,7 +60,7 @@ class WaitFinder(TorchFunctionMode):
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        self._outer_frames = set(_outwards(sys._getframe()))
+        self._outer_frames = set(_outwards(internals.frame_above()))
         try:
             with _told_of_waits(self._hear_of_wait) if self._asks_gpu else _Operations(self._judge_operation), self:
                 yield
@@ -70,7 +70,7 @@ class WaitFinder(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        name, caller, kwargs = getattr(func, "__name__", ""), sys._getframe(1), kwargs or {}
+        name, caller, kwargs = getattr(func, "__name__", ""), internals.frame_above(1), kwargs or {}
         if name == "__get__" or caller.f_code is read_on_cpu.__code__:
             return func(*args, **kwargs)
         from_host, to_host = all(map(self._is_on_host, _tensors(args, kwargs))), self._goes_to_host(name, args, kwargs)
@@ -132,7 +132,9 @@ class WaitFinder(TorchFunctionMode):
     def _hear_of_wait(self) -> None:
         name = self._call[0] if self._call else ""
         culprit = "this line" if not name or name.startswith("_") else name
-        self._report(sys._getframe(), f"{culprit} waits for the device; keep its numbers and indices in tensors there")
+        self._report(
+            internals.frame_above(), f"{culprit} waits for the device; keep its numbers and indices in tensors there"
+        )
 
     def _report(self, innermost: FrameType, reason: str) -> None:
         """Blames the user's own line if the watched work has one on the way, else the innermost."""
@@ -194,7 +196,7 @@ class _Operations(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
-        with torch._C.DisableTorchFunction():
+        with internals.without_torch_function():
             self._judge(func, args, kwargs or {})
             return func(*args, **(kwargs or {}))
 
@@ -234,7 +236,7 @@ def _told_of_waits(tell: Callable[[], None]) -> Iterator[None]:
 
 def _tensors(*values: Any) -> list[torch.Tensor]:
     """Sparse ones, and those inside `torch.vmap`, have no memory to go by."""
-    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor) and torch._C._has_storage(leaf)]
+    return [leaf for leaf in tree_leaves(values) if isinstance(leaf, torch.Tensor) and internals.has_storage(leaf)]
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

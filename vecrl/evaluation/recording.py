@@ -76,7 +76,7 @@ class _Recorder:
         if not self._steps:
             raise VecrlError(f"The task took no step while it was recorded, so {self._path} was not written.")
         self._flush()
-        arrays = {f"start/{name}": tensor.cpu().numpy() for name, tensor in self._start.items()}
+        arrays: dict[str, Any] = {f"start/{name}": tensor.cpu().numpy() for name, tensor in self._start.items()}
         with writing(self._path):
             for index, (name, (dtype, shape)) in enumerate(self._layout.items()):
                 arrays[name] = np.memmap(self._draft / str(index), dtype, "r", shape=(self._steps, *shape))

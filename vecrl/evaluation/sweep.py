@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from vecrl.env.randomizer import main_actor
 from vecrl.env.task import VecTask
+from vecrl.env.varied import main_actor
 
 FRICTIONS = (0.2, 0.4, 0.7, 1.25)
 PAYLOADS = (0.1, 0.25, 0.5)  # of the robot's mass

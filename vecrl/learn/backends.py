@@ -14,6 +14,7 @@ from vecrl.learn.normalizer import Moments, Normalizer, moments
 from vecrl.learn.objective import Imitation, Objective
 from vecrl.learn.optimizer import Optimizer
 from vecrl.learn.outliers import Peaks, peaks_of
+from vecrl.learn.symmetry import Mirror
 
 # Beyond these numbers of weights, a library's matrix products win back more than its many calls cost.
 MOST_IN_MUON_MATRIX, MOST_IN_CUDA_ACTOR = 2**18, 2**17
@@ -26,6 +27,7 @@ class Backend(NamedTuple):
     normalize: Callable[[Normalizer, torch.Tensor], torch.Tensor] = Normalizer.forward
     moments: Moments = moments
     peaks: Peaks = peaks_of
+    project: Callable[[Mirror, torch.Tensor], None] = Mirror.project
 
 
 def backend_for(networks: ActorCritic, settings: TrainSettings, device: torch.device) -> Backend:
@@ -42,6 +44,7 @@ def backend_for(networks: ActorCritic, settings: TrainSettings, device: torch.de
     elif device.type == "cuda" and can_launch_on(str(device)):
         from vecrl.learn import cuda  # Warp takes a while to parse kernels
 
+        backend = Backend(project=cuda.project)
         if steps_well:
             backend = backend._replace(optimizer=cuda.CudaOptimizer)
         if is_usual:

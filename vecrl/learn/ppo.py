@@ -99,8 +99,8 @@ class PPO:
             for minibatch in self._minibatches():
                 totals += self.objective.add_gradients(batch, minibatch, old_log_std)
                 self._peers.average(optimizer.gradient)
-                if self.tying:
-                    self.tying.tie_gradient(optimizer.gradient)
+                if self.tying:  # as if the minibatch held each sample's mirror image too
+                    self._backend.project(self.tying.mirror, optimizer.gradient)
                 optimizer.step(settings.max_grad_norm)
         if self.tying:
             self.tying.tie_weights()

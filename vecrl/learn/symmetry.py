@@ -1,4 +1,4 @@
-"""Makes the actor equivariant and the critic invariant under a mirror, by tying their weights (Ravanbakhsh et al. 2017).
+"""Makes the actor equivariant and the critic invariant under a mirror, by tied weights (Ravanbakhsh et al. 2017).
 
 Hidden units come in pairs that the mirror swaps. Each weight then has a partner, which it must equal up to a sign.
 The networks stay ordinary ones, so no kernel and no export needs to know, and a sample costs no more.
@@ -65,7 +65,7 @@ class Tying:
 
     def __init__(self, networks: ActorCritic, parameters: torch.Tensor, mirrors: Mirrors) -> None:
         memory, device = Mirror.in_pairs(networks.memory_size), parameters.device
-        by_parameter = {networks.log_std: mirrors.actions.unsigned()}
+        by_parameter: dict[torch.Tensor, Mirror] = {networks.log_std: mirrors.actions.unsigned()}
         ends = (networks.actor, mirrors.actor, mirrors.actions), (networks.critic, mirrors.critic, Mirror.identity(1))
         for network, seen, last in ends:
             layers, inputs = linear_layers(network), Mirror.joined(seen, memory)
@@ -77,7 +77,7 @@ class Tying:
             gates = Mirror.joined(memory, memory, memory)
             by_parameter |= {gru.weight_ih: _of_matrix(gates, mirrors.actor), gru.bias_ih: gates}
             by_parameter |= {gru.weight_hh: _of_matrix(gates, memory), gru.bias_hh: gates}
-        self._mirror = Mirror.joined(*(by_parameter[each] for each in networks.parameters())).to(device)
+        self.mirror = Mirror.joined(*(by_parameter[each] for each in networks.parameters())).to(device)
         self._networks, self._parameters = networks, parameters
         self._normalizers = {
             networks.actor_normalizer: mirrors.actor.to(device),
@@ -86,7 +86,7 @@ class Tying:
 
     def tie_new_networks(self) -> None:
         """Averaging two random weights would shrink them."""
-        has_partner = self._mirror.partners != torch.arange(len(self._parameters), device=self._parameters.device)
+        has_partner = self.mirror.partners != torch.arange(len(self._parameters), device=self._parameters.device)
         log_std = self._networks.log_std.clone()
         self.tie_weights()
         self._parameters.mul_(torch.where(has_partner, math.sqrt(2), 1.0))
@@ -94,15 +94,11 @@ class Tying:
 
     def holds(self) -> bool:
         """Whether networks that were learned earlier are tied already."""
-        return bool((self._mirror(self._parameters) - self._parameters).norm() <= TOLERANCE * self._parameters.norm())
-
-    def tie_gradient(self, gradient: torch.Tensor) -> None:
-        """It becomes that of a minibatch which holds each sample's mirror image too."""
-        self._mirror.project(gradient)
+        return bool((self.mirror(self._parameters) - self._parameters).norm() <= TOLERANCE * self._parameters.norm())
 
     def tie_weights(self) -> None:
         """Muon's sums round differently for two partners."""
-        self._mirror.project(self._parameters)
+        self.mirror.project(self._parameters)
 
     def tie_normalizer(self, normalizer: Normalizer) -> None:
         """It gets the moments of its samples together with their mirror images."""

@@ -7,9 +7,10 @@ from vecrl.locomotion.ground import Ground
 from vecrl.locomotion.motors import Motors
 from vecrl.locomotion.poise import Poise
 from vecrl.locomotion.pushes import push
-from vecrl.locomotion.robot import load_robot
+from vecrl.locomotion.robot import add_robot, load_robot
 from vecrl.locomotion.scan import HeightScan
 from vecrl.locomotion.terrain import Terrain
+from vecrl.locomotion.trunk import Trunk
 from vecrl.robots.config import RobotConfig
 from vecrl.robots.stance import standing_height
 
@@ -21,7 +22,9 @@ __all__ = [
     "Poise",
     "RobotConfig",
     "Terrain",
+    "Trunk",
     "VelocityCommand",
+    "add_robot",
     "heading",
     "load_robot",
     "push",

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 import yaml
 
 from vecrl.assets.description import Asset
+from vecrl.assets.geometry import overlapping_links
 from vecrl.assets.loading import locate
 from vecrl.config.built_in import CFG_FOLDER
 from vecrl.config.convert import convert, field_types, plain
@@ -18,6 +20,8 @@ from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.robots.config import RobotConfig, load_model, read_robot_files
 from vecrl.robots.derive import fill_from_model
+from vecrl.robots.stance import joint_positions
+from vecrl.sim.scene import Scene
 from vecrl.support import checks
 
 logger = logging.getLogger(__name__)
@@ -53,6 +57,14 @@ def load_robot(task: VecTask, built_in: str | os.PathLike[str], *, legs: int = 4
         chosen
     )
     return asset
+
+
+def add_robot(scene: Scene, asset: Asset, pose: Mapping[str, float], height: float, self_collision: bool) -> None:
+    """Adds the actor "robot" at that height. Links that overlap in `pose` pass through each other, or it would jam."""
+    scene.add_actor("robot", asset, pos=(0, 0, height), self_collision=self_collision)
+    for pair in overlapping_links(asset, joint_positions(asset, pose)) if self_collision else ():
+        first, second = (re.escape(asset.links[link].name) for link in pair)
+        scene.exclude_contacts("robot", "robot", bodies=first, other_bodies=second)
 
 
 def _yamls_of(cfg: Any) -> list[Path]:

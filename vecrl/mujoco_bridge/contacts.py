@@ -39,7 +39,6 @@ class Contacts:
         self._solids = [solid for member in members if member.placement.collide for solid in _colliders(member)]
         in_file = [geom for geom in spec.geoms if geom.type in GROUND_TYPES and (geom.contype or geom.conaffinity)]
         grounds = [*self._grounds_of_file(in_file), *self._add_planes()]
-        self.ground_geoms = [ground.name for ground in grounds]  # all but an added terrain's
         self._exclude_in_file(grounds)
         known = {frozenset((pair.geomname1, pair.geomname2)): pair for pair in spec.pairs}
         for first, second in [*itertools.combinations(self._solids, 2), *itertools.product(self._solids, grounds)]:
@@ -49,8 +48,7 @@ class Contacts:
             elif own is None and not (first.in_file and second.in_file) and (pair := self._finder.pair(first, second)):
                 self._add_pair(first, second, pair)
         terrain = self._blueprint.terrain
-        self.has_terrain = bool(terrain and terrain.ground.name not in self._blueprint.file_grounds)
-        if terrain and self.has_terrain:
+        if terrain and terrain.ground.name not in self._blueprint.file_grounds:
             self._add_terrain(sim, terrain.ground)
         # Each pair's id, and its two links and the product of their shares of friction. MuJoCo sorts the pairs.
         self._rows: Any = None

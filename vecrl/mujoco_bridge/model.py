@@ -58,7 +58,7 @@ class Translation:
         for writer in writers:
             writer.add_all()
         self._contacts = Contacts(spec, task.sim, self.members)
-        self.sensors = Sensors(spec, task.sim, self.members, self._contacts)
+        self.sensors = Sensors(spec, task.sim, self.members)
         for body in spec.bodies[1:]:
             body.simple = False  # MuJoCo's shortcut for these holds only while the centre of mass stays put
         model = spec.compile()
@@ -111,10 +111,10 @@ def _set_fluid(spec: Any, members: list[Member]) -> None:
     moving = [member for member in members if member.actor.dof_names or not member.placement.fixed_base]
     fluids = [member.placement.asset.fluid for member in moving]
     if any(member.prefix for member in moving) and any(fluids):
-        kinds = {fluid and (fluid.density, fluid.viscosity, fluid.wind) for fluid in fluids}
+        kinds = {(fluid.density, fluid.viscosity, fluid.wind) if fluid else None for fluid in fluids}
         if len(kinds) > 1:
             raise UnsupportedError("it has several moving actors, and a fluid that acts on only some of them")
-        spec.option.density, spec.option.viscosity, spec.option.wind = kinds.pop() or ()
+        spec.option.density, spec.option.viscosity, spec.option.wind = next(filter(None, kinds))
 
 
 def _attach(spec: Any, task: VecTask, member: Member) -> None:

@@ -82,6 +82,7 @@ class MechanismTables:
             "readings": len(self.transmissions),
             "rows": len(self.row_lines),
             "jacobian": len(self.entries),
+            "arms": 2 * len(self.welds),
             "drags": len(self.boxes) * bool(self.fluid_step),
             "solution": dofs,
             "masses": sum(size * (size + 1) // 2 for size in self._sizes),

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 UNRESISTING = Joint("", "hinge", (0.0, 0.0, 1.0))
 # With this many possible contacts between trees, and so few dofs, a factored matrix beats conjugate gradients.
 MANY_CONTACTS, FEW_DOFS = 64, 48
+HAND_DOFS = 5  # a door or a tray has fewer
 
 
 class Model:
@@ -81,7 +82,7 @@ class Model:
         """Whether it gets the solver of `kernels/mechanisms`, which also wins for a hand that holds something."""
         if self.mechanisms.row_lines or self.mechanisms.boxes or self.collision.resists_turning:
             return bool(self.dofs)
-        hands = (index for index, actor in enumerate(self.actors) if actor.fixed_base and actor.asset.dofs)
+        hands = (n for n, actor in enumerate(self.actors) if actor.fixed_base and len(actor.asset.dofs) >= HAND_DOFS)
         return len(self.dofs) <= FEW_DOFS and any(
             self.collision.count_points_with_others(hand) >= MANY_CONTACTS for hand in hands
         )

@@ -25,7 +25,19 @@ ALL_FEATURES = 2 * SCALES - 1
 # No kernel has these unless its scene needs them. The first brings another solver: see `kernels/mechanisms`.
 MECHANISMS, TURNING = 1 << 16, 1 << 17
 # The work arrays of that solver. They lie in one list, whose length depends on the scene.
-POOLED = ("islands", "levers", "columns", "readings", "rows", "jacobian", "drags", "solution", "masses", "matrix")
+POOLED = (
+    "islands",
+    "levers",
+    "columns",
+    "readings",
+    "rows",
+    "jacobian",
+    "arms",
+    "drags",
+    "solution",
+    "masses",
+    "matrix",
+)
 
 # The kernel's list of touches: first those of the pair in hand, then samples that are still to be reduced to a few.
 TOUCHES_PER_POINT = 3  # a ball in a corner of the terrain

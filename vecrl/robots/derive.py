@@ -65,8 +65,8 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
     feet = None if cfg.feet is None else _named_feet(cfg.feet, links)
     anatomy, fill = Anatomy.of(asset, is_biped, feet, _named_wheels(cfg.wheels, asset)), _Filler(cfg, joints)
     legs, size = anatomy.legs, anatomy.size
-    frame = None if anatomy.sprawls else wrong_frame(asset, legs)
-    if frame and frame.is_certain:
+    frame = wrong_frame(asset, legs)  # a robot that lies on its side seems to sprawl, until no pose is found
+    if frame and frame.is_certain and not anatomy.sprawls:
         raise VecrlError(frame.message)
     if not is_biped and (len(legs) < 4 or len(legs) % 2):
         logger.warning("task.feet matches %d links, and the gait is for an even number from four up.", len(legs))
@@ -82,7 +82,7 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
     except VecrlError as error:
         raise VecrlError(f"{frame.message} If that is not the cause: {error}") if frame else error from None
     height = _checked_height(anatomy, cfg.default_pose)
-    if frame:
+    if frame and not anatomy.sprawls:
         logger.warning("%s", frame.message)
     fill("height", _rounded(height))
     if abs(cfg.height / height - 1) > 0.1:

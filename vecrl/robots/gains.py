@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vecrl.robots import biped
 from vecrl.robots.anatomy import Anatomy
@@ -67,7 +68,7 @@ def choose_gains(anatomy: Anatomy, pose: Sequence[float], height: float, given: 
         stiffness = trial.stiffened(stiffness, is_found & in_legs)
 
     # A servo's damping is often written as its joint's.
-    is_servo = ~is_found & ~is_given & ((stated_damping > 0) | np.array([dof.damping > 0 for dof in asset.dofs]))
+    is_servo = ~is_found & ((stated_damping > 0) | ~is_given & np.array([dof.damping > 0 for dof in asset.dofs]))
     damping = np.where(is_given, found * has_motor, stiffness) * 0.02 * math.sqrt(anatomy.size)
     damping = np.where(is_servo & ~is_wheel, stated_damping, damping)
     if anatomy.wheels:
@@ -81,7 +82,7 @@ class _Trial:
     anatomy: Anatomy
     statics: Statics
     height: float
-    is_locked: Array  # for each dof; only the legs are tried
+    is_locked: NDArray[np.bool_]  # for each dof; only the legs are tried
 
     def holds(self, stiffness: Array, most_sinking: float = MOST_SINKING, must_balance: bool = False) -> bool:
         stiffness = np.where(self.is_locked, 100 * self.anatomy.weight_torque, stiffness)
@@ -107,7 +108,7 @@ class _Trial:
         asset = self.anatomy.asset
         sag = self.statics.sag(np.where(self.is_locked, 100 * self.anatomy.weight_torque, stiffness), is_steadied)
         balance = " Its policy must keep it balanced." * is_steadied
-        message = "The gains that were found hold the pose of '%s': it sinks by %.0f mm under its weight.%s"
+        message = "The gains that were found hold the pose of '%s': it sinks by about %.0f mm under its weight.%s"
         logger.info(message, asset.name, 1000 * sag.sinking, balance)
         for dof, torque in zip(asset.dofs, np.abs(stiffness * sag.deflections), strict=True):
             if dof.effort_limit and torque > dof.effort_limit:

@@ -62,7 +62,9 @@ def closed_pose(asset: Asset, pose: Sequence[float], kept: Sequence[int] = ()) -
 
         if dofs:
             lower, upper = np.array([asset.dofs[dof].range for dof in dofs]).T
-            found = least_squares(residuals, start[dofs].clip(lower, upper), bounds=(lower, upper + 1e-9), max_nfev=50)
+            inset = np.minimum(0.05, (upper - lower) / 4)  # the search is slow to leave a bound
+            first = start[dofs].clip(lower + inset, upper - inset)
+            found = least_squares(residuals, first, bounds=(lower, upper + 1e-9), max_nfev=50)
             moved[dofs] = found.x
         if np.abs(_gaps(asset, moved)).max(initial=0) < CLOSED:
             return moved.tolist()

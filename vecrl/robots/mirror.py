@@ -132,7 +132,8 @@ class _Posed:
 
     def _partner_of(self, dof: int, body: int, other: int) -> tuple[int, float]:
         joint, theirs = self._asset.bodies[body].joint, self._asset.bodies[other].joint
-        assert joint and theirs
+        assert joint is not None
+        assert theirs is not None
         axis = self._rotations[body] @ self._axes[dof]
         images = self._axes[self._dofs[other]] @ self._rotations[other].T * (FLIP if joint.kind == "slide" else -FLIP)
         nearest = int(np.abs(cosines := images @ axis).argmax())

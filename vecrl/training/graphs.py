@@ -237,7 +237,8 @@ def _tensors_under(value: Any, seen: set[int]) -> Iterator[torch.Tensor]:
         return
     seen.add(id(value))
     if isinstance(value, torch.Tensor):
-        yield value
+        if not value.is_meta:  # a trace keeps some, for their shapes
+            yield value
         return
     items = value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ()
     for child in (*items, *getattr(value, "__dict__", {}).values()):

@@ -124,7 +124,7 @@ def _grid(axes: Any, title: str, result: Mapping[str, Any]) -> None:
         means = [result["metrics"][name] for name in row.values()]
         intervals = [result["spread"]["metrics"][name]["interval"] for name in row.values()]
         look = {"fmt": ".-", "color": COLOURS[index % len(COLOURS)], "label": label, "elinewidth": 0.6, "capsize": 0}
-        error_bars(axes, [columns.index(column) for column in row], means, intervals, **look)
+        error_bars(axes, [columns.index(column) for column in row], means, intervals, True, **look)
     axes.set_xticks(range(len(columns)), columns)
     style(axes, f"{title} in evaluation", "last part of the metric's name", unit_of(title) or "mean")
 

@@ -5,6 +5,6 @@
 
 from vecrl.learn.cuda.acting import CudaActing
 from vecrl.learn.cuda.objective import CudaObjective
-from vecrl.learn.cuda.optimizer import CudaOptimizer
+from vecrl.learn.cuda.optimizer import CudaOptimizer, project
 
-__all__ = ["CudaActing", "CudaObjective", "CudaOptimizer"]
+__all__ = ["CudaActing", "CudaObjective", "CudaOptimizer", "project"]

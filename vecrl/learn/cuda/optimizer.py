@@ -5,9 +5,15 @@ from collections.abc import Sequence
 import torch
 
 from vecrl.learn.cuda.flat import places_of
-from vecrl.learn.cuda.kernels.optimizer import begin_rounds, move, update_moments
+from vecrl.learn.cuda.kernels.optimizer import begin_rounds, move, tie, update_moments
 from vecrl.learn.optimizer import MUON_SIZE, NEWTON_SCHULZ, ROUNDS, Optimizer
+from vecrl.learn.symmetry import Mirror
 from vecrl.sim.launch import Launch
+
+
+def project(mirror: Mirror, values: torch.Tensor) -> None:
+    """`Mirror.project`, in one launch."""
+    Launch(tie, len(values), values, *mirror)()
 
 
 class CudaOptimizer(Optimizer):

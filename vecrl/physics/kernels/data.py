@@ -159,6 +159,7 @@ class WorkArrays:
     readings: wp.array[Reading]  # per transmission
     rows: wp.array[Row]
     jacobian: wp.array[Real]  # per entry of a line
+    arms: wp.array[Vec3]  # of both points of each weld, since the frames do not last through the solve
     drags: wp.array[SpatialMatrix]  # per box in a fluid
     solution: wp.array[Real]  # per place in the matrix
     masses: wp.array[Real]

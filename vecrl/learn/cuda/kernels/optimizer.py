@@ -62,3 +62,14 @@ def move(
     parameters[i] = parameters[i] - rate[0] * direction
     if i == 0:
         steps[0] = steps[0] + 1.0
+
+
+@wp.kernel(module=MODULE)
+def tie(first: int, values: Floats, partners: wp.array[wp.int64], signs: Floats) -> None:
+    """The first of two partners writes both."""
+    i = first + wp.tid()
+    other = int(partners[i])
+    if i <= other:
+        mean = 0.5 * (values[i] + signs[i] * values[other])
+        values[other] = signs[i] * mean
+        values[i] = mean

@@ -49,6 +49,8 @@ def make_weld_rows(model: Model, table: Table, work: Workspace) -> None:
         weld = model.mechanisms.welds[index]
         first = arm_of(work, weld.first)
         second = arm_of(work, weld.second)
+        work.arms[2 * index] = first
+        work.arms[2 * index + 1] = second
         gap = separation(model, work, weld.first.body, weld.second.body) + (first - second)
         held = quat_of(work, weld.second)
         turn = compose(Quat(held.vector * -1.0, held.w), quat_of(work, weld.first))

@@ -21,6 +21,7 @@ from ..solve import (
 from ..spatial import inertia_from
 from ..speed_limits import govern_drives
 from ..tables import Model
+from .curving import correct_curving
 from .islands import find_islands, set_parts, still_matters, sum_parts, tree_of_contact
 from .line_search import acting_weight, search_islands
 from .lines import add_to_gradient, line_of_row, line_times
@@ -55,6 +56,9 @@ def solve_islands(model: Model, table: Table, work: Workspace) -> None:
             governed = govern_drives(model, model.trees[tree], table, work, real(1.0))
             set_parts(work, tree, governed, real(0.0))
             if any_positive(governed):
+                again = True
+        if attempt == 0:  # noqa: SIM102 (Warp evaluates both sides of an `and`)
+            if correct_curving(model, table, work):
                 again = True
         if not again:
             break

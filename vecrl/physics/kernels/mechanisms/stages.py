@@ -22,6 +22,7 @@ def divide_pool(model: Model, work: Workspace) -> None:
     work.readings = part(work.readings, pool, places.readings)
     work.rows = part(work.rows, pool, places.rows)
     work.jacobian = part(work.jacobian, pool, places.jacobian)
+    work.arms = part(work.arms, pool, places.arms)
     work.drags = part(work.drags, pool, places.drags)
     work.solution = part(work.solution, pool, places.solution)
     work.masses = part(work.masses, pool, places.masses)
