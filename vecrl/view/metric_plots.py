@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vecrl.support.rotations import Array
-from vecrl.view.plots import ACHIEVED, COLOURS, GAIN, LOSS, error_bars, over_steps, smoothed, style
+from vecrl.view.plots import ACHIEVED, COLOURS, GAIN, error_bars, over_steps, smoothed, style
 from vecrl.view.units import unit_of
 
 Log = Sequence[Mapping[str, Any]]
@@ -131,7 +131,7 @@ def _grid(axes: Any, title: str, result: Mapping[str, Any]) -> None:
 
 def draw_endings(axes: Any, result: Mapping[str, Any]) -> None:
     shares, spread = result["terminations"], result["spread"]["terminations"]
-    colours = ["grey" if name == "time_out" else LOSS for name in shares]
+    colours = ["grey" if name == "time_out" else ACHIEVED for name in shares]  # a cause may be a success
     axes.bar([f"{name}\n{share:.1%}" for name, share in shares.items()], list(shares.values()), color=colours)
     intervals = [spread[name]["interval"] for name in shares]
     error_bars(axes, range(len(shares)), list(shares.values()), intervals, fmt="none", color="black")

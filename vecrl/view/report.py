@@ -134,9 +134,10 @@ class Report:
     def _mark_endings(self, axes: Any, seconds: Any, steps: Mapping[str, Any]) -> None:
         """A trace jumps where its episode ends."""
         causes = [name.removeprefix("cause/") for name in steps if name.startswith("cause/") and steps[name].any()]
-        fall = ("fall" if self._gaits else "termination") + f" ({abridged(causes, 2)})" * bool(causes)
+        ending = "termination" + f" ({abridged(causes, 2)})" * bool(causes)
         timed_out = steps["ended"] & ~steps["terminated"]
-        for label, where, look in ((fall, steps["terminated"], (LOSS, "-")), ("time-out", timed_out, ("grey", ":"))):
+        marks = (ending, steps["terminated"], (LOSS, "-")), ("time-out", timed_out, ("grey", ":"))
+        for label, where, look in marks:
             if where.any():
                 axes.vlines(seconds[where], 0, 1, *look, label=label, transform=axes.get_xaxis_transform(), linewidth=1)
 
