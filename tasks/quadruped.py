@@ -47,8 +47,6 @@ class Quadruped(vecrl.VecTask):
 
     def create_scene(self, scene: vecrl.Scene) -> None:
         asset = self.load_robot_asset()
-        if self.cfg.pause_clock is None:  # the run stores this choice
-            self.cfg.pause_clock = self.cfg.command_standing < 1
         self.height, reach = self.cfg.height, locomotion.standing_height(asset, self.cfg.default_pose)
         self.start_height, self.drop = 1.05 * reach, 0.05 * reach
         self.trunk_is_solid = any(link.shapes for link in asset.links if link.body == 0)
@@ -68,6 +66,8 @@ class Quadruped(vecrl.VecTask):
     def setup(self) -> None:
         cfg = self.cfg
         self.follow_cfg(self._check_settings)
+        if cfg.pause_clock is None:  # the run stores this choice
+            cfg.pause_clock = cfg.command_standing < 1
         robot = self.robot = self.sim.actor("robot")
         motors = self.motors = Motors(self, robot, cfg.action_scale, cfg.corner_speed, cfg.delay, cfg.delay_spread)
         self.num_actions, self.default_pose = motors.num_actions, motors.default_pose

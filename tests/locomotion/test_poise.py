@@ -95,3 +95,10 @@ def test_play_takes_some_figures_from_trials_of_their_own(cli):
     assert cli(*play, "env.episode_length=4").json()["metrics"] == {"force": 1, "steps": 3}
     assert "mean 'steps'" in cli(*play, "play.trials.brief.metrics=[force, stesp]", status=2).err
     assert "mean 'force'" in cli("train", "--task", "mine.py", "play.trials={a: {task: {froce: 1}}}", status=2).err
+
+
+@pytest.mark.slow
+def test_a_run_that_paused_its_clock_still_does_when_it_is_played_standing(cli):
+    cli("train", "--task", "Quadruped", "--num_envs", 4, "--max_iterations", 1, "env.compile=false")
+    task = vecrl.Run("runs").make_task(1, "cpu", {"task.command_standing": 1})
+    assert task.compute_observations()["clock"].tolist() == [[0, 0]]

@@ -13,10 +13,14 @@ from vecrl.sim.launch import Launch
 
 pytestmark = pytest.mark.ptx
 
-PRODUCT_THEN_SUM = r"(mul\.rn\.f32\s+(%f\d+), (%f\d+, %f\d+);\s+)add\.rn\.f32\s+(%f\d+), (%f\d+), \2;"
+FUSED = r"fma\.rn\.f32\s+(%f\d+), (%f\d+, %f\d+), (?!\1;)(%f\d+);"
 # A pattern, its replacement, and the complaint.
 MISTAKES = {
-    "a fused multiply-add": (PRODUCT_THEN_SUM, r"\1fma.rn.f32 \4, \3, \5;", "blocks differs from the CPU's"),
+    "a product that is rounded": (
+        FUSED,
+        r"mul.rn.f32 \1, \2;\n\tadd.rn.f32 \1, \1, \3;",
+        "blocks differs from the CPU's",
+    ),
     "a sum that may be fused": (r"add\.rn\.f32", "add.f32", "Unknown instruction `add.f32"),
     "an unknown instruction": (r"sqrt\.rn", "ex2.approx", "Unknown instruction `ex2.approx.f32"),
     "half a frame": (

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from tests.compiled.programs import PROGRAMS, check_functions, check_program
 from tests.controls import busy
 from tests.physics import busy_mechanisms
 from tests.ptx.card import Card
-from vecrl.physics import compiler
+from vecrl.physics import compiler, mechanism_tables
 from vecrl.training.training import Training
 from vecrl.view.camera import Camera
 
@@ -126,7 +127,10 @@ def test_bodies_that_are_buried_or_nowhere_give_the_bits_of_the_cpu(compiled):
 
 
 @pytest.mark.slow
-def test_every_kind_of_row_gives_the_bits_of_the_cpu():
+def test_every_kind_of_row_gives_the_bits_of_the_cpu(monkeypatch):
+    rigid = mechanism_tables.rigid_softness  # as outside an MJCF scene, so that an impact is solved twice
+    own_scene = lambda softness, scene: rigid(softness, SimpleNamespace(follows_mujoco=False, dt=scene.dt))
+    monkeypatch.setattr(mechanism_tables, "rigid_softness", own_scene)
     sim = busy_mechanisms.started()
     card = Card(sim)
     for _ in range(5):
@@ -135,6 +139,8 @@ def test_every_kind_of_row_gives_the_bits_of_the_cpu():
             sim.step(2)
         sim.step(25)
     busy.use_controls(sim)
+    for actor in (actor for actor in map(sim.actor, sim.actor_names) if actor.dof_names):
+        actor.set_dof_state(vel=60 * torch.randn(actor.dof_vel.shape, generator=torch.Generator().manual_seed(0)))
     with card:
         sim.step(10)
     assert card.share_run("step_blocks") > 0.6

@@ -63,7 +63,7 @@ def test_joints_outside_the_legs_are_held_unless_a_pattern_says_otherwise():
     task = biped(**{"task.delay": 0})
     task.step(torch.ones(2, 12))
     moved = (task.robot.dof_targets[0] - task.default_pose).tolist()
-    assert moved == pytest.approx([0 if "arm" in name else 0.25 for name in task.robot.dof_names], abs=1e-6)
+    assert moved == pytest.approx([0 if "arm" in name else 0.5 for name in task.robot.dof_names], abs=1e-6)
     with pytest.raises(vecrl.VecrlError, match="held_joints"):
         biped(**{"task.held_joints": ".*"})
 

@@ -46,8 +46,8 @@ def test_in_a_browser_the_robot_follows_a_slider_and_obeys_each_button(tmp_path)
             page.get_by_role("button", name="Reset").click()
             until(lambda: episode_step(page) == 0)
             trunk = lambda pixels: (pixels[..., 0] > pixels[..., 2] + 60) & (pixels[..., 1] > pixels[..., 2] + 20)
-            until(lambda: trunk(stage_of(page)).sum() > 500)
-            assert not trunk(stage_of(page))[:, -60:].any()  # the panel is clear of it
+            # Once the camera has caught up, the panel is clear of it.
+            until(lambda: (seen := trunk(stage_of(page))).sum() > 500 and not seen[:, -60:].any())
             for button in ("Push", "Step", "Step"):
                 page.get_by_role("button", name=button, exact=True).click()
             until(lambda: episode_step(page) == 2)
