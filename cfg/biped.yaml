@@ -18,6 +18,7 @@ rewards:
   in_step: 4.0 # or standing still would long earn more than stepping
   foot_height: -6.0
   foot_slip: -0.3
+  collision: -1.5
   foot_tilt: -1.0
   foot_twist: -2.0
   crossing: -1.0

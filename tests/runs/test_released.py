@@ -27,7 +27,10 @@ AS_RELEASED = {
         *(f"task.{name}=0" for name in ("landing_cost", "stop_cost")),
         *(f"observations.{name}={{bias: 0, delay: [0, 0]}}" for name in ("ang_vel", "gravity", "dof_pos", "dof_vel")),
     ],
-    "Biped": ["task={landing_cost: 15, action_scale: 0.25}", "rewards={track_lin_vel: 3, in_step: 2, foot_height: -2}"],
+    "Biped": [
+        "task={landing_cost: 15, action_scale: 0.25}",
+        "rewards={track_lin_vel: 3, in_step: 2, foot_height: -2, collision: -0.5}",
+    ],
     "QuadrupedRough": ["task.landing_cost=15", "task.gentle_swing=true"],
 }
 
