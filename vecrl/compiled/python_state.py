@@ -136,7 +136,7 @@ class PythonState:
             owner = owner.base
         if isinstance(owner, torch.Tensor):
             self.hazards.append(f"{path} is a NumPy view of a tensor")
-        self.add_print(path, functools.partial(bytes, array) if isinstance(array, bytearray) else array.tobytes)
+        self.add_print(path, functools.partial(bytes if isinstance(array, bytearray) else np.ndarray.tobytes, array))
 
     def _add_script(self, path: str, script: Any) -> None:
         """TorchScript keeps its attributes in C++, and has calls that the tracer does not see."""

@@ -13,6 +13,6 @@ def is_library(module_name: str) -> bool:
     if package == "vecrl" or package in sys.stdlib_module_names:
         return True
     file = Path(getattr(sys.modules.get(package), "__file__", None) or "")
-    return bool({"site-packages", "dist-packages"} & set(file.parts)) or file.is_relative_to(
-        sysconfig.get_path("purelib")
-    )
+    if {"site-packages", "dist-packages"} & set(file.parts) or file.is_relative_to(sysconfig.get_path("purelib")):
+        return True
+    return file.name == "__init__.py" and any(file.parents[1].glob(f"{package}*-*.dist-info"))  # pip install --target
