@@ -10,6 +10,7 @@ from vecrl.api.hosting import Hardware, Say
 from vecrl.api.player import Player
 from vecrl.api.trials import with_trials
 from vecrl.config.convert import plain
+from vecrl.config.settings import IDEAL_SENSOR
 from vecrl.config.text import read_yaml
 from vecrl.env.loader import yaml_files
 from vecrl.env.task import VecTask, runtime_of
@@ -33,7 +34,6 @@ OF_THE_CONTROLLER = (
     "held_joints",
 )
 OF_THE_FILES = ("robot", "preset", "robot_asset_root")  # the model that they lead to counts instead
-SENSOR_ERRORS = ("noise", "bias", "delay")
 
 
 def score_runs(
@@ -137,7 +137,7 @@ def _conditions(run: Run, task: VecTask) -> dict[str, Any]:
         },
         "task.robot": sorted({hash_of(model) for model in runtime.assets.assets.values()}),
         "observations": {
-            name: {key: term[key] for key in SENSOR_ERRORS if term.get(key) not in (None, 0, [0, 0])}
+            name: {key: term[key] for key in IDEAL_SENSOR if term.get(key) not in (None, 0, [0, 0])}
             for name, term in settings["observations"].items()
         },
         "curriculum": {

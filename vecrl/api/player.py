@@ -12,8 +12,8 @@ from vecrl.api.hosting import Hardware, Say, say_nothing
 from vecrl.api.overrides import with_robot_file
 from vecrl.compute.pool import usable_cores
 from vecrl.config.convert import plain
-from vecrl.config.layers import for_evaluation, with_overrides
-from vecrl.config.settings import ObservationSettings, RandomizeSettings, Settings
+from vecrl.config.layers import for_evaluation, with_ideal_sensors, with_overrides
+from vecrl.config.settings import RandomizeSettings, Settings
 from vecrl.env.loader import build
 from vecrl.env.parts import Axis, commands_of
 from vecrl.env.randomizer import move_into_ranges
@@ -81,7 +81,7 @@ class Player:
         exporting, settings = exporter(format, motors), self.settings()
         exporting.check_destination(folder)
         fixed = {name: entry for name, entry in settings.randomize.items() if _draws_one_value(entry)}
-        nominal = replace(settings, observations=_with_perfect_sensors(settings), randomize=fixed)
+        nominal = replace(with_ideal_sensors(settings), randomize=fixed)
         with quiet():
             task = self.make_task(with_overrides(nominal, {"env.num_envs": EXPORT_ENVS}))
             extras = (self._trained_commands(), motors) if format == "unitree" else ()
@@ -107,7 +107,7 @@ class Player:
 
     def _exported_policy(self, task: VecTask) -> Callable[[torch.Tensor], torch.Tensor] | None:
         """Where it can be, so that MuJoCo tests what would go on the robot."""
-        if task.settings.observations != _with_perfect_sensors(task.settings):
+        if task.settings.observations != with_ideal_sensors(task.settings).observations:
             self.say("The policy plays without an export, since the runner does not simulate the sensors' errors.")
             return None
         with tempfile.TemporaryDirectory() as folder:
@@ -117,13 +117,6 @@ class Player:
                 self.say(f"The policy plays without an export. {error}")
                 return None
             return import_extra("vecrl.deploy.closed_loop", "--export", ONNX).ExportedPolicy(task, Path(folder))
-
-
-def _with_perfect_sensors(settings: Settings) -> dict[str, ObservationSettings]:
-    return {
-        name: ObservationSettings(groups=term.groups, scale=term.scale, history=term.history)
-        for name, term in settings.observations.items()
-    }
 
 
 def _draws_one_value(entry: RandomizeSettings) -> bool:

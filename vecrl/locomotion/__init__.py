@@ -1,7 +1,7 @@
 """Parts that locomotion tasks compose. Most are created in `setup`, and they keep their state in the task."""
 
+from vecrl.frames import heading, rotate
 from vecrl.locomotion.commands import VelocityCommand
-from vecrl.locomotion.frames import heading, rotate
 from vecrl.locomotion.gait import Gait
 from vecrl.locomotion.ground import Ground
 from vecrl.locomotion.motors import Motors

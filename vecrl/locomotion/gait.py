@@ -10,7 +10,7 @@ from vecrl.env.parts import TOUCH_FORCE, register
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
 from vecrl.errors import VecrlError
-from vecrl.locomotion.frames import rotate
+from vecrl.frames import rotate
 from vecrl.robots.feet import alternating_offsets, foot_points
 from vecrl.robots.legs import find_legs
 from vecrl.sim.actor import Actor

@@ -6,8 +6,8 @@ import torch
 
 from vecrl.env.task import VecTask
 from vecrl.env.terms import Metrics
+from vecrl.frames import heading
 from vecrl.locomotion.commands import VelocityCommand
-from vecrl.locomotion.frames import heading
 from vecrl.locomotion.gait import Gait
 from vecrl.sim.actor import Actor
 

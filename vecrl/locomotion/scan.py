@@ -3,7 +3,7 @@
 import torch
 
 from vecrl.env.task import VecTask
-from vecrl.locomotion.frames import heading
+from vecrl.frames import heading
 from vecrl.sim.actor import Actor
 from vecrl.support import checks
 
