@@ -11,3 +11,4 @@ train:
   critic_layers: [32, 32]
   initial_noise: 0.3
   entropy_weight: 0.0
+with_sac: {train: {max_iterations: 80, actor_layers: [32, 32], critic_layers: [64, 64]}}

@@ -10,3 +10,6 @@ train:
   actor_layers: [128, 128]
   critic_layers: [128, 128]
   initial_noise: 0.2
+
+with_sac:
+  train: {max_iterations: 2400}

@@ -76,3 +76,8 @@ play:
       seconds: 11
       task: {command_forward: [0.8, 0.8], command_sideways: [0, 0], command_turning: [0, 0], command_period: 11}
       metrics: [veer, load_imbalance, landing_speed]
+
+with_sac:
+  train:
+    max_iterations: 700
+    sac: {action_range: 2.0} # wider actions only throw the robot over

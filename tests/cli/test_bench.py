@@ -173,3 +173,11 @@ def test_warm_and_cold_starts_reach_their_first_iteration(cli):
 )
 def test_wrong_arguments_are_refused(cli, arguments, message):
     assert message in cli("bench", *arguments, status=2).err
+
+
+@pytest.mark.slow
+def test_sac_is_timed_beside_stable_baselines3(cli):
+    cli("bench", "sac", *QUICK, "--num_envs", 4, "--output", "out")
+    figures = saved("sac")
+    ours, theirs = (figures[f"{who}, its sizes", 4] for who in ("vecrl", "Stable-Baselines3"))
+    assert figures["vecrl over Stable-Baselines3, its sizes", 4] == pytest.approx(ours / theirs)

@@ -93,6 +93,7 @@ class TapeRecorder:
         with (
             tape.taping(Engine, "launch"),
             tape.taping(Engine, "find_heights"),
+            tape.taping(Engine, "find_dynamics"),
             tape.taping(Launch, "__call__"),
             tape.deferring(dist, "all_reduce"),
             tape,

@@ -62,12 +62,19 @@ def with_hooks(**hooks):
 @pytest.mark.slow
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_every_built_in_task_and_its_update_replay_with_the_same_bits(task, device):
-    if task in ("Ant", "Humanoid"):
+    if task in ("Ant", "Hover", "Humanoid"):
         pytest.importorskip("mujoco")
     smaller = {"task.terrain": {"boxes": 1}} if task == "QuadrupedRough" else {}
     training = assert_graphs_change_nothing(task, device, **smaller)
     assert training.collect.is_replayed
     assert training.update.is_replayed
+
+
+@pytest.mark.slow
+def test_sac_replays_with_the_same_bits(device):
+    sac = {"train.algorithm": "sac", "train.sac.buffer_steps": 20, "train.sac.warmup_steps": 1, "train.epochs": 2}
+    training = assert_graphs_change_nothing(Drifter, device, **sac)
+    assert (training.collect.is_replayed, training.update.is_replayed) == (True, True)
 
 
 def test_a_gru_a_tasks_own_network_and_a_ray_sensor_replay_with_the_same_bits(device):

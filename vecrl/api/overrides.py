@@ -1,14 +1,20 @@
 """Joins overrides with the arguments that stand for settings."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
+from vecrl.assets.clip import Clips
+from vecrl.assets.loading import Model
 from vecrl.config.convert import field_types
 from vecrl.config.layers import dotted
 from vecrl.env.loader import config_class
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
 from vecrl.robots.config import RobotConfig, yaml_overrides
+from vecrl.robots.trajectory import OF_CLIP, MotionConfig
+from vecrl.runs.checkpoint import Header
+from vecrl.runs.loader import SavedRun
 
 
 def joined(overrides: Mapping[str, Any] | None, arguments: Mapping[str, tuple[str, Any]]) -> dict[str, Any]:
@@ -27,6 +33,18 @@ def check_takes_robot(task_class: type[VecTask]) -> None:
         raise VecrlError(f"{task_class.__name__} has no 'robot' setting, so it cannot take --robot. Leave it out.")
 
 
-def with_robot_file(overrides: dict[str, Any], task_class: type[VecTask]) -> dict[str, Any]:
-    """A saved run holds all of its robot's settings, so a robot's YAML that is given now must override them."""
-    return yaml_overrides(overrides) if issubclass(config_class(task_class), RobotConfig) else overrides
+def stored_models(header: Header, overrides: Mapping[str, Any], reads_robot: bool) -> dict[str, Model]:
+    """Those of a run that stand in for their files. A robot or a clip that is named again is read again."""
+    reads = {True: "task.motion" in overrides, False: reads_robot}
+    return {file: model for file, model in header.assets.items() if not reads[isinstance(model, Clips)]}
+
+
+def with_files(overrides: dict[str, Any], saved: SavedRun) -> dict[str, Any]:
+    """A saved run holds all of its robot's settings, so a robot's YAML that is given now must override them. Its
+    clip's rate, order and part say nothing of a clip with another name.
+    """
+    config = config_class(saved.task_class)
+    if issubclass(config, MotionConfig) and (clip := overrides.get("task.motion")):
+        is_same = Path(str(clip)).name == Path(saved.settings().task.motion or "").name
+        overrides = {f"task.{name}": None for name in OF_CLIP if not is_same} | overrides
+    return yaml_overrides(overrides) if issubclass(config, RobotConfig) else overrides

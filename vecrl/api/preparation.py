@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from vecrl.api.hosting import Hardware, Say, Wishes, hosted, say_nothing
-from vecrl.api.overrides import check_takes_robot, with_robot_file
+from vecrl.api.overrides import check_takes_robot, stored_models, with_files
+from vecrl.config.algorithms import check_algorithm
 from vecrl.config.convert import plain
 from vecrl.config.layers import with_overrides
 from vecrl.config.settings import Settings
@@ -21,7 +22,7 @@ from vecrl.runs.checkpoint import Checkpoint, read_checkpoint
 from vecrl.runs.edits import setting_changes, sources_of
 from vecrl.runs.loader import SavedRun
 from vecrl.training.job import Destination, Job
-from vecrl.training.memory_estimate import check_training_memory
+from vecrl.training.memory_estimate import check_training_memory, describe_buffer
 from vecrl.training.saving import restore, start_episodes
 from vecrl.training.sizing import first_that_fits, sizes_to_try
 from vecrl.training.teacher import Teacher, student_settings
@@ -72,12 +73,13 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
         check_takes_robot(task_class)
     overrides = (shaping_settings(donor) if donor else {}) | plan.overrides
     if saved:
-        before, overrides = saved.settings(), with_robot_file(overrides, task_class)
+        before, overrides = saved.settings(), with_files(overrides, saved)
         settings = (
             student_settings(teacher, before, overrides, plan.group) if teacher else with_overrides(before, overrides)
         )
     else:
         settings = task_settings(task_class, overrides)
+    check_algorithm(settings.train, before.train if continued else None, donor.header.settings if donor else None)
     if continued and continued.header.iteration >= settings.train.max_iterations:
         raise VecrlError(
             f"{continued.path} has done {continued.header.iteration} iterations, and --max_iterations is the "
@@ -86,7 +88,7 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
 
     def build_with(num_envs: int) -> VecTask:
         sized = _with_minibatch_size(with_overrides(settings, {"env.num_envs": num_envs}), plan.minibatch_size)
-        assets = saved.header.assets if saved and not plan.reads_robot else None
+        assets = stored_models(saved.header, overrides, plan.reads_robot) if saved else None
         return _build(
             task_class, for_rank(sized, peers.rank), hardware, assets, plan.debug, as_donor(donor) if donor else None
         )
@@ -98,6 +100,8 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
     runtime_of(task).sources = sources_of(task, saved.header.sources if saved and not plan.reads_robot else None)
     distills = settings.train.algorithm == "distill"
     teaching = Teacher(task, teacher, continued, hardware.rl_device) if distills else None
+    if note := describe_buffer(task, hardware.rl_device):
+        say(note)
     training = Training(task, hardware.rl_device, plan.debug, peers, teaching)
     if saved and continued:
         restore(training, saved, overrides)

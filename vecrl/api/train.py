@@ -29,6 +29,7 @@ def train(
     task: Task | None = None,
     *,
     robot: str | os.PathLike[str] | None = None,
+    motion: str | os.PathLike[str] | None = None,
     logdir: str | os.PathLike[str] = "runs",
     seed: int | None = None,
     max_iterations: int | None = None,
@@ -64,6 +65,7 @@ def train(
     if max_seconds is not None:
         checks.number("max_seconds", max_seconds, above=0)
     arguments = {"seed": ("seed", seed), "num_envs": ("env.num_envs", num_envs), "robot": ("task.robot", robot)}
+    arguments["motion"] = "task.motion", motion
     destination = Destination(checks.path("logdir", logdir).absolute(), run_name=run_name, wandb_project=wandb)
 
     def find_continued(task_name: str | None) -> Path:

@@ -57,7 +57,7 @@ def _check(arguments: argparse.Namespace, parts: list[str]) -> None:
     if (robot := arguments.robot) is not None:
         if not robot.is_file():
             raise missing_file(robot)
-        if set(parts) <= {"learner", "rays"}:
+        if set(parts) <= {"learner", "sac", "rays"}:
             raise VecrlError(f"The {parts[0]} benchmark has no robot to choose. Leave --robot out.")
         if is_mjcf(robot):
             if part := next((part for part in ("scaling", "contact_costs") if part in parts), ""):

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args, get_origin
 
+from vecrl.config.algorithms import layers_for_algorithm
 from vecrl.config.convert import convert, field_types, plain
 from vecrl.config.isaac import refuse_isaac_keys
 from vecrl.config.settings import IDEAL_SENSOR, Settings
@@ -22,6 +23,7 @@ def resolve(task_config: type, files: Sequence[Mapping[str, Any]], overrides: Ma
     """`task_config` is the dataclass of the `task` section. Keys of `overrides` may be dotted."""
     schema = _schema(task_config)
     data = _defaults(schema) | {"task": _defaults(task_config)}
+    files = layers_for_algorithm(files, expand_dotted(overrides))
     for layer in files:
         data = _laid_over(schema, data, [layer])
     from_files = data["env"]["episode_length"] if any("episode_length" in (f.get("env") or {}) for f in files) else None

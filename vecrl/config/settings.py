@@ -84,11 +84,32 @@ class RandomizeSettings:
 
 
 @dataclass(frozen=True)
+class SacSettings:
+    buffer_steps: Count = 1000  # how many of its latest steps the replay buffer holds, for each environment
+    # steps of each environment that the buffer must have taken before learning begins. A run that has lost its buffer
+    # waits for up to a quarter of it
+    warmup_steps: Count = 12
+    return_steps: Annotated[int, Range(at_least=1, at_most=100)] = 3  # rewards that a target adds up, at most
+    bins: Annotated[int, Range(at_least=2, at_most=256)] = 64  # the values among which a critic shares its belief
+    pessimism: Fraction = 1.0  # 0 goes by the mean of the two critics, and 1 by the one that expects less
+    # how far the target critics move towards the critics in each update
+    target_rate: Annotated[float, Range(above=0, at_most=1)] = 0.06
+    actor_interval: Count = 2  # the actor and the temperature take part in one of this many updates
+    # the temperature is tuned until actions have the entropy of noise that is this share of `train.initial_noise`
+    target_noise: Annotated[float, Range(at_least=0.01, at_most=1)] = 0.3
+    initial_temperature: Positive = 0.1  # the first weight of entropy, relative to the largest rewards
+    # actions are squashed into plus or minus this; null is `env.clip_actions`, or else 5 times `train.initial_noise`
+    action_range: Positive | None = None
+
+
+@dataclass(frozen=True)
 class TrainSettings:
-    algorithm: Literal["ppo", "distill"] = "ppo"  # `vecrl distill` sets it; resume a student with ppo to fine-tune it
+    # sac changes the defaults of some other settings. `vecrl distill` sets distill; resume a student with ppo to
+    # fine-tune it
+    algorithm: Literal["ppo", "sac", "distill"] = "ppo"
     max_iterations: Count = 500  # the run's total, even when resumed; no schedule depends on it
     rollout_steps: Count = 16  # control steps collected per environment and iteration
-    epochs: Repeats = 4  # passes over each rollout
+    epochs: Repeats = 4  # passes over each rollout; SAC draws as many samples from its buffer instead
     minibatches: Count = 4  # the number of minibatches in each epoch
     # muon orthogonalises the momentum of each hidden layer's weights, and uses Adam for the other parameters. It needs
     # fewer samples on the legged tasks. A run can change this when it resumes
@@ -128,6 +149,7 @@ class TrainSettings:
     # the episodes of the evaluation with which a run ends, at most `play.num_envs`; null for no evaluation
     evaluation_envs: Count | None = 64
     max_fault_rate: Fraction = 1e-4  # the share of steps that may be faults; a run that stays above it stops
+    sac: SacSettings = SacSettings()  # what only SAC has
 
 
 @dataclass(frozen=True)

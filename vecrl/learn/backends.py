@@ -30,25 +30,29 @@ class Backend(NamedTuple):
     project: Callable[[Mirror, torch.Tensor], None] = Mirror.project
 
 
-def backend_for(networks: ActorCritic, settings: TrainSettings, device: torch.device) -> Backend:
-    """Kernels know only the usual networks, in float32."""
-    backend = Backend()
-    is_usual = not networks.gru and not networks.own_roles and settings.precision == "float32"
+def general_backend(networks: torch.nn.Module, settings: TrainSettings, device: torch.device) -> Backend:
+    """The parts that any learner has: the optimiser, and passes over observations."""
     steps_well = settings.optimizer == "adam" or max(map(torch.numel, networks.parameters())) <= MOST_IN_MUON_MATRIX
     if device.type == "cpu" and cpu.is_available():
         backend = Backend(normalize=cpu.normalize, moments=cpu.moments, peaks=cpu.peaks)
-        if steps_well:
-            backend = backend._replace(optimizer=cpu.CpuOptimizer)
-        if is_usual:
-            backend = backend._replace(acting=cpu.CpuActing, objective=cpu.CpuObjective)
-    elif device.type == "cuda" and can_launch_on(str(device)):
+        return backend._replace(optimizer=cpu.CpuOptimizer) if steps_well else backend
+    if device.type == "cuda" and can_launch_on(str(device)):
         from vecrl.learn import cuda  # Warp takes a while to parse kernels
 
-        backend = Backend(project=cuda.project)
-        if steps_well:
-            backend = backend._replace(optimizer=cuda.CudaOptimizer)
-        if is_usual:
-            backend = backend._replace(objective=cuda.CudaObjective)
-        if is_usual and sum(map(torch.numel, networks.actor.parameters())) <= MOST_IN_CUDA_ACTOR:
+        return Backend(project=cuda.project, optimizer=cuda.CudaOptimizer if steps_well else Optimizer)
+    return Backend()
+
+
+def backend_for(networks: ActorCritic, settings: TrainSettings, device: torch.device) -> Backend:
+    """PPO's. Its kernels know only the usual networks, in float32."""
+    backend = general_backend(networks, settings, device)
+    is_usual = not networks.gru and not networks.own_roles and settings.precision == "float32"
+    if is_usual and device.type == "cpu" and cpu.is_available():
+        backend = backend._replace(acting=cpu.CpuActing, objective=cpu.CpuObjective)
+    elif is_usual and device.type == "cuda" and can_launch_on(str(device)):
+        from vecrl.learn import cuda
+
+        backend = backend._replace(objective=cuda.CudaObjective)
+        if sum(map(torch.numel, networks.actor.parameters())) <= MOST_IN_CUDA_ACTOR:
             backend = backend._replace(acting=cuda.CudaActing)
     return backend._replace(objective=Imitation) if settings.algorithm == "distill" else backend

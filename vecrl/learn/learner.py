@@ -1,13 +1,16 @@
 """What the training loop knows of a learning algorithm."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import torch
 
 from vecrl.config.settings import TrainSettings
-from vecrl.learn.policy import Policy
+from vecrl.errors import VecrlError
+from vecrl.learn.policy import Networks, Policy
 from vecrl.learn.rollout import Env, Observations
+from vecrl.learn.symmetry import Mirrors
 
 Tensors = dict[str, torch.Tensor]
 
@@ -28,6 +31,9 @@ class Learner(Protocol):
     needs_torchs_threads: bool  # or else all of its torch calls on a CPU are small
     # Live: the last update's outlier, or 0, in each column of the actor's, the critic's, and then the reward.
     outliers: torch.Tensor
+
+    @property
+    def networks(self) -> Networks: ...
 
     def begin(self, iteration: int) -> None:
         """Seeds the generators."""
@@ -60,6 +66,28 @@ class Learner(Protocol):
 
     def policy(self, clip_actions: float | None) -> Policy:
         """A copy of what it has learned so far."""
+
+    def tie(self, mirrors: Mirrors | None) -> None:
+        """Makes its new networks symmetric, and keeps them so; or with None, lets them go."""
+
+    def breaks_ties(self) -> bool:
+        """Whether networks that were loaded since `tie` are not symmetric."""
+
+
+def seed_generators(seed: int, iteration: int, *generators: torch.Generator) -> None:
+    """Seeding each iteration leaves no generator state to save, which would differ between devices."""
+    digest = hashlib.sha256(f"{seed} {iteration}".encode()).digest()
+    for index, generator in enumerate(generators):
+        generator.manual_seed(int.from_bytes(digest[8 * index : 8 * index + 8], "little"))
+
+
+def batch_size(settings: TrainSettings, num_envs: int) -> int:
+    if settings.minibatches > (samples := num_envs * settings.rollout_steps):
+        raise VecrlError(
+            f"train.minibatches is {settings.minibatches}, but an iteration has only "
+            f"{samples} samples. Lower it, or raise num_envs or train.rollout_steps."
+        )
+    return samples // settings.minibatches
 
 
 def section(state: Mapping[str, torch.Tensor], prefix: str) -> Tensors:

@@ -46,11 +46,12 @@ class ActorCritic(nn.Module):
         super().__init__()
         generator = torch.Generator().manual_seed(seed)
         self.memory_size = memory = settings.gru_size or 0
+        self.num_actions = num_actions
         self.own_roles: list[str] = []  # those whose network is a task's own
 
         def network(role: str, inputs: int, layers: Sequence[int], outputs: int, last_gain: float) -> Any:
             if (own := _own_network(create, role, inputs, outputs, seed)) is None:
-                return _mlp((inputs, *layers, outputs), settings.activation, last_gain, generator)
+                return mlp((inputs, *layers, outputs), settings.activation, last_gain, generator)
             self.own_roles.append(role)
             return own
 
@@ -62,6 +63,9 @@ class ActorCritic(nn.Module):
         self.actor_normalizer = Normalizer(actor_size, settings.normalize_observations)
         self.critic_normalizer = Normalizer(critic_size, settings.normalize_observations)
         self.value_normalizer = Normalizer(1, settings.normalize_values)
+
+    def deterministic_actor(self) -> nn.Module:
+        return self.actor
 
     def hidden_weights(self) -> list[list[str]]:
         """The names of all weights but the last layers', by depth. A task's own networks have none."""
@@ -77,18 +81,21 @@ def linear_layers(network: nn.Sequential) -> list[nn.Linear]:
 
 
 def activation_number(network: nn.Sequential) -> int:
-    return ACTIVATION_TYPES.index(type(network[1])) if len(network) > 1 else 0
+    return ACTIVATION_TYPES.index(type(network[-2])) if len(network) > 1 else 0
 
 
-def _mlp(sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator) -> nn.Sequential:
+def mlp(
+    sizes: Sequence[int], activation: str, last_gain: float, generator: torch.Generator, normalizes: bool = False
+) -> nn.Sequential:
+    """If it `normalizes`, each hidden layer's sums are brought to a mean of 0 and a variance of 1."""
     layers: list[nn.Module] = []
     for index, (inputs, outputs) in enumerate(itertools.pairwise(sizes), start=2):
         with torch.random.fork_rng(devices=[]):  # its own first values would use up the caller's random numbers
             linear = nn.Linear(inputs, outputs)
         nn.init.orthogonal_(linear.weight, last_gain if index == len(sizes) else math.sqrt(2), generator)
         nn.init.zeros_(linear.bias)
-        layers += [linear, _ACTIVATIONS[activation]()]
-    return nn.Sequential(*layers[:-1])
+        layers += [linear, *[nn.LayerNorm(outputs, elementwise_affine=False)] * normalizes, _ACTIVATIONS[activation]()]
+    return nn.Sequential(*layers[: -1 - normalizes])
 
 
 def _gru(inputs: int, size: int, generator: torch.Generator) -> nn.GRUCell:

@@ -7,6 +7,9 @@ from torch import nn
 
 from vecrl.errors import VecrlError
 from vecrl.learn.networks import ActorCritic
+from vecrl.learn.sac.networks import SoftNetworks
+
+Networks = ActorCritic | SoftNetworks
 
 
 class Policy(nn.Module):
@@ -16,10 +19,10 @@ class Policy(nn.Module):
     with the environments whose episodes have ended.
     """
 
-    def __init__(self, networks: ActorCritic, clip_actions: float | None) -> None:
+    def __init__(self, networks: Networks, clip_actions: float | None) -> None:
         super().__init__()
-        self.normalizer, self.gru, self.actor = networks.actor_normalizer, networks.gru, networks.actor
-        self.num_observations, self.num_actions = len(self.normalizer.mean), len(networks.log_std)
+        self.normalizer, self.gru, self.actor = networks.actor_normalizer, networks.gru, networks.deterministic_actor()
+        self.num_observations, self.num_actions = len(self.normalizer.mean), networks.num_actions
         self.memory_size, self.clip_actions = networks.memory_size, clip_actions
         self.memory: torch.Tensor | None = None  # (envs, memory_size), from the first call on
         self.requires_grad_(False).eval()

@@ -1,7 +1,6 @@
 """Proximal policy optimisation (Schulman et al. 2017), as a `Learner`. Distillation differs only in its loss."""
 
 import copy
-import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 
@@ -15,7 +14,7 @@ from vecrl.learn.backprop import has_fast_bfloat16
 from vecrl.learn.collectives import ALONE, Peers
 from vecrl.learn.cpu import CpuObjective
 from vecrl.learn.homes import Homes
-from vecrl.learn.learner import Phase, section
+from vecrl.learn.learner import Phase, batch_size, section, seed_generators
 from vecrl.learn.memory import Memory
 from vecrl.learn.networks import ActorCritic, Create
 from vecrl.learn.normalizer import Normalizer
@@ -23,7 +22,7 @@ from vecrl.learn.objective import Batch
 from vecrl.learn.outliers import OBSERVATION_REACH, REWARD_REACH, Outliers
 from vecrl.learn.policy import Policy
 from vecrl.learn.rollout import Env, Observations, Outcome, Rollout, estimate_advantages
-from vecrl.learn.symmetry import Tying
+from vecrl.learn.symmetry import Mirrors, Tying
 
 logger = logging.getLogger(__name__)
 
@@ -71,10 +70,7 @@ class PPO:
         self.updating = Phase(self.shuffling, [self.optimizer.parameters])
 
     def begin(self, iteration: int) -> None:
-        """Seeding each iteration leaves no generator state to save, which would differ between devices."""
-        digest = hashlib.sha256(f"{self._seed} {iteration}".encode()).digest()
-        self.noise.manual_seed(int.from_bytes(digest[:8], "little"))
-        self.shuffling.manual_seed(int.from_bytes(digest[8:16], "little"))
+        seed_generators(self._seed, iteration, self.noise, self.shuffling)
 
     @torch.no_grad()
     def collect(self, env: Env) -> None:
@@ -179,6 +175,14 @@ class PPO:
     def policy(self, clip_actions: float | None) -> Policy:
         return Policy(copy.deepcopy(self.networks), clip_actions)
 
+    def tie(self, mirrors: Mirrors | None) -> None:
+        self.tying = Tying(self.networks, self.optimizer.parameters, mirrors) if mirrors else None
+        if self.tying:
+            self.tying.tie_new_networks()
+
+    def breaks_ties(self) -> bool:
+        return bool(self.tying and not self.tying.holds())
+
     def _cut_outliers(self) -> None:
         """The latest observations are left to the next rollout, which begins with them."""
         rollout = self.rollout
@@ -232,11 +236,7 @@ class PPO:
 
 
 def _check_minibatches(settings: TrainSettings, num_envs: int) -> None:
-    if settings.minibatches > (samples := num_envs * settings.rollout_steps):
-        raise VecrlError(
-            f"train.minibatches is {settings.minibatches}, but an iteration has only "
-            f"{samples} samples. Lower it, or raise num_envs or train.rollout_steps."
-        )
+    batch_size(settings, num_envs)
     if settings.gru_size and settings.minibatches > num_envs:
         raise VecrlError(
             f"train.minibatches is {settings.minibatches}, but with a GRU each holds whole environments, "

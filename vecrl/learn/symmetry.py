@@ -5,12 +5,13 @@ The networks stay ordinary ones, so no kernel and no export needs to know, and a
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from vecrl.learn.networks import ActorCritic, linear_layers
 from vecrl.learn.normalizer import Normalizer
+from vecrl.learn.policy import Networks
 
 TOLERANCE = 1e-3  # of a tied network, as a share of its weights; a warm start's adjustments may round
 
@@ -61,23 +62,13 @@ class Mirrors(NamedTuple):
 
 
 class Tying:
-    """`parameters` is the flat tensor of which those of `networks` are views."""
+    """`parameters` is the flat tensor of which those of `networks` are views, or those of one `part` of them."""
 
-    def __init__(self, networks: ActorCritic, parameters: torch.Tensor, mirrors: Mirrors) -> None:
-        memory, device = Mirror.in_pairs(networks.memory_size), parameters.device
-        by_parameter: dict[torch.Tensor, Mirror] = {networks.log_std: mirrors.actions.unsigned()}
-        ends = (networks.actor, mirrors.actor, mirrors.actions), (networks.critic, mirrors.critic, Mirror.identity(1))
-        for network, seen, last in ends:
-            layers, inputs = linear_layers(network), Mirror.joined(seen, memory)
-            for layer in layers:
-                outputs = last if layer is layers[-1] else Mirror.in_pairs(layer.out_features)
-                by_parameter |= {layer.weight: _of_matrix(outputs, inputs), layer.bias: outputs}
-                inputs = outputs
-        if gru := networks.gru:
-            gates = Mirror.joined(memory, memory, memory)
-            by_parameter |= {gru.weight_ih: _of_matrix(gates, mirrors.actor), gru.bias_ih: gates}
-            by_parameter |= {gru.weight_hh: _of_matrix(gates, memory), gru.bias_hh: gates}
-        self.mirror = Mirror.joined(*(by_parameter[each] for each in networks.parameters())).to(device)
+    def __init__(
+        self, networks: Networks, parameters: torch.Tensor, mirrors: Mirrors, part: torch.nn.Module | None = None
+    ) -> None:
+        by_parameter, device = _mirrors_of_parameters(networks, mirrors), parameters.device
+        self.mirror = Mirror.joined(*(by_parameter[each] for each in (part or networks).parameters())).to(device)
         self._networks, self._parameters = networks, parameters
         self._normalizers = {
             networks.actor_normalizer: mirrors.actor.to(device),
@@ -87,10 +78,11 @@ class Tying:
     def tie_new_networks(self) -> None:
         """Averaging two random weights would shrink them."""
         has_partner = self.mirror.partners != torch.arange(len(self._parameters), device=self._parameters.device)
-        log_std = self._networks.log_std.clone()
+        kept = [(each, each.clone()) for each in self._networks.parameters(recurse=False)]  # which are no weights
         self.tie_weights()
         self._parameters.mul_(torch.where(has_partner, math.sqrt(2), 1.0))
-        self._networks.log_std.copy_(log_std)
+        for parameter, value in kept:
+            parameter.copy_(value)
 
     def holds(self) -> bool:
         """Whether networks that were learned earlier are tied already."""
@@ -108,6 +100,34 @@ class Tying:
             variance.add_(variance.index_select(0, mirror.partners))
             variance.addcmul_(gap := mean - image, gap, value=0.5).mul_(0.5)
             mean.add_(image).mul_(0.5)
+
+
+def _mirrors_of_parameters(networks: Networks, mirrors: Mirrors) -> dict[torch.Tensor, Mirror]:
+    memory, spreads = Mirror.in_pairs(networks.memory_size), mirrors.actions.unsigned()
+    found: dict[torch.Tensor, Mirror] = {}
+
+    def add(network: Any, inputs: Mirror, last: Mirror | None = None) -> None:
+        """With no `last`, the mirror leaves its outputs as they are."""
+        *hidden, final = linear_layers(network)
+        sizes = [Mirror.in_pairs(layer.out_features) for layer in hidden] + [
+            last or Mirror.identity(final.out_features)
+        ]
+        for layer, outputs in zip([*hidden, final], sizes, strict=True):
+            found.update({layer.weight: _of_matrix(outputs, inputs), layer.bias: outputs})
+            inputs = outputs
+
+    if not isinstance(networks, ActorCritic):
+        add(networks.actor, mirrors.actor, Mirror.joined(mirrors.actions, spreads))
+        for critic in networks.critics:
+            add(critic, Mirror.joined(mirrors.actions, mirrors.critic))
+        return found
+    add(networks.actor, Mirror.joined(mirrors.actor, memory), mirrors.actions)
+    add(networks.critic, Mirror.joined(mirrors.critic, memory))
+    if gru := networks.gru:
+        gates = Mirror.joined(memory, memory, memory)
+        found |= {gru.weight_ih: _of_matrix(gates, mirrors.actor), gru.bias_ih: gates}
+        found |= {gru.weight_hh: _of_matrix(gates, memory), gru.bias_hh: gates}
+    return found | {networks.log_std: spreads}
 
 
 def _of_matrix(rows: Mirror, columns: Mirror) -> Mirror:

@@ -17,6 +17,7 @@ import safetensors.torch
 import torch
 
 from vecrl.assets.description import Asset
+from vecrl.assets.loading import Model
 from vecrl.assets.soundness import check_asset
 from vecrl.assets.world import World
 from vecrl.config.convert import Range, convert, plain
@@ -88,7 +89,7 @@ class Header:
     settings: dict[str, Any]
     layout: TaskLayout
     files: dict[str, str]  # for each file that the task loaded, the hash of its model
-    models: dict[str, Asset | World]  # by that hash
+    models: dict[str, Model]  # by that hash
     terrain_hash: str | None  # empty if there was no terrain, and None if that is not known
     stepping: Stepping | None
     iteration: Tally
@@ -102,7 +103,7 @@ class Header:
     recent_episodes: list[tuple[float, float, float]] = field(default_factory=list)
 
     @property
-    def assets(self) -> dict[str, Asset | World]:
+    def assets(self) -> dict[str, Model]:
         return {file: self.models[digest] for file, digest in self.files.items()}
 
 
@@ -114,7 +115,7 @@ class Checkpoint:
     tensors: dict[str, torch.Tensor]
 
 
-def hash_of(model: Asset | World) -> str:
+def hash_of(model: Model) -> str:
     tables: dict[str, torch.Tensor] = {}
     text = json.dumps(_arrays_into(tables, model, "")).encode()
     return hashlib.sha256(b"".join([text, *(table.numpy().tobytes() for table in tables.values())])).hexdigest()
@@ -176,11 +177,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def read_bulk(checkpoint: Checkpoint) -> dict[str, torch.Tensor]:
-    """Only a run's latest checkpoint has any."""
+    """Only a run's latest checkpoint has any. A file that is damaged gives none."""
     path = checkpoint.path.with_name(BULK_FILE)
     with contextlib.suppress(safetensors.SafetensorError, OSError), safetensors.safe_open(path, "pt") as file:
-        if (file.metadata() or {}).get("checkpoint") == checkpoint.path.name:
-            return _tensors_of(file)
+        if (metadata := file.metadata() or {}).get("checkpoint") == checkpoint.path.name:
+            tensors = _tensors_of(file)
+            return tensors if metadata.get("crc32") == _checksum(tensors) else {}
     return {}
 
 
@@ -219,7 +221,8 @@ def _array_from(tensors: dict[str, torch.Tensor], entry: dict[str, Any]) -> Any:
 def _check(header: Header, tensors: dict[str, torch.Tensor]) -> None:
     for loaded in header.assets.values():
         for asset in loaded.assets if isinstance(loaded, World) else [loaded]:
-            check_asset(asset)
+            if isinstance(asset, Asset):
+                check_asset(asset)
     for name, tensor in tensors.items():
         if name.startswith(("learner/", "teacher/", "statistics/memory", "task/observations/")) and not (
             tensor.dtype in (torch.float32, torch.int64) and tensor.isfinite().all()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from vecrl.assets.clip import Clips
 from vecrl.config.convert import plain
 from vecrl.config.text import read_yaml
 from vecrl.env.loader import yaml_files
@@ -53,7 +54,11 @@ def edits_since(checkpoint: Checkpoint, task: VecTask, overridden: Collection[st
         yield (
             f"{path.name} has changed since this run was trained: {abridged(_differences(saved, edited))}. The "
             "run keeps the model that it stored. To train on the new one, start a run with --init_from"
-            + (", or resume with --robot." if hasattr(task.cfg, "robot") else ".")
+            + (
+                f", or resume with --{flag}."
+                if hasattr(task.cfg, flag := "motion" if isinstance(saved, Clips) else "robot")
+                else "."
+            )
         )
 
 

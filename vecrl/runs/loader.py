@@ -14,9 +14,10 @@ from vecrl.env.loader import config_class, load_task
 from vecrl.env.observations import LEARNER_GROUPS, columns_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, abridged, printable
+from vecrl.learn.choice import blank_networks
 from vecrl.learn.learner import section
-from vecrl.learn.networks import ActorCritic, Create
-from vecrl.learn.policy import Policy
+from vecrl.learn.networks import Create
+from vecrl.learn.policy import Networks, Policy
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 from vecrl.runs.edits import edits_since
 from vecrl.runs.migration import unstored_settings
@@ -101,10 +102,10 @@ class SavedRun:
             what = printable(abridged(self._lost))
             logger.warning("Training changed %s, which no checkpoint can hold, so that is as setup leaves it.", what)
 
-    def networks(self, task: VecTask) -> ActorCritic:
+    def networks(self, task: VecTask) -> Networks:
         check_layout(self.checkpoint, task)
         sizes = [runtime_of(task).observations.width(group) for group in LEARNER_GROUPS]
-        networks = ActorCritic(sizes[0], sizes[1], task.num_actions, task.settings.train, 0, own_networks(task))
+        networks = blank_networks(sizes[0], sizes[1], task.num_actions, task.settings.train, own_networks(task))
         try:
             networks.load_state_dict(section(self.checkpoint.tensors, "learner/networks"))
         except RuntimeError:

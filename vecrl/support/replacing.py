@@ -10,6 +10,8 @@ from pathlib import Path
 
 from vecrl.support.files import patiently
 
+NAMES = ".names"
+
 
 @contextlib.contextmanager
 def replacing(folder: Path, names: Sequence[str], keep_in: Path | None = None) -> Iterator[Path]:
@@ -27,6 +29,7 @@ def replacing(folder: Path, names: Sequence[str], keep_in: Path | None = None) -
             for name in names:
                 with (draft / name).open("rb+") as file:
                     os.fsync(file.fileno())  # some file systems say only now that they are full
+            (draft / NAMES).write_text("\n".join(names), encoding="utf-8")
             old.mkdir()  # from now on, a file that the draft lacks has been moved
             moves = [(folder / name, old / name) for name in reversed(names) if os.path.lexists(folder / name)]
             moves += [(draft / name, folder / name) for name in names]
@@ -47,6 +50,8 @@ def undo_interrupted(folder: Path, names: Sequence[str]) -> None:
     """Puts the old files back, if a process was killed between the moves of `replacing`."""
     for old in folder.glob(".draft*/old"):
         draft = old.parent
+        with contextlib.suppress(FileNotFoundError):  # that process may have written other files than this one will
+            names = (draft / NAMES).read_text(encoding="utf-8").splitlines()
         if (draft / names[-1]).exists() and not os.path.lexists(folder / names[-1]):
             moves = [(folder / name, draft / name) for name in names if not (draft / name).exists()]
             for source, destination in moves + [(old / name, folder / name) for name in names]:

@@ -30,6 +30,7 @@ class LearnerEnv:
         self.outlier_watch = OutlierWatch(task)
         self._task, self._faults = task, runtime_of(task).faults
         self._device = device
+        self._final_groups = LEARNER_GROUPS if task.settings.train.algorithm == "sac" else ("critic",)
         self._debug, self._faults.announces_early = debug, False
         runtime_of(task).may_compile &= not debug
         self.runner = StepRunner(runtime_of(task), task, self._counted_step, in_training=True)
@@ -45,7 +46,7 @@ class LearnerEnv:
             self._check_every_term(metrics)
         self.outlier_watch.add(terms)
         reward, terminated, truncated = (tensor.to(self._device) for tensor in outcome)
-        ended_on = {"final_observations": {"critic": final.to(self._device)}}
+        ended_on = {"final_observations": {group: each.to(self._device) for group, each in final.items()}}
         return self.move(observations), reward, terminated, truncated, ended_on | taught
 
     def _counted_step(self, actions: torch.Tensor) -> tuple[Any, ...]:
@@ -57,7 +58,8 @@ class LearnerEnv:
         self.statistics.add(reward, terminated, truncated, info)
         if self.auto_randomize:
             self.auto_randomize.add(reward, terminated, truncated)
-        return observations, info["final_observations"]["critic"], (reward, terminated, truncated), terms, metrics
+        final = {group: info["final_observations"][group] for group in self._final_groups}
+        return observations, final, (reward, terminated, truncated), terms, metrics
 
     def _check_every_term(self, metrics: Metrics) -> None:
         if fault := self._faults.collect()[1]:

@@ -16,7 +16,7 @@ from rich.text import Text
 from vecrl.errors import printable
 
 BAR_WIDTH = 64
-ACTOR_LOSSES = ("surrogate_loss", "imitation_loss")
+OF_ONE_LEARNER = ("surrogate_loss", "imitation_loss", "mean_value", "temperature")
 
 Show = Callable[[Mapping[str, Any], float, float], None]  # a line of the log, the share done, the seconds left
 
@@ -51,7 +51,7 @@ def _figures(record: Mapping[str, Any], seconds_left: float) -> dict[str, str]:
         "collection": f"{record['collection_seconds']:.3f} s",
         "learning": f"{record['learning_seconds']:.3f} s",
         "value loss": _number(record["value_loss"]),
-        **{name.replace("_", " "): _number(record[name]) for name in ACTOR_LOSSES if name in record},
+        **{name.replace("_", " "): _number(record[name]) for name in OF_ONE_LEARNER if name in record},
         "action noise": _number(record["action_noise"]),
         "reward per step": _number(record["mean_reward"]),
         "mean return": _number(record["mean_return"], 2),

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection
+from operator import attrgetter
 from pathlib import Path
 
 import torch
@@ -13,7 +14,17 @@ from vecrl.env.task import runtime_of
 from vecrl.errors import VecrlError, abridged, printable
 from vecrl.learn.learner import Tensors, section
 from vecrl.learn.networks import SHAPING
-from vecrl.runs.checkpoint import Checkpoint, Header, LearnerRecord, Stepping, hash_of, read_bulk, write_checkpoint
+from vecrl.learn.sac.networks import SAC_SHAPING
+from vecrl.runs.checkpoint import (
+    BULK_FILE,
+    Checkpoint,
+    Header,
+    LearnerRecord,
+    Stepping,
+    hash_of,
+    read_bulk,
+    write_checkpoint,
+)
 from vecrl.runs.edits import PARAMETER, scene_changes, scene_digests, setting_changes
 from vecrl.runs.loader import POLICY_STATE, SavedRun, check_layout, layout_of, terrain_hash, unfit_networks
 from vecrl.training.training import Training
@@ -32,10 +43,12 @@ def save(training: Training, path: Path) -> None:
     own["auto_randomize"] = adapter.state if (adapter := training.env.auto_randomize) else {}
     own["scene"] = {name: torch.tensor([*bytes.fromhex(each)]).byte() for name, each in scene_digests(task).items()}
     on_host = {part: {name: tensor.cpu() for name, tensor in state.items()} for part, state in own.items()}
-    for rank, theirs in enumerate(training.peers.gather(on_host)):
+    own_bulk, bulk = {name: tensor.cpu() for name, tensor in training.learner.bulk().items()}, Tensors()
+    for rank, (theirs, their_bulk) in enumerate(training.peers.gather((on_host, own_bulk))):
         parts |= {_rank_prefix(rank) + part: state for part, state in theirs.items()}
+        bulk |= {_rank_prefix(rank) + name: tensor for name, tensor in their_bulk.items()}
     if training.peers.rank == 0:
-        _write(training, path, parts, training.learner.bulk())
+        _write(training, path, parts, bulk)
 
 
 def rescue(training: Training, path: Path) -> bool:
@@ -57,13 +70,11 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
     task, learner, checkpoint, header = training.task, training.learner, saved.checkpoint, saved.header
     check_layout(checkpoint, task)
     before, now = saved.settings(), task.settings
-    for name in (*SHAPING, "initial_noise"):
-        if getattr(before.train, name) != getattr(now.train, name):
+    for name in (*SHAPING, "initial_noise", *(f"sac.{name}" for name in SAC_SHAPING)):
+        if attrgetter(name)(before.train) != attrgetter(name)(now.train):
             raise VecrlError(f"train.{name} is part of the saved networks, so a resumed run cannot change it.")
     try:
         learner.load_state_dict(section(checkpoint.tensors, "learner"))
-        for name, tensor in read_bulk(checkpoint).items():
-            learner.bulk()[name].copy_(tensor)
     except (RuntimeError, KeyError):
         raise unfit_networks(checkpoint, task) from None
     training.symmetry.adopt_learned_networks()
@@ -83,6 +94,9 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
             "Create each object in setup, and keep what changes in numbers, containers or tensors. "
             "Or start a new run from this one, with --init_from."
         )
+    _restore_bulk(
+        training, checkpoint, changes + [words for key, words in settings.items() if key.startswith("rewards.")]
+    )
     if has_own and not changes:
         _restore_environments(training, checkpoint)
         if adapter := training.env.auto_randomize:
@@ -128,6 +142,25 @@ def _changes_of_scene(
         return changes + [part for part in parts if not (changes and part.endswith(PARAMETER))]
     changes += ["a robot"] * (set(header.models.values()) != set(runtime_of(task).assets.assets.values()))
     return changes + ["the terrain"] * (not prefix and header.terrain_hash not in (None, terrain_hash(task)))
+
+
+def _restore_bulk(training: Training, checkpoint: Checkpoint, changes: list[str]) -> None:
+    """A replay buffer holds what was seen and earned under the run's settings, so `changes` to them outdate it."""
+    peers, live = training.peers, training.learner.bulk()
+    if not live:
+        return
+    prefix, stored = _rank_prefix(peers.rank), peers.from_first({} if peers.rank else read_bulk(checkpoint))
+    if changes:
+        reason = f"{printable(', '.join(changes))} changed"
+    elif any(prefix + name not in stored for name in live):
+        reason = f"only a run's latest checkpoint has it, in a whole {BULK_FILE} beside it"
+    elif any(stored[prefix + name].shape != tensor.shape for name, tensor in live.items()):
+        reason = "its size changed"
+    else:
+        for name, tensor in live.items():
+            tensor.copy_(stored[prefix + name])
+        return
+    logger.warning("The replay buffer starts empty, since %s.", reason)
 
 
 def _restore_environments(training: Training, checkpoint: Checkpoint) -> None:

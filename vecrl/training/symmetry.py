@@ -9,8 +9,8 @@ from vecrl.env.parts import Actuation
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, printable
 from vecrl.learn.collectives import Peers
-from vecrl.learn.ppo import PPO
-from vecrl.learn.symmetry import Mirrors, Tying
+from vecrl.learn.learner import Learner
+from vecrl.learn.symmetry import Mirrors
 from vecrl.robots.mirror import NotSymmetricError
 from vecrl.training.mirror.search import Finding, find_mirrors
 
@@ -19,7 +19,7 @@ class Symmetry:
     """Ties the new networks of `learner`, if they are to be tied. `stored` are the plain settings for checkpoints."""
 
     @torch.no_grad()
-    def __init__(self, task: VecTask, learner: PPO, peers: Peers, stored: dict[str, Any]) -> None:
+    def __init__(self, task: VecTask, learner: Learner, peers: Peers, stored: dict[str, Any]) -> None:
         self._settings, self._stored = task.settings.train, stored["train"]
         self._learner, self._is_required = learner, task.settings.train.symmetry is True
         self.note = ""  # a line for the user
@@ -29,15 +29,14 @@ class Symmetry:
         found = peers.from_first(None if peers.rank else self._find(task))
         if isinstance(found, Mirrors):
             self._settle(True, "Symmetry: on, so the policy treats left and right alike")
-            learner.tying = Tying(learner.networks, learner.optimizer.parameters, found)
-            learner.tying.tie_new_networks()
+            learner.tie(found)
         else:
             self._give_up(str(found))
 
     @torch.no_grad()
     def adopt_learned_networks(self) -> None:
         """Call when another run's networks have replaced the new ones. Tying them now would ruin their policy."""
-        if self._learner.tying and not self._learner.tying.holds():
+        if self._learner.breaks_ties():
             self._give_up("the networks that it starts from were trained without this symmetry")
 
     def _find(self, task: VecTask) -> Mirrors | str:
@@ -63,7 +62,7 @@ class Symmetry:
     def _give_up(self, reason: str) -> None:
         if self._is_required:
             raise VecrlError(printable(f"train.symmetry is true, but {reason}. Pass train.symmetry=false."))
-        self._learner.tying = None
+        self._learner.tie(None)
         self._settle(False, f"Symmetry: off, since {reason}")
 
     def _settle(self, is_on: bool, note: str) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 
 import torch
 
-from vecrl.config.convert import convert
+from vecrl.config.convert import convert, plain
 from vecrl.config.layers import with_overrides
-from vecrl.config.settings import IDEAL_SENSOR, ObservationSettings, Settings, TrainSettings
+from vecrl.config.settings import IDEAL_SENSOR, ObservationSettings, SacSettings, Settings, TrainSettings
 from vecrl.env.observations import Slot, columns_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError, suggest
+from vecrl.learn.choice import blank_networks
 from vecrl.learn.learner import section
-from vecrl.learn.networks import ActorCritic
 from vecrl.learn.policy import Policy
 from vecrl.runs.checkpoint import Checkpoint, TeacherLayout
 from vecrl.runs.loader import check_layout, remembering_in, unfit_networks
@@ -36,7 +36,13 @@ def student_settings(teacher: Checkpoint, saved: Settings, overrides: Mapping[st
     for key in overrides.keys() & ONLY_FOR_PPO:
         raise VecrlError(f"{key} has no effect on distillation. Give it when you fine-tune the student.")
     noise = teacher.tensors.get("learner/networks/log_std", torch.zeros(1)).exp().mean()
-    own: dict[str, Any] = STUDENT | {"train.initial_noise": float(f"{NOISE_SHARE * noise:.2g}") or 1e-3}
+    if saved.train.algorithm == "sac":
+        noise = torch.tensor(saved.train.initial_noise * saved.train.sac.target_noise)
+    own: dict[str, Any] = (
+        STUDENT
+        | {"train.sac": plain(SacSettings())}
+        | {"train.initial_noise": float(f"{NOISE_SHARE * noise:.2g}") or 1e-3}
+    )
     own["train.symmetry"] = None if saved.train.symmetry else False  # the student may see or be something else
     settings = with_overrides(with_overrides(saved, own), overrides)
     layout = teacher.header.layout.observations
@@ -84,7 +90,7 @@ class Teacher:
             return runtime_of(task).create_network(role, inputs, outputs, columns_of(slots)) if is_own else None
 
         shape = convert(TrainSettings, layout.train, "teacher")
-        networks = ActorCritic(len(self._columns), 1, task.num_actions, shape, 0, actor_alone)
+        networks = blank_networks(len(self._columns), 1, task.num_actions, shape, actor_alone)
         self.tensors = {name: tensor for name, tensor in stored.items() if not name.startswith("critic")}
         unused = {name: tensor for name, tensor in networks.state_dict().items() if name.startswith("critic")}
         try:

@@ -12,9 +12,9 @@ from vecrl.env.faults import Fault
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.waits import WaitFinder
 from vecrl.errors import RunError
+from vecrl.learn.choice import new_learner
 from vecrl.learn.collectives import ALONE, Peers
-from vecrl.learn.learner import Learner, Tensors
-from vecrl.learn.ppo import PPO
+from vecrl.learn.learner import Tensors
 from vecrl.runs.loader import own_networks
 from vecrl.training.auto_randomize import AutoRandomize
 from vecrl.training.fault_watch import FaultWatch
@@ -58,8 +58,8 @@ class Training:
         self.life_table.leave_out_staggered(task.progress_buf)
         with self._runtime.generators.active():
             observations = self.env.move(self._runtime.refresh_observations())
-            learner = PPO(observations, task.num_actions, settings.train, settings.seed, peers, own_networks(task))
-        self.learner: Learner = learner
+            learner = new_learner(observations, task.num_actions, settings, peers, own_networks(task))
+        self.learner = learner
         self.symmetry = Symmetry(task, learner, peers, self.first_settings)
         self._packer = Packer(learner.state_dict())
         # Packed, and on the host, so that it outlives the GPU's failure.

@@ -1,6 +1,7 @@
 """Starts a run's networks from another run's, matching inputs by term, history slot and joint name."""
 
 import contextlib
+import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from vecrl.errors import VecrlError, abridged
 from vecrl.learn.learner import section
 from vecrl.learn.networks import SHAPING, ActorCritic
 from vecrl.learn.ppo import PPO
+from vecrl.learn.sac.networks import SAC_SHAPING
 from vecrl.runs.checkpoint import Checkpoint, TaskLayout
 from vecrl.runs.loader import layout_of, unfit_networks
 from vecrl.support import checks
@@ -41,7 +43,11 @@ Input = tuple[str, int, str]  # a term, how many steps old, and a joint's name o
 def shaping_settings(donor: Checkpoint) -> dict[str, Any]:
     """The overrides that give new networks the donor's shape."""
     saved = plain(TrainSettings()) | donor.header.settings.get("train", {})
-    return {f"train.{name}": saved[name] for name in SHAPING}
+    shaping = {f"train.{name}": saved[name] for name in SHAPING}
+    if saved["algorithm"] != "sac":
+        return shaping
+    own = {f"train.sac.{name}": saved["sac"][name] for name in SAC_SHAPING}
+    return shaping | own | {"train.algorithm": "sac", "train.initial_noise": saved["initial_noise"]}
 
 
 def as_donor(run: Checkpoint) -> Donor:
@@ -57,10 +63,6 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
 
     `sample` runs the networks on the task, and returns (samples, inputs) of what the actor saw.
     """
-    now = plain(task.settings.train)
-    for key, value in shaping_settings(donor).items():
-        if now[key.removeprefix("train.")] != value:
-            raise VecrlError(f"--init_from keeps the shape of its networks, in which {key} is {value}. Leave it out.")
     saved, state = section(donor.tensors, "learner/networks"), networks.state_dict()
     if saved.keys() != state.keys():
         raise unfit_networks(donor, task)
@@ -131,8 +133,12 @@ def transfer(donor: Checkpoint, task: VecTask, networks: ActorCritic, sample: Ca
 
 
 def start_from(donor: Checkpoint, training: Training) -> list[str]:
-    learner = training.learner
-    assert isinstance(learner, PPO), "the matching of inputs is written for its networks"
+    learner, task = training.learner, training.task
+    for key, value in shaping_settings(donor).items():
+        if plain(operator.attrgetter(key)(task.settings)) != value:
+            raise VecrlError(f"--init_from keeps the shape of its networks, in which {key} is {value}. Leave it out.")
+    if not isinstance(learner, PPO):
+        return _take_over(donor, training)
 
     def sample() -> torch.Tensor:
         training.rehearse()
@@ -141,6 +147,23 @@ def start_from(donor: Checkpoint, training: Training) -> list[str]:
     report = transfer(donor, training.task, learner.networks, sample)
     training.symmetry.adopt_learned_networks()
     return report
+
+
+def _take_over(donor: Checkpoint, training: Training) -> list[str]:
+    """SAC's networks are not adjusted. It keeps all that the other run learned, and fills a buffer of its own."""
+    task, before, now = training.task, donor.header.layout, layout_of(training.task)
+    if before.num_actions != now.num_actions or any(
+        before.observations[g] != now.observations[g] for g in LEARNER_GROUPS
+    ):
+        raise VecrlError(
+            f"SAC starts only from a run with the same observations and actions, and {donor.path} has others."
+        )
+    try:
+        training.learner.load_state_dict(section(donor.tensors, "learner"))
+    except KeyError:
+        raise unfit_networks(donor, task) from None
+    training.symmetry.adopt_learned_networks()
+    return list(_other_meanings(donor, task, ActionMap(None, task, [])))
 
 
 def _last_layer(networks: ActorCritic) -> str | None:

@@ -20,10 +20,11 @@ struct Layer {
     Matrix y;          // and its outputs, which are the next layer's `x`
     Matrix slopes;     // of the activation; then the loss's, by the sums before it
     Matrix gradients;  // like `by_input`, once for each shard
+    Matrix normalized;  // the sums after a layer normalisation, and then what that multiplied by
 };
 
 struct Network {
-    Index activation, depth;
+    Index activation, depth, normalizes;
     Layer* layers;
     const Layer& last() const { return layers[depth - 1]; }
     float* input(Index worker, Index row) const { return layers[0].x.row(worker * CHUNK_ROWS + row); }
@@ -76,6 +77,64 @@ template <Activation KIND> void activate_rows(Matrix sums, Matrix slopes, Index 
         }
 }
 
+inline float dot(const float* first, const float* second, Index count) {
+#pragma clang fp reassociate(on)
+    float total = 0;
+    for (Index i = 0; i < count; ++i) total += first[i] * second[i];
+    return total;
+}
+
+inline float sum(const float* values, Index count) {
+#pragma clang fp reassociate(on)
+    float total = 0;
+    for (Index i = 0; i < count; ++i) total += values[i];
+    return total;
+}
+
+// Where a row of `Layer.normalized` keeps its factor.
+inline Index past(Index columns) { return (columns + LINE_FLOATS - 1) / LINE_FLOATS * LINE_FLOATS; }
+
+// Two sums over a row's whole vectors and over the rest. Rows do not wait for each other, so their reductions overlap.
+template <class Terms> __attribute__((always_inline)) inline void add_row(Index columns, float* totals, Terms terms) {
+    Floats first = 0.0f, second = 0.0f;
+    Index i = 0;
+    for (; i + LANES <= columns; i += LANES) terms(i, first, second);
+    if (i < columns) {
+        Floats last[2] = {};
+        terms(i, last[0], last[1]);
+        for (Index lane = 0; lane < columns - i; ++lane) first[0] += last[0][lane], second[0] += last[1][lane];
+    }
+    const Floats both[2] = {first, second};
+    totals[0] = sum((const float*)both, LANES), totals[1] = sum((const float*)both + LANES, LANES);
+}
+
+static void normalize_rows(Matrix sums, Matrix kept, Index rows, Index columns) {
+    float totals[CHUNK_ROWS][2];
+    for (Index row = 0; row < rows; ++row)
+        add_row(columns, totals[row], [x = sums.row(row)](Index i, Floats& plain, Floats& squares) {
+            plain += at(x + i), squares += at(x + i) * at(x + i);
+        });
+    for (Index row = 0; row < rows; ++row) {
+        const float mean = totals[row][0] / columns, variance = totals[row][1] / columns - mean * mean;
+        const float factor = kept.row(row)[past(columns)] = 1 / __builtin_sqrtf((variance < 0 ? 0 : variance) + 1e-5f);
+        for (Index i = 0; i < columns; i += LANES)
+            at(kept.row(row) + i) = at(sums.row(row) + i) = (at(sums.row(row) + i) - mean) * factor;
+    }
+}
+
+static void differentiate_normalization(Matrix slopes, Matrix kept, Index rows, Index columns) {
+    float totals[CHUNK_ROWS][2];
+    for (Index row = 0; row < rows; ++row)
+        add_row(columns, totals[row], [g = slopes.row(row), x = kept.row(row)](Index i, Floats& plain, Floats& along) {
+            plain += at(g + i), along += at(g + i) * at(x + i);
+        });
+    for (Index row = 0; row < rows; ++row) {
+        const float mean = totals[row][0] / columns, along = totals[row][1] / columns, factor = kept.row(row)[past(columns)];
+        for (Index i = 0; i < columns; i += LANES)
+            at(slopes.row(row) + i) = (at(slopes.row(row) + i) - mean - at(kept.row(row) + i) * along) * factor;
+    }
+}
+
 // From the worker's `input` rows to its `output` rows. `training` saves the activations' slopes.
 static void forward(const Network& network, Index worker, Index rows, bool training) {
     constexpr decltype(&activate_rows<ELU>) activations[] = {
@@ -86,9 +145,19 @@ static void forward(const Network& network, Index worker, Index rows, bool train
         Matrix x = layer.x.from(first), y = layer.y.from(first);
         Matrix bias = {layer.by_input.row(layer.inputs), 0};
         multiply({x.as_is(), layer.by_input, layer.inputs, y, bias}, rows, layer.outputs);
-        if (index + 1 < network.depth)
-            activations[network.activation](y, layer.slopes.from(first), rows, layer.outputs, training);
+        if (index + 1 == network.depth) break;
+        if (network.normalizes) normalize_rows(y, layer.normalized.from(first), rows, layer.outputs);
+        activations[network.activation](y, layer.slopes.from(first), rows, layer.outputs, training);
     }
+}
+
+// From the loss's slopes by a layer's sums, to those by the sums of the layer before.
+static void pass_back(const Network& network, Index index, Index worker, Index rows) {
+    const Layer &layer = network.layers[index], &before = network.layers[index - 1];
+    const Index first = worker * CHUNK_ROWS;
+    const Matrix earlier = before.slopes.from(first);
+    multiply({layer.slopes.from(first).as_is(), layer.by_output, layer.outputs, earlier, {}, true}, rows, layer.inputs);
+    if (network.normalizes) differentiate_normalization(earlier, before.normalized.from(first), rows, layer.inputs);
 }
 
 // From the worker's `output_gradient` rows to the shard's gradients, which its first chunk replaces.
@@ -101,20 +170,17 @@ static void backward(const Network& network, Index worker, Index rows, Index sha
         Matrix weights = layer.gradients.from(shard * (layer.inputs + 1)), biases = weights.from(layer.inputs);
         multiply({x.transposed(), slopes, rows, weights, is_first ? Matrix{} : weights}, layer.inputs, layer.outputs);
         multiply({{&one, 0, 0}, slopes, rows, biases, is_first ? Matrix{} : biases}, 1, layer.outputs);
-        if (index > 0) {
-            Matrix earlier = network.layers[index - 1].slopes.from(first);
-            multiply({slopes.as_is(), layer.by_output, layer.outputs, earlier, {}, true}, rows, layer.inputs);
-        }
+        if (index > 0) pass_back(network, index, worker, rows);
     }
 }
 
-inline void pack(const Network& network) {
+inline void pack(const Network& network, bool training = true) {
     for (Index index = 0; index < network.depth; ++index) {
         const Layer layer = network.layers[index];
         const Matrix weight = {layer.weight, layer.inputs};
         copy(weight.transposed(), layer.inputs, layer.outputs, layer.by_input);
         copy(layer.bias, layer.outputs, layer.by_input.row(layer.inputs));
-        if (index > 0) copy(weight.as_is(), layer.outputs, layer.inputs, layer.by_output);
+        if (index > 0 && training) copy(weight.as_is(), layer.outputs, layer.inputs, layer.by_output);
     }
 }
 

@@ -15,14 +15,18 @@ def described(network: nn.Sequential, threads: int, shards: int = 0) -> Any:
     """Its parameters and their gradients must stay where they are."""
     linears, rows = linear_layers(network), threads * CHUNK_ROWS
     layers, x = [], padded(rows, linears[0].in_features)
+    normalizes = any(isinstance(part, nn.LayerNorm) for part in network)
     for linear in linears:
         inputs, outputs = linear.in_features, linear.out_features
         layer = struct("Layer", inputs=inputs, outputs=outputs, weight=linear.weight, bias=linear.bias, x=x)
         layer.set(weight_gradient=linear.weight.grad, bias_gradient=linear.bias.grad)
         layer.set(by_input=padded(inputs + 1, outputs), by_output=padded(outputs, inputs))
         x = padded(rows, outputs)
+        layer.set(normalized=padded(rows * normalizes, outputs))
         layers.append(layer.set(y=x, slopes=padded(rows, outputs), gradients=padded(shards * (inputs + 1), outputs)))
-    return struct("Network", activation=activation_number(network), depth=len(layers), layers=layers)
+    return struct(
+        "Network", activation=activation_number(network), depth=len(layers), normalizes=normalizes, layers=layers
+    )
 
 
 def chunks(rows: int) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-"""Compiles the headers as one Warp kernel, and runs their jobs. Each job is a struct, which Python fills in."""
+"""Compiles the headers as Warp kernels, and runs their jobs. Each job is a struct, which Python fills in."""
 
 import ctypes
 import functools
@@ -12,7 +12,11 @@ import warp as wp
 from vecrl.compute.pool import shared_pool
 from vecrl.compute.warp_runtime import record_launch, start_warp
 
-HEADERS = ("matrices.h", "dense.h", "columns.h", "objective.h", "acting.h", "optimizer.h")
+# By kernel, so that a run of PPO does not compile SAC's.
+HEADERS = {
+    "vecrl_learner": ("matrices.h", "dense.h", "columns.h", "objective.h", "acting.h", "optimizer.h"),
+    "vecrl_soft_learner": ("matrices.h", "dense.h", "columns.h", "soft.h"),
+}
 # Without the attribute, Clang splits each of AVX-512's vectors in two, and products take twice as long.
 PROLOGUE = """
 #pragma clang fp contract(on)
@@ -53,7 +57,7 @@ def struct(name: str, **values: Any) -> Any:
 def struct_type(name: str) -> Any:
     """With the members that the header declares."""
     fields, declared = [], {}
-    for kind, names in re.findall(r"^    (\w+)(\*? [\w*, ]+);", _structs()[name], re.MULTILINE):
+    for kind, names in re.findall(r"^    (\w+)(\*? [\w*, ]+);", _structs(_home_of(name))[name], re.MULTILINE):
         for star, member in re.findall(r"(\*?) ?(\w+)", names):
             fields.append((member, ctypes.c_void_p if star else NUMBERS.get(kind) or struct_type(kind)))
             declared[member] = kind
@@ -64,8 +68,9 @@ class Job:
     def __init__(self, name: str, threads: int = 1, **values: Any) -> None:
         self.members, self._threads = struct(name, **values), threads
         self._claims = self.members.claims
-        inputs = [_job_names().index(name), wp.uint64(ctypes.addressof(self.members))]
-        self._launch = record_launch("the learner", _kernel(), 1, inputs, "cpu").launch
+        home = _home_of(name)
+        inputs = [_job_names(home).index(name), wp.uint64(ctypes.addressof(self.members))]
+        self._launch = record_launch("the learner", _kernel(home), 1, inputs, "cpu").launch
 
     def __call__(self, shares: int = 1, workers: int = 1, **values: Any) -> None:
         self.members.set(**values)
@@ -101,25 +106,31 @@ def _view(tensor: torch.Tensor, kind: str) -> Any:
 
 
 @functools.cache
-def _source() -> str:
-    return "".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in HEADERS)
+def _source(home: str) -> str:
+    return "".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in HEADERS[home])
 
 
 @functools.cache
-def _structs() -> dict[str, str]:
-    return dict(re.findall(r"^struct (\w+) \{\n(.*?)^\};", _source(), re.MULTILINE | re.DOTALL))
+def _structs(home: str) -> dict[str, str]:
+    return dict(re.findall(r"^struct (\w+) \{\n(.*?)^\};", _source(home), re.MULTILINE | re.DOTALL))
 
 
-def _job_names() -> list[str]:
-    return [name for name, body in _structs().items() if body.startswith("    Claims claims;")]
+def _home_of(struct: str) -> str:
+    return next(home for home in HEADERS if struct in _structs(home))
+
+
+def _job_names(home: str) -> list[str]:
+    return [name for name, body in _structs(home).items() if body.startswith("    Claims claims;")]
 
 
 @functools.cache
-def _kernel() -> Any:
+def _kernel(home: str) -> Any:
     start_warp()
-    module, source = wp.get_module("vecrl_learner"), PROLOGUE + _source() + EPILOGUE
+    module, source = wp.get_module(home), PROLOGUE + _source(home) + EPILOGUE
     module.options.update(enable_backward=False, extra_build_options=wp.ModuleBuildOptions(extra_cpu_preamble=source))
-    calls = [f"if (kind == {kind}) learner::work_on(*(learner::{name}*)job);" for kind, name in enumerate(_job_names())]
+    calls = [
+        f"if (kind == {kind}) learner::work_on(*(learner::{name}*)job);" for kind, name in enumerate(_job_names(home))
+    ]
 
     @wp.func_native("\n".join(calls))
     def work(kind: int, job: wp.uint64) -> None: ...
