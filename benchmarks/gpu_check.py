@@ -35,7 +35,7 @@ MINUTES = 8.0
 CHECKS_END, TIMINGS_END = 0.52, 0.97  # as shares of the time limit
 PASSED, FAILED, LEFT_OUT = "passed", "FAILED", "left out"
 TASKS = ("Cartpole", "Quadruped")
-ON_MJCF = ("Ant", "Humanoid")
+ON_MJCF = ("Ant", "Hover", "Humanoid")
 SHOWN_LINES = 40
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-m", "gpu", "-p", "no:cacheprovider")
 GRAPH_TESTS = "tests/training/test_graphs.py"
@@ -117,7 +117,7 @@ def timings(device: str, sizes: Sequence[int], tasks: Sequence[str], folder: Pat
     return [
         *(Step(f"{task} learns", [*train, *model, "--rows", task.lower()]) for task in tasks),
         Step("Scaling", [*bench, "scaling", *model, "--output", str(folder), "--num_envs", *map(str, sizes)]),
-        Step("The learner", [*bench, "learner", "--num_envs", str(sizes[0])]),
+        Step("The learner", [*bench, "learner", "sac", "--num_envs", str(sizes[0])]),
     ]
 
 

@@ -1,6 +1,6 @@
 """Trains each task with its shipped defaults, through the real commands, and prints the table of results.
 
-It takes about an hour on 2 cores. The exit status is 1 if a result misses its mark.
+It takes about two hours on 2 cores. The exit status is 1 if a result misses its mark.
 """
 
 import argparse
@@ -85,6 +85,24 @@ def in_gymnasium(task: str, least: float, run: Run) -> Iterator[Score]:
     yield Score(f"in {task}-v5", score(task, export), least)
 
 
+def follows(run: Run) -> Iterator[Score]:
+    yield from succeeds(run)
+    yield Score("body_error", metrics_of(run.play())["body_error"], most=0.06)
+
+
+def reorients(run: Run) -> Iterator[Score]:
+    import torch
+
+    import vecrl
+    from vecrl.evaluation.episodes import evaluate
+
+    task, draws = vecrl.Run(run.logdir).make_task(device="cpu"), torch.Generator().manual_seed(0)
+    by_chance = evaluate(task, lambda _: 2 * torch.rand(task.actions.shape, generator=draws) - 1).metrics["successes"]
+    yield Score("successes of random actions", by_chance)
+    yield Score("successes", metrics_of(run.play())["successes"], least=3 * by_chance)
+    yield Score("in MuJoCo", metrics_of(run.play(*MUJOCO, "--num_envs", "64"))["successes"])
+
+
 def shown(score: Score) -> str:
     return f"{score.name} {score.value:.{0 if score.value > 100 else 3}f}" + ("" if score.passed else " (MISSED)")
 
@@ -110,7 +128,15 @@ ROWS: dict[str, tuple[str, str | None, int, Callable[[Run], Iterable[Score]]]] =
     "balance": ("BallBalance", None, 30, succeeds),
     "ant": ("Ant", None, 600, partial(in_gymnasium, "Ant", 4000)),
     "humanoid": ("Humanoid", None, 1800, partial(in_gymnasium, "Humanoid", 5500)),
+    "humanoid_sac": ("Humanoid", None, 1200, partial(in_gymnasium, "Humanoid", 6000)),
+    "go2_sac": ("Quadruped", "go2/go2.urdf", 600, walks),
+    "reach": ("Reach", "panda/panda.xml", 60, succeeds),
+    "lift": ("Lift", "panda/panda.xml", 600, succeeds),
+    "hover": ("Hover", "skydio_x2/scene.xml", 60, succeeds),
+    "reorient": ("Reorient", "leap/scene_mjx_cube.xml", 1800, reorients),
+    "dance": ("Track", "g1/scene.xml", 1800, follows),
 }
+DANCE = "g1_dance/dance_60hz.csv"
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -133,10 +159,12 @@ def main(argv: list[str] | None = None) -> int:
             run = Run(Path(arguments.logdir or scratch, row), arguments.sim_device)
             file = arguments.robots / robot if robot else row == "quadruped" and arguments.robot
             flags = [*(["--robot", str(file)] if file else []), *(SEEING if judge is teaches else ())]
+            flags += ["train.algorithm=sac"] * row.endswith("_sac")
+            flags += ["--motion", str(arguments.robots / DANCE), "task.motion_seconds=8"] * (judge is follows)
             last = run.train(task, arguments.seed, "--max_seconds", str(seconds), *flags)
             judged = list(judge(run))
             passed += [score.passed for score in judged]
-            name, steps = f"{task}, {row}" if robot or judge is teaches else task, last["env_steps"] / 1e6
+            name, steps = f"{task}, {row}" if robot or judge is teaches or "_" in row else task, last["env_steps"] / 1e6
             result = ", ".join(map(shown, judged))
             print(f"| {name} | {steps:.1f}M | {last['seconds']:.0f} ({seconds}) | {result} |", flush=True)
     return 0 if all(passed) else 1

@@ -10,6 +10,7 @@ from safetensors.torch import save_file
 
 from docs import make_reference
 from tests.helpers import CARTPOLE, ROOT, log_of, samples
+from vecrl.runs.checkpoint import read_checkpoint
 
 TINY = ("--num_envs", 8, "--max_iterations", 2)
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -126,6 +127,14 @@ def test_the_ported_task_learns(cli):
     shutil.copy(CARTPOLE, ".")
     cli("train", "--task", "ported.py")
     assert cli("play", "--task", "ported.py", "--json", "--num_envs", 64).json()["mean_return"] > 480
+
+
+@pytest.mark.slow
+def test_an_arm_in_a_task_of_ones_own_compiles(cli, caplog):
+    Path("press.py").write_text(*samples("arms.md", "python"))
+    shutil.copy(ROOT / "tasks/assets/arm.urdf", ".")
+    cli("train", "--task", "press.py", *TINY)
+    assert read_checkpoint(max(Path("runs").rglob("*.safetensors"))).header.stepping.mode == "compiled"
 
 
 def test_the_samples_of_settings_apply(cli):

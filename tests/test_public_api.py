@@ -18,7 +18,7 @@ from vecrl.config.convert import plain
 from vecrl.config.settings import ObservationSettings, RandomizeSettings
 from vecrl.env.loader import task_settings
 
-SHARED_FLAGS = """help task checkpoint robot sim_device rl_device num_envs num_threads seed logdir headless view
+SHARED_FLAGS = """help task checkpoint robot motion sim_device rl_device num_envs num_threads seed logdir headless view
     view_host view_port follow max_iterations max_seconds run_name resume test play experiment experiment_name load_run
     episode_length steps_num minibatch_size randomize torch_deterministic cfg_env cfg_train pipeline physx
     physics_engine solver_type graphics_device_id subscenes horovod"""
@@ -27,7 +27,7 @@ FLAGS = {
     "distill": f"{SHARED_FLAGS} init_from debug wandb group",
     "compare": "help metric output task highest lowest allow label json num_envs seed sim_device num_threads",
     "play": f"{SHARED_FLAGS} json export format motors engine sweep video video_size report episodes record no_sweep",
-    "inspect": "help density asset_root collision",
+    "inspect": "help density asset_root collision robot picture",
     "new": "help",
     "bench": "help robot sim_device num_envs num_threads repeats output",
     "doctor": "help",
@@ -38,7 +38,7 @@ SETTINGS = {
     "train": """max_iterations rollout_steps epochs minibatches learning_rate target_kl gamma gae_lambda clip_ratio
         entropy_weight value_weight max_grad_norm actor_layers critic_layers activation initial_noise
         normalize_observations normalize_values stagger_episodes save_interval keep_checkpoints max_fault_rate
-        optimizer precision cuda_graphs algorithm gru_size evaluation_envs symmetry auto_randomize""",
+        optimizer precision cuda_graphs algorithm gru_size evaluation_envs symmetry auto_randomize sac""",
     "play": "num_envs episode_length seed observation_noise randomize task trials camera",
 }
 ROBOT = """robot preset feet default_pose height stiffness damping armature joint_friction effort_limit speed_limit
@@ -47,7 +47,15 @@ ROBOT = """robot preset feet default_pose height stiffness damping armature join
 QUADRUPED = f"""{ROBOT} ground corner_speed delay_spread push_speed push_interval start_noise command_forward
     command_sideways command_turning command_period command_standing command_spinning tracking_width gait_slowdown
     step_height pause_clock gentle_swing landing_cost stop_cost"""
+MODEL = "robot robot_density robot_asset_root robot_collision self_collision default_pose stiffness damping armature"
+REACH = f"{MODEL} fingers hand grasp_point workspace control speed start_noise goal_radius"
 TASK_SETTINGS = {
+    "Reach": REACH,
+    "Lift": f"{REACH} cube_size",
+    "Reorient": f"{MODEL} grasp_point grasp_size action_scale start_noise goal_angle",
+    "Hover": "robot thrust_scale start_distance start_noise goal_radius",
+    "Track": f"""{ROBOT} motion motion_fps motion_seconds motion_quat anchor tracked_links end_links corner_speed
+        delay_spread push_speed push_interval start hard_starts start_noise most_drift most_tilt""",
     "Cartpole": "max_force max_distance",
     "Ant": "healthy_height start_noise",
     "Humanoid": "healthy_height start_noise",
@@ -73,8 +81,11 @@ def test_exported_names():
         sphere train Marker record"""
     assert_listed_and_documented(vecrl.__all__, names)
     parts = """Gait Ground HeightScan Motors RobotConfig Terrain VelocityCommand heading load_robot push rotate
-        standing_height Poise Trunk add_robot"""
+        standing_height Poise Trunk add_robot Motion MotionConfig Starts load_motion"""
     assert_listed_and_documented(vecrl.locomotion.__all__, parts)
+    parts = """Arm ArmConfig CONTROLS Control HandConfig InverseKinematics JointControl OperationalSpace Servos
+        add_arm add_hand"""
+    assert_listed_and_documented(vecrl.manipulation.__all__, parts)
     functions = """angle_between compose euler_from_quat heading invert matrix_from_quat normalize orientation_error
         quat_conjugate quat_from_axis_angle quat_from_euler quat_from_matrix quat_from_rotation_vector quat_mul rotate
         rotation_vector_from_quat slerp transform wrap_angle yaw_quat"""
@@ -84,8 +95,8 @@ def test_exported_names():
 
 
 def test_the_arguments_of_train_and_the_members_of_a_run():
-    arguments = """task robot logdir seed max_iterations max_seconds overrides num_envs device rl_device num_threads
-        run_name resume init_from teacher callback wandb debug verbose"""
+    arguments = """task robot motion logdir seed max_iterations max_seconds overrides num_envs device rl_device
+        num_threads run_name resume init_from teacher callback wandb debug verbose"""
     assert_listed_and_documented(inspect.signature(vecrl.train).parameters, arguments)
     members = [name for name in dir(vecrl.Run(TRAINED_CARTPOLE)) if not name.startswith("_")]
     assert_listed_and_documented(
@@ -105,6 +116,9 @@ def test_settings(task):
     assert_listed_and_documented(plain(ObservationSettings()), "groups scale noise history bias delay")
     of_ranges = "parameter actor bodies dofs scale add set together position spread limits"
     assert_listed_and_documented(plain(RandomizeSettings()), of_ranges)
+    of_sac = """buffer_steps warmup_steps return_steps bins pessimism target_rate actor_interval target_noise
+        initial_temperature action_range"""
+    assert_listed_and_documented(settings["train"]["sac"], of_sac)
     for section, keys in (SETTINGS | {"task": TASK_SETTINGS[task]}).items():
         assert_listed_and_documented(settings[section], keys)
 

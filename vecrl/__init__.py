@@ -62,7 +62,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("frames", "locomotion"):
+    if name in ("frames", "locomotion", "manipulation"):
         return importlib.import_module(f"vecrl.{name}")
     for module, names in _HOMES.items():
         if name in names:

@@ -183,23 +183,27 @@ def slerp(start: Batch, end: Batch, share: Batch) -> torch.Tensor:
 def heading(quat: Batch) -> torch.Tensor:
     """(..., 2): the unit vector along the ground in which a body's x axis points."""
     (quat,) = _tensors("heading", quat=(quat, _QUAT))
-    x, y, z, w = quat.unbind(-1)
-    along, across = 1 - 2 * (y * y + z * z), 2 * (x * y + w * z)
+    along, across = _x_axis_on_ground(quat)
     return torch.stack([along, across], dim=-1) / torch.hypot(along, across).clamp_min(1e-6)[..., None]
 
 
 def yaw_quat(quat: Batch) -> torch.Tensor:
     """The level frame with the same `heading`."""
     (quat,) = _tensors("yaw_quat", quat=(quat, _QUAT))
-    along, across = heading(quat).unbind(-1)
+    along, across = _x_axis_on_ground(quat.double())  # as in `_of_half`
     zero = torch.zeros_like(along)
-    return torch.stack([zero, zero, *_of_half(torch.atan2(across, along))], dim=-1)
+    return torch.stack([zero, zero, *_of_half(torch.atan2(across, along))], dim=-1).to(quat.dtype)
 
 
 def wrap_angle(angle: Batch) -> torch.Tensor:
     """The same angle, within pi of zero."""
     (angle,) = _tensors("wrap_angle", angle=(angle, _NUMBER))
     return angle - math.tau * (angle / math.tau).round()
+
+
+def _x_axis_on_ground(quat: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    x, y, z, w = quat.unbind(-1)
+    return 1 - 2 * (y * y + z * z), 2 * (x * y + w * z)
 
 
 def _of_half(angle: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -209,7 +213,8 @@ def _of_half(angle: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def _length(vectors: torch.Tensor) -> torch.Tensor:
-    return torch.linalg.vector_norm(vectors, dim=-1, keepdim=True)
+    """By way of doubles too, since each device adds the squares in its own order."""
+    return torch.linalg.vector_norm(vectors.double(), dim=-1, keepdim=True).to(vectors.dtype)
 
 
 def _matrix(*rows: list[torch.Tensor]) -> torch.Tensor:

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.pretend_cuda.cards import HOST, Cards, Work, tensors_in
 
-COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+COMPOSITE, CPU = torch._C.DispatchKey.CompositeImplicitAutograd, torch._C.DispatchKey.CPU
 INDEXING = {"index", "index_put", "_index_put_impl"}
 # Besides the pointwise operations, these read a host tensor of no dimensions as a number.
 TAKE_NUMBERS = {"fill", "masked_fill", "index_fill", "floor_divide", "rsub", *INDEXING}
@@ -36,7 +36,8 @@ def traits_of(operation: Any) -> Traits:
         family,
         is_pointwise or family in TAKE_NUMBERS or family.startswith("_foreach"),
         tuple((place, each.name) for place, each in arguments if each.alias_info and each.alias_info.is_write),
-        operation.has_kernel_for_dispatch_key(COMPOSITE),
+        # A few, such as `silu_backward`, have a kernel of their own as well, and a card runs that.
+        operation.has_kernel_for_dispatch_key(COMPOSITE) and not operation.has_kernel_for_dispatch_key(CPU),
         torch.Tag.data_dependent_output in operation.tags,
         torch.Tag.dynamic_output_shape in operation.tags,
     )

@@ -1,6 +1,7 @@
 import functools
 import json
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -176,3 +177,16 @@ def test_a_convolution_and_an_lstm_export_whatever_the_precision_of_the_device(c
     assert "reproduces the policy" in cli(*play, "--export", "out").out
     precisions = matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
     assert [each.fp32_precision for each in precisions] == ["tf32"] * 3
+
+
+def test_a_large_scale_does_not_fail_the_check_by_rounding_but_a_wrong_one_does(tmp_path):
+    folder = shutil.copytree(ROOT / "tests/data/export_format_2", tmp_path / "export")
+    manifest, reference = json.loads((folder / "manifest.json").read_text()), dict(np.load(folder / "reference.npz"))
+    manifest["actions"]["scale"] = [1e4] * manifest["actions"]["size"]
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    reference["actions"] += np.float32(8e-5)  # within the tolerance, and a larger share of an action below 1
+    reference["outputs"] = export.runner.unlimited_outputs(manifest, reference["actions"].astype(float))
+    np.savez(folder / "reference.npz", **reference)
+    assert export.runner.check(folder) < 1e-4
+    np.savez(folder / "reference.npz", **reference | {"outputs": 1.001 * reference["outputs"]})
+    assert export.runner.check(folder) > 1e-4

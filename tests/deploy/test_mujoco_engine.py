@@ -107,7 +107,9 @@ def test_a_trained_cartpole_balances_in_mujoco(cli):
 def test_every_built_in_task_plays_as_it_does_in_vecrl(cli, task):
     cli("train", "--task", task, *TINY, *["task.terrain={stairs_up: 1}"] * (task == "QuadrupedRough"))
     play = ("play", "runs", "--json", "--num_envs", 4, "env.compile=false")
-    play += (f"play.episode_length={70 if task == 'Ant' else 20}",)  # its landing differs under the file's RK4
+    # Ant's landing differs under the file's RK4. Reorient's cube tumbles, and takes its own course within 0.4 s.
+    steps = {"Ant": 70, "Reorient": 2}.get(task, 20)
+    play += (f"play.episode_length={steps}",)
     play += ("task.terrain={stairs_up: 1}",) * (task == "QuadrupedRough")
     ours, theirs = cli(*play).json(), cli(*play, "--engine", "mujoco")
     assert "without an export" not in theirs.err

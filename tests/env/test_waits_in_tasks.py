@@ -34,7 +34,8 @@ def with_hook(hook):
 @pytest.mark.parametrize("task", built_in_tasks())
 def test_a_built_in_step_never_waits_for_the_device(task):
     smaller = {"task": {"terrain": {"boxes": 1}, "delay": 0.03}} if task == "QuadrupedRough" else {}
-    assert obstacles(task, observations={"dof_vel": {"noise": 0.1, "history": 3}}, **smaller) == []
+    noisy = {"lin_vel" if task == "Hover" else "dof_vel": {"noise": 0.1, "history": 3}}
+    assert obstacles(task, observations=noisy, **smaller) == []
 
 
 def test_setters_with_masks_and_constants_never_wait():

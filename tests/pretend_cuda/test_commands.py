@@ -79,6 +79,19 @@ def test_every_built_in_task_trains_in_graphs_and_plays_as_on_a_cpu(cards, cli, 
     assert on_card["mean_return"] == pytest.approx(on_cpu["mean_return"], rel=1e-5)
 
 
+@pytest.mark.slow
+def test_sac_trains_in_graphs_resumes_exactly_and_moves_to_a_cpu_with_its_buffer(cards, cli, caplog):
+    train, sac = ("train", "--task", "Quadruped"), ("train.algorithm=sac", "train.sac.warmup_steps=2")
+    cli(*train, *CARD, *SMALL, *sac, *UNTIL_REPLAYED, "--logdir", "whole")
+    assert graphs(caplog) == BOTH
+    cli(*train, *CARD, *SMALL, *sac, "--max_iterations", 3)
+    cli(*train, *CARD, "--resume", *UNTIL_REPLAYED)
+    assert differing(last_tensors("whole"), last_tensors()) == []
+    cli(*train, *CPU, "--resume", "--max_iterations", 6)
+    cli(*train, *CARD, "--resume", "--max_iterations", 7)
+    assert "empty" not in caplog.text
+
+
 def test_a_card_is_the_default_and_passes_the_doctor(cards, cli):
     played = cli("play", TRAINED_CARTPOLE, *BRIEF)
     assert "Device: cuda:0 (found Pretend card)" in played.err

@@ -7,7 +7,7 @@ import vecrl
 from tests.helpers import ROOT, G, differing, last_tensors, log_of, only_run, write_task
 from vecrl.config.built_in import built_in_tasks
 
-SIGNED = {"forward"}  # the reward terms that may have either sign
+SIGNED = {"forward", "turn"}  # the reward terms that may have either sign
 
 
 @pytest.mark.parametrize("task", built_in_tasks())

@@ -116,3 +116,19 @@ def test_the_followed_environment_stands_out():
         stage.draw(viewer._queue[-1].frame, 0, follows=True, others=True, forces=False, rays=False)
         colours = np.concatenate([handle.batched_colors.reshape(9, -1, 3) for handle in stage._handles], axis=1)
         assert np.ptp(colours[0], axis=1).max() > 3 * np.ptp(colours[1:], axis=2).max()
+
+
+@pytest.mark.slow
+def test_a_ghost_takes_the_clips_pose_and_the_panel_counts_successes(clients):
+    overrides = {"task.start": "beginning", "task.start_noise": 0, "env.episode_length": 3}
+    task = vecrl.make("Track", 2, "cpu", overrides=overrides)
+    with watching(task) as viewer:
+        task.robot.set_root_state(pos=(0, 0, 2), envs=[1])
+        for _ in range(3):
+            task.step(torch.zeros(2, 14))
+            viewer.exchange()
+        until(lambda: 'id="success">50%' in viewer.panel._summary.content)
+        ((batch, handle), *_), poses = viewer._stage._ghosts[0], task.motion.clips[0].link_pos[0]
+        assert (handle.visible, handle.opacity) == (True, 0.4)
+        gaps = np.linalg.norm(handle.batched_positions - poses[[copy.link for copy in batch.copies]], axis=1)
+        np.testing.assert_allclose(gaps, [np.linalg.norm(copy.pose.pos) for copy in batch.copies], atol=0.02)

@@ -33,7 +33,7 @@ OF_THE_CONTROLLER = (
     "gait_slowdown",
     "held_joints",
 )
-OF_THE_FILES = ("robot", "preset", "robot_asset_root")  # the model that they lead to counts instead
+OF_THE_FILES = ("robot", "preset", "robot_asset_root", "motion")  # the model that they lead to counts instead
 
 
 def score_runs(

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from vecrl.api.run import Run
+from vecrl.env.parts import longest_episode
 from vecrl.env.task import VecTask
 from vecrl.errors import printable, quiet
 from vecrl.runs.logs import write_evaluation
@@ -19,7 +20,7 @@ def evaluate_finished(run: Run, trained: VecTask, num_threads: int | None) -> st
     if settings.train.evaluation_envs is None:
         return None
     num_envs = min(settings.train.evaluation_envs, settings.play.num_envs)
-    time_out = settings.play.episode_length or settings.env.episode_length
+    time_out = longest_episode(trained, settings.play.episode_length or settings.env.episode_length)
     length = min(time_out, MOST_STEPS)
     try:
         with quiet():

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from vecrl.api.hosting import Hardware, Say, say_nothing
-from vecrl.api.overrides import with_robot_file
+from vecrl.api.overrides import stored_models, with_files
 from vecrl.compute.pool import usable_cores
 from vecrl.config.convert import plain
 from vecrl.config.layers import for_evaluation, with_ideal_sensors, with_overrides
@@ -39,7 +39,7 @@ class Player:
     say: Say = say_nothing
 
     def settings(self) -> Settings:
-        lower, upper = (with_robot_file(each, self.saved.task_class) for each in (self.underneath, self.overrides))
+        lower, upper = (with_files(each, self.saved) for each in (self.underneath, self.overrides))
         return for_evaluation(with_overrides(self.saved.settings(), lower), upper)
 
     @property
@@ -50,13 +50,16 @@ class Player:
         return replace(self, overrides=self.overrides | dict(overrides))
 
     def make_task(self, settings: Settings | None = None) -> VecTask:
-        settings, assets = settings or self.settings(), None if self.reads_robot else self.saved.header.assets
+        settings, assets = (
+            settings or self.settings(),
+            stored_models(self.saved.header, self.overrides, self.reads_robot),
+        )
         task = build(self.saved.task_class, settings, self.hardware.sim_device, self.hardware.num_threads, assets)
         pinned = [f"task.{name}" for name in settings.play.task]
         # The file that trained a run gives the values that its curriculum started from, which are no change.
         stored = self.saved.settings()
-        lower = with_overrides(stored, with_robot_file(self.underneath, self.saved.task_class))
-        upper = with_robot_file(self.overrides, self.saved.task_class)
+        lower = with_overrides(stored, with_files(self.underneath, self.saved))
+        upper = with_files(self.overrides, self.saved)
         self.saved.restore_curriculum(task, [*setting_changes(plain(stored), plain(lower)), *upper, *pinned])
         with quiet():  # it said what there was to say in training
             move_into_ranges(_unused_draws(stored, settings, upper), task.sim)
@@ -72,7 +75,7 @@ class Player:
         return task.num_envs if self.sets_num_envs else min(task.num_envs, RECORDED_ENVS)
 
     def tell_of_edits(self, task: VecTask) -> None:
-        self.saved.tell_of_edits(task, with_robot_file(self.underneath | self.overrides, self.saved.task_class))
+        self.saved.tell_of_edits(task, with_files(self.underneath | self.overrides, self.saved))
 
     def export(
         self, folder: Path, format: str = "vecrl", motors: Sequence[str] | None = None

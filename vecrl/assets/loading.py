@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
+from vecrl.assets.clip import Clips
+from vecrl.assets.clip_files import read_clips
 from vecrl.assets.description import Asset
 from vecrl.assets.options import Collision, ReadOptions
 from vecrl.assets.urdf import read_urdf
@@ -20,7 +22,8 @@ from vecrl.support.extras import import_extra
 from vecrl.support.files import is_file, read_bytes
 from vecrl.support.portable import portable
 
-Loaded = TypeVar("Loaded", Asset, World)
+Model = Asset | World | Clips
+Loaded = TypeVar("Loaded", Asset, World, Clips)
 
 _active: ContextVar["AssetRecord | None"] = ContextVar("asset_record", default=None)
 
@@ -47,6 +50,10 @@ def load_world(path: str | os.PathLike[str], options: ReadOptions | None = None)
     return _record().load(_as_path("Scene.from_mjcf", path), "scene:", _read_world, options or ReadOptions())
 
 
+def load_clips(path: str | os.PathLike[str]) -> Clips:
+    return _record().load(_as_path("task.motion", path), "", _read_clips, ReadOptions())
+
+
 def read_options(what: str, density: Any, asset_root: Any, collision: Any) -> ReadOptions:
     if collision not in get_args(Collision):
         raise VecrlError(f"{what}: collision cannot be {collision!r}. {suggest(collision, get_args(Collision))}")
@@ -69,12 +76,12 @@ def is_mjcf(path: Path) -> bool:
 class AssetRecord:
     """The files that one task loaded, under keys that do not depend on where the task is installed."""
 
-    def __init__(self, task_folders: Sequence[Path], saved: Mapping[str, Asset | World]) -> None:
-        self.assets: dict[str, Asset | World] = {}
+    def __init__(self, task_folders: Sequence[Path], saved: Mapping[str, Model]) -> None:
+        self.assets: dict[str, Model] = {}
         self._folders = task_folders
         self._saved = saved
-        self._options: dict[str, ReadOptions] = {}
-        self._reread: dict[tuple[Path, ReadOptions, object], Asset | World] = {}  # a file has several keys
+        self._readers: dict[str, tuple[Callable[[Path, ReadOptions], Model], ReadOptions]] = {}
+        self._reread: dict[tuple[Path, ReadOptions, object], Model] = {}  # a file has several keys
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -98,10 +105,10 @@ class AssetRecord:
             keys.append(prefix + file.absolute().as_posix() + options.label)  # for `file_of`, from any folder
         keys += [key for key, saved in self._saved.items() if saved == loaded]
         self.assets.update(dict.fromkeys(keys, loaded))
-        self._options.update(dict.fromkeys(keys, options))
+        self._readers.update(dict.fromkeys(keys, (read, options)))
         return loaded
 
-    def file_of(self, loaded: Asset | World) -> Path | None:
+    def file_of(self, loaded: Model) -> Path | None:
         """Where it came from, if that file is still at hand and still says the same."""
         for key in (key for key, value in self.assets.items() if value is loaded):
             path, now = self._read_again(key)
@@ -109,18 +116,18 @@ class AssetRecord:
                 return path
         return None
 
-    def edited(self) -> list[tuple[Path, Asset | World, Asset | World | None]]:
+    def edited(self) -> list[tuple[Path, Model, Model | None]]:
         """Each file that is at hand but no longer gives the saved model: that model, and today's if it still loads."""
         readings = {(*self._read_again(key), saved) for key, saved in self.assets.items()}
         edits = [(path, saved, now) for path, now, saved in readings if path and now != saved]
         return sorted(edits, key=lambda edit: edit[0])
 
-    def _read_again(self, key: str) -> tuple[Path | None, Asset | World | None]:
-        loaded, options, path = self.assets[key], self._options[key], None
+    def _read_again(self, key: str) -> tuple[Path | None, Model | None]:
+        loaded, (read, options), path = self.assets[key], self._readers[key], None
         with suppress(VecrlError), quiet():
             file, options = self._found(Path(key.removeprefix("scene:").removesuffix(options.label)), options)
-            if is_file(file):
-                path, read = file.absolute(), _read_world if isinstance(loaded, World) else _read_asset
+            if os.path.exists(file):  # noqa: PTH110 (its name may be too long)
+                path = file.absolute()
                 if key in self._saved and (path, options, read) not in self._reread:
                     self._reread[path, options, read] = read(path, options)
                 return path, self._reread.get((path, options, read), loaded)
@@ -162,6 +169,10 @@ def _read_world(path: Path, options: ReadOptions) -> World:
     if not is_mjcf(path):
         raise VecrlError(f"{path} does not start with <mujoco>. For a URDF, use add_actor(name, load_asset(path)).")
     return _mjcf_reader(path).read_world(path, options)
+
+
+def _read_clips(path: Path, _: ReadOptions) -> Clips:
+    return read_clips(path)
 
 
 def _mjcf_reader(path: Path) -> Any:

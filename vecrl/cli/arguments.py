@@ -19,12 +19,12 @@ COMMANDS = {
     "play": "Evaluate a trained policy, for one episode per environment.",
     "distill": "Train a student, which may see less, to act as a trained teacher does.",
     "compare": "Evaluate runs under common conditions, and rank their settings, with intervals over seeds.",
-    "inspect": "Show what vecrl makes of a robot file, and whether the robot stands.",
+    "inspect": "Show what vecrl makes of a robot file or a motion clip.",
     "new": "Write a task file and its YAML, to start your own task from.",
-    "bench": "Time physics, the learner and training, beside MuJoCo, MuJoCo Warp and rsl_rl if they are installed.",
+    "bench": "Time physics, the learners and training, beside MuJoCo and other libraries if they are installed.",
     "doctor": "Check the driver, the cards, torch and Warp, and print it all for a bug report.",
 }
-BENCH_PARTS = ("physics", "learner", "scaling", "walk", "startup", "contact_costs", "rays", "watching")
+BENCH_PARTS = ("physics", "learner", "sac", "scaling", "walk", "startup", "contact_costs", "rays", "watching")
 RUNNING = ("train", "distill", "play")  # the commands that run a task
 _SETTING = re.compile(r"[A-Za-z_][\w.]*=")
 _DEPENDENTS = {
@@ -113,11 +113,13 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
     parser = _Parser(prog=program, description=COMMANDS[command], allow_abbrev=False)
     add = parser.add_argument
     if command == "inspect":
-        add("file", type=Path, metavar="FILE", help="a URDF or an MJCF file")
+        add("file", type=Path, metavar="FILE", help="a URDF or an MJCF file; or a CSV or NPZ clip, or a folder of them")
         add("words", nargs="*", metavar="joint=angle", help="a pose to try, such as '.*calf.*=-1.5'")
         add("--density", type=positive(float), help="kg/m^3 of shapes whose mass the file leaves open")
         add("--asset_root", type=Path, metavar="DIR", help="the first folder in which meshes are looked for")
         add("--collision", choices=("hull", "parts"), default="hull", help="what a concave mesh becomes")
+        add("--robot", metavar="FILE", help="for a clip: the robot to check it against, and to draw")
+        add("--picture", type=Path, metavar="FILE.png", help="for a clip: where to draw it (default: a new file here)")
         return parser
     if command == "new":
         add("name", metavar="NAME", help="such as my_task, MyTask or tasks/my_task")
@@ -137,6 +139,7 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
         return parser
     (_add_playing if command == "play" else _add_training)(add, command)
     add("--robot", metavar="FILE", help="a URDF, an MJCF file or a robot's YAML; sets task.robot")
+    add("--motion", metavar="CLIP", help="for Track: a CSV or NPZ clip, or a folder of them; sets task.motion")
     add("--sim_device", help="cpu, cuda or cuda:N (default: a usable GPU, else the CPU)")
     add("--rl_device", help="where the networks run (default: the simulator's device)")
     add("--num_envs", type=positive(int), help="the number of environments")

@@ -36,7 +36,10 @@ def say(line: str) -> None:
 
 def all_overrides(arguments: argparse.Namespace, keys: dict[str, str]) -> dict[str, Any]:
     """The key=value arguments, and the flags that stand for settings. `keys` maps those flags to their keys."""
-    flags = {f"--{flag}": (key, getattr(arguments, flag)) for flag, key in (keys | {"robot": "task.robot"}).items()}
+    flags = {
+        f"--{flag}": (key, getattr(arguments, flag))
+        for flag, key in (keys | {"robot": "task.robot", "motion": "task.motion"}).items()
+    }
     return joined(arguments.overrides, {flag: pair for flag, pair in flags.items() if pair[1] is not False})
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import wait
 from pathlib import Path
 
-from vecrl.api.overrides import check_takes_robot, with_robot_file
+from vecrl.api.overrides import check_takes_robot, with_files
 from vecrl.cli import train
 from vecrl.cli.checkpoint_flags import runs_folder
 from vecrl.cli.common_flags import say
@@ -150,7 +150,7 @@ def _resumed(trial: Trial, task_class: type[VecTask]) -> Trial:
         check_idle(trial.folder)
         return trial
     saved = SavedRun(read_checkpoint(folders.find_checkpoint(trial.folder / "checkpoints")), task_class)
-    overrides = with_robot_file(train.plan_of(trial.arguments, speaks=False).overrides, task_class)
+    overrides = with_files(train.plan_of(trial.arguments, speaks=False).overrides, saved)
     settings, header = with_overrides(saved.settings(), overrides), saved.header
     changes = setting_changes(plain(saved.settings()), plain(settings))
     if others := [words for key, words in changes.items() if key not in MAY_CHANGE]:

@@ -4,18 +4,21 @@ import argparse
 import collections
 import logging.handlers
 import math
+import os
 import sys
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from vecrl.assets.clip_files import is_clip
 from vecrl.assets.description import Asset, Joint, Shape
 from vecrl.assets.geometry import overlapping_links
 from vecrl.assets.loading import is_mjcf, load_with, load_world, read_options
 from vecrl.cli.columns import aligned
-from vecrl.config.convert import convert
+from vecrl.config.convert import convert, plain
 from vecrl.errors import VecrlError, printable
 from vecrl.support.files import is_file
 from vecrl.support.shell import as_command
@@ -23,6 +26,14 @@ from vecrl.support.shell import as_command
 
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.file.expanduser()
+    if is_clip(path) or (os.path.isdir(path) and any(map(is_clip, path.iterdir()))):  # noqa: PTH112 (it may be too long)
+        from vecrl.cli import inspect_clip  # which loads torch
+
+        return inspect_clip.run(arguments, path)
+    if arguments.robot or arguments.picture:
+        raise VecrlError(
+            f"--robot and --picture are for a clip, and {path} is not a .csv or .npz file. Leave them out."
+        )
     pose = {pattern: convert(float, value, pattern) for pattern, value in arguments.overrides.items()}
     options = read_options("inspect", arguments.density, arguments.asset_root, arguments.collision)
     if options.asset_root and is_file(options.asset_root / path):
@@ -121,10 +132,38 @@ def _extras(asset: Asset) -> Iterator[str]:
         yield from pairs or ["  none"]
 
 
+def _as_arm(asset: Asset) -> Generator[str, None, bool]:
+    """Returns whether it is an arm. One that is free counts only if it has a gripper or five joints."""
+    from vecrl.robots.arm import ArmConfig, NoArmError, fill_arm
+    from vecrl.robots.filler import as_yaml
+
+    if asset.bodies[0].link < 0:
+        return False
+    cfg = ArmConfig()
+    try:
+        chain, found = fill_arm(asset, cfg)
+    except NoArmError:
+        return False
+    except VecrlError as error:
+        yield from [f"As an arm: {error}"] * asset.anchored
+        return False
+    opening = chain.gripper.opening
+    if not (asset.anchored or opening or len(chain.dofs) >= 5):
+        return False
+    gripper = f"its gripper opens to {1000 * opening:.0f} mm" if opening else "it has no gripper"
+    settings = as_yaml({name: plain(getattr(cfg, name)) for name in found})
+    summary = f"{asset.name} is an arm of {len(chain.dofs)} joints. It reaches {chain.reach():.2f} m, and {gripper}."
+    yield f"{summary} Reach and Lift find these task settings:"
+    yield textwrap.indent(settings.rstrip(), "  ")
+    return True
+
+
 def _verdicts(asset: Asset, given: dict[str, float]) -> Iterator[str]:
     from vecrl.robots.stance import joint_positions  # this loads torch and Warp, so the tables come first
     from vecrl.robots.trial import TRIAL_SECONDS, try_standing
 
+    if not given and (yield from _as_arm(asset)):
+        return
     root_joints = asset.joints[: asset.links[0].body]
     if asset.anchored and not any(
         joint.kind == "slide" and asset.pose.rotation[2] @ joint.axis for joint in root_joints

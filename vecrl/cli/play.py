@@ -93,6 +93,8 @@ def _evaluate(arguments: argparse.Namespace, player: Player) -> dict[str, Any]:
         print(f"Exported to {arguments.export}. Its runner reproduces the policy within {error:.0e}.")
         if origin := manifest.get("origin"):
             print(f"It was trained on the model '{origin['robot']['name']}'. Motor order: {origin['motor_order']}.")
+            if "clips" in origin:
+                print(f"In the runner's config.yaml, give {arguments.export / 'params/motion.npz'} as motion_file.")
         for part in manifest.get("user_defined", ()):
             print(f"The runner cannot compute {part}, which the task defines. Supply it yourself.")
     policy = player.controller(task, arguments.engine)

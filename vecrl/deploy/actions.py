@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from vecrl.deploy.fitting import FIT, explain, fits, is_inside, listed
-from vecrl.deploy.origins import ACTIONS, joined
+from vecrl.deploy.origins import ACTIONS, MOTION, joined
 from vecrl.deploy.probing import Probe
-from vecrl.deploy.recording import LONGEST_DELAY, Recording
-from vecrl.env.parts import robot_of
+from vecrl.deploy.recording import LONGEST_DELAY, Recording, as_array
+from vecrl.env.parts import motion_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 
 
@@ -32,6 +32,8 @@ def describe_actions(task: VecTask, runs: list[Recording], probe: Probe) -> tupl
     lags = range(LONGEST_DELAY * task.settings.sim.decimation)
     speed_lag, sets_speed = _speed_actions(runs[0], is_speed, lags, task.sim.dt)
     held_pose = np.where(is_speed, 0, held_targets)
+    if only_targets and not is_speed.any() and (around := _around_motion(task, runs, probe, lags)):
+        return around
     for kind in ["targets"] * only_targets + ["forces"] * only_forces:
         origin = probe.origins[kind] if has_model else joined(probe.origins[each] for each in ("targets", "forces"))
         has_offset = ~is_joint | (~is_speed & (kind == "targets"))
@@ -51,6 +53,33 @@ def describe_actions(task: VecTask, runs: list[Recording], probe: Probe) -> tupl
                     found["speed_delay"] = round(speed_lag * task.sim.dt, 9)
                 return found, np.where(has_offset, offset, held_pose)
     return {"kind": "user_defined"}, held_pose
+
+
+def _around_motion(
+    task: VecTask, runs: list[Recording], probe: Probe, lags: range
+) -> tuple[dict[str, Any], Any] | None:
+    """As `describe_actions`, if each action scales the offset of one joint's target from a clip."""
+    motion, origin, names = motion_of(task), probe.origins["targets"], robot_of(task).dof_names
+    if not motion or origin.obstacle or origin.inputs != {ACTIONS, MOTION} or origin.clamps or control_names(task):
+        return None
+    lead, is_held = as_array(motion.lead), np.ptp(runs[0].targets, axis=(0, 1, 2)) == 0
+    for lag in lags:
+        pairs = []
+        for run in runs:
+            centres = (run.samples["motion_dof_pos"] + lead * run.samples["motion_dof_vel"]) * ~is_held
+            delayed = np.roll(centres.repeat(run.targets.shape[1], axis=0), lag, axis=0).reshape(run.targets.shape)
+            pairs.append(_delayed(run, run.targets - delayed, np.full(task.num_actions, lag), task.sim.dt))
+        causes, told = (np.concatenate(side).astype(float) for side in zip(*pairs, strict=True))
+        if fit := _one_joint_each(causes, told, probe.bounds["targets"], is_held):
+            driven, scale, held_pose = fit
+            found: dict[str, Any] = {
+                "kind": "targets",
+                "joints": [names[dof] for dof in driven],
+                "scale": listed(scale),
+            }
+            found |= {"delay": round(lag * task.sim.dt, 9), "motion_lead": listed(lead[driven])}
+            return found, np.where(is_held, held_pose, motion.clips[0].dof_pos[0])
+    return None
 
 
 def _speed_actions(run: Recording, is_speed: Any, lags: range, dt: float) -> tuple[int, Any]:

@@ -6,7 +6,7 @@ import torch
 
 from vecrl.deploy.recording import as_array, sensed
 from vecrl.deploy.runner import Controller
-from vecrl.env.parts import robot_of
+from vecrl.env.parts import motion_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 
 
@@ -20,7 +20,9 @@ class ExportedPolicy:
 
     def __call__(self, _: torch.Tensor) -> torch.Tensor:
         task = self._task
-        self._controller.reset(as_array(task.progress_buf == 0))
+        self._controller.reset(is_new := as_array(task.progress_buf == 0))
+        if (clips := self._controller.clips) and (motion := motion_of(task)):
+            clips.starts[is_new] = as_array(motion.frame)[is_new]
         terms = runtime_of(task).observation_terms() if self._own_terms else {}
         self._controller.step({name: as_array(terms[name]) for name in self._own_terms}, **sensed(task))
         return torch.tensor(self._controller.actions, device=task.device)

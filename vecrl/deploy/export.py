@@ -6,7 +6,7 @@ import itertools
 import json
 import logging
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +18,18 @@ from vecrl.deploy.manifest import describe, joint_parameters
 from vecrl.deploy.network import to_onnx
 from vecrl.deploy.probing import probe
 from vecrl.deploy.recording import Recording, record
-from vecrl.env.parts import commands_of
+from vecrl.env.parts import commands_of, motion_of
 from vecrl.env.task import VecTask
 from vecrl.errors import RunError, VecrlError
 from vecrl.learn.policy import Policy
+from vecrl.robots.trajectory import Trajectory
 from vecrl.runs.loader import remembering_in
 from vecrl.support.replacing import replacing, undo_interrupted
 
 logger = logging.getLogger(__name__)
 
 FILES = ("policy.onnx", "reference.npz", "runner.py", "manifest.json")
+CLIPS = "clips.npz"  # only for a policy that follows some
 REFERENCE_ENVS = 4
 UNCLIPPED_ACTIONS = 5.0
 
@@ -50,9 +52,14 @@ def export(task: VecTask, policy: Policy, folder: Path) -> tuple[dict[str, Any],
     played = record(task, remembering_in(task, policy, torch.device("cpu")))
     joints = joint_parameters(task)
     manifest = describe(task, [shaken, played], joints, probe(task)) | {"memory_size": policy.memory_size}
+    motion = motion_of(task)
     try:
         kept = _folder_for_edits(folder)
-        with replacing(folder, FILES, kept) as draft:
+        if motion and (folder / CLIPS).exists() and not (folder / FILES[-1]).exists():
+            raise VecrlError(f"{folder} holds {CLIPS}, which no export wrote. Give another folder.")
+        with replacing(folder, (CLIPS, *FILES) if motion else FILES, kept) as draft:
+            if motion:
+                np.savez_compressed(draft / CLIPS, **_clips(motion.clips))
             (draft / "policy.onnx").write_bytes(to_onnx(policy))
             np.savez_compressed(draft / "reference.npz", **_reference(played, manifest))
             shutil.copyfile(runner.__file__, draft / "runner.py")
@@ -78,7 +85,11 @@ def _checked(draft: Path) -> float:
 
 
 def _digests(folder: Path, manifest: dict[str, Any]) -> dict[str, str]:
-    contents = {name: (folder / name).read_bytes() for name in FILES[:-1] if (folder / name).exists()}
+    contents = {
+        name: (folder / name).read_bytes()
+        for name in (CLIPS,) * ("clips" in manifest) + FILES[:-1]
+        if (folder / name).exists()
+    }
     contents[FILES[-1]] = json.dumps({key: manifest[key] for key in manifest if key != "sha256"}).encode()
     return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
 
@@ -112,11 +123,21 @@ def _shaker(task: VecTask) -> Callable[[torch.Tensor], torch.Tensor]:
     return shake
 
 
+def _clips(clips: Sequence[Trajectory]) -> dict[str, Any]:
+    parts = zip(*((clip.dof_pos, clip.dof_vel, clip.link_quat[:, 0]) for clip in clips), strict=True)
+    return {
+        name: np.concatenate(part, dtype=np.float32)
+        for name, part in zip(("dof_pos", "dof_vel", "quat"), parts, strict=True)
+    }
+
+
 def _reference(run: Recording, manifest: dict[str, Any]) -> dict[str, Any]:
     outputs = run.actions
     if manifest["actions"]["kind"] != "user_defined":
-        outputs = runner.limited(runner.unlimited_outputs(manifest, outputs), manifest["output_limits"])
+        outputs = runner.limited(runner.unlimited_outputs(manifest, outputs, run.samples), manifest["output_limits"])
     arrays = {"reset": run.reset, "obs": run.observations, "actions": run.actions, "outputs": outputs}
-    own = [f"terms/{term['name']}" for term in manifest["observations"] if term["source"] == "user_defined"]
+    own = ["motion_frame"] + [
+        f"terms/{term['name']}" for term in manifest["observations"] if term["source"] == "user_defined"
+    ]
     arrays |= {name: value for name, value in run.samples.items() if name in own or name.startswith("inputs/")}
     return {name: value[:, :REFERENCE_ENVS] for name, value in arrays.items()}

@@ -13,7 +13,7 @@ from vecrl.deploy.probing import UNLIMITED, Probe
 from vecrl.deploy.recording import Recording
 from vecrl.deploy.runner import FORMAT_VERSION, limited, unlimited_outputs
 from vecrl.deploy.sources import describe_term
-from vecrl.env.parts import robot_of
+from vecrl.env.parts import motion_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 
 DRIVE_FIELDS = {
@@ -25,11 +25,20 @@ DRIVE_FIELDS = {
     "corner_speed": "drive_corner_speed",
 }
 # Users' own runners of these formats may go on reading such exports.
-FORMAT_WITHOUT_CLAMPS, FORMAT_WITHOUT_CONTROLS, FORMAT_OF_WHOLE_TERMS = 2, 3, 4
+FORMAT_WITHOUT_CLAMPS, FORMAT_WITHOUT_CONTROLS, FORMAT_OF_WHOLE_TERMS, FORMAT_WITHOUT_CLIPS = 2, 3, 4, 5
 CONTROLS = (
     "Those of actuators that are not a joint's own drive. An action that drives 'control of NAME' adds its scaled "
     "value to that one's offset. In output_limits they follow the joints."
 )
+OF_CLIPS = {
+    "clips": "They lie end to end in clips.npz, with a frame for each period. After a reset, the clip is turned about "
+    "z so that its root's x axis has the robot's heading.",
+    "motion_dof_pos": "The clip's joint positions. motion_dof_vel has its joint speeds.",
+    "motion_error": "The robot's joint positions, less the clip's.",
+    "motion_turn": "The first two columns, row by row, of the rotation from the clip's root frame to the robot's.",
+    "motion_lead": "If actions have it, each is an offset from the clip's position plus this many seconds of its "
+    "speed, in place of the default pose.",
+}
 CONVENTIONS = {
     "units": "SI and radians. The world's z is up. The root is the link named under robot.",
     "pos": "The root's origin, in the world.",
@@ -104,14 +113,19 @@ def describe(task: VecTask, runs: list[Recording], joints: dict[str, Any], probe
     if len(control_offsets) and actions["kind"] != "user_defined":
         manifest["controls"] = {"names": control_names(task), "offset": listed(control_offsets)}
         manifest["conventions"] = CONVENTIONS | {"controls": CONTROLS}
+    if motion := motion_of(task):
+        manifest["clips"] = [{"name": clip.name, "frames": len(clip.dof_pos)} for clip in motion.clips]
+        manifest["conventions"] = manifest["conventions"] | OF_CLIPS
     return {"format_version": _oldest_format(manifest), **manifest}
 
 
 def _oldest_format(manifest: dict[str, Any]) -> int:
     """The oldest whose runner would compute the same outputs."""
     terms = manifest["observations"]
-    if "takes_speed" in manifest["joints"] or any(term.keys() & {"columns", "least_command"} for term in terms):
+    if "clips" in manifest:
         return FORMAT_VERSION
+    if "takes_speed" in manifest["joints"] or any(term.keys() & {"columns", "least_command"} for term in terms):
+        return FORMAT_WITHOUT_CLIPS
     if "controls" in manifest:
         return FORMAT_OF_WHOLE_TERMS
     return FORMAT_WITHOUT_CONTROLS if _clamps_act(manifest) else FORMAT_WITHOUT_CLAMPS

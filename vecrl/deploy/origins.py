@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 ACTIONS, ORIENTATION, READINGS, RESETS, TIME = "actions", "orientation", "readings", "resets", "time"
+MOTION = "motion"  # the joints of a clip
 COMMAND, MOVING = "command", "moving"  # the second is whether the command is longer than some number
 
 Clamp = tuple[str, int]  # a hook, and how many clamps come before this one in it

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from vecrl.deploy.branches import ACTING, OBSERVING, Survey, hooks_run_by
-from vecrl.deploy.origins import ACTIONS, COMMAND, ORIENTATION, READINGS, RESETS, TIME, Origin, joined
+from vecrl.deploy.origins import ACTIONS, COMMAND, MOTION, ORIENTATION, READINGS, RESETS, TIME, Origin, joined
 from vecrl.deploy.recording import LONGEST_DELAY, as_array, samples_now, told_now
 from vecrl.deploy.tracer import Tracer
-from vecrl.env.parts import commands_of, gaits_of, robot_of
+from vecrl.env.parts import commands_of, gaits_of, motion_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.physics.layout import FIELDS, PARAMETERS
 
@@ -93,6 +93,9 @@ def _tracer_of(task: VecTask) -> Tracer:
     if commands := commands_of(task):
         tracer.mark(commands.value, Origin.of(COMMAND), pinned=True)
         tracer.command = commands.value
+    if motion := motion_of(task):
+        for tensor, name in ((motion.dof_pos, MOTION), (motion.dof_vel, MOTION), (motion.root_quat, ORIENTATION)):
+            tracer.mark(tensor, Origin.of(name), pinned=True)
     return tracer
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from vecrl.env.parts import commands_of, robot_of
+from vecrl.env.parts import commands_of, motion_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 
 STEPS = 60
@@ -44,6 +44,14 @@ def samples_now(task: VecTask) -> dict[str, Any]:
     """Each of "terms/NAME", before scale and history, beside all that the runner could compute it from."""
     terms = {f"terms/{name}": as_array(value) for name, value in runtime_of(task).observation_terms().items()}
     known = {"actions": as_array(task.actions), "seconds": as_array(task.progress_buf)[:, None] * task.dt}
+    if motion := motion_of(task):
+        of_clip = {
+            "frame": motion.frame,
+            "dof_pos": motion.dof_pos,
+            "dof_vel": motion.dof_vel,
+            "quat": motion.root_quat,
+        }
+        known |= {f"motion_{name}": as_array(value) for name, value in of_clip.items()}
     return terms | known | {f"inputs/{name}": value for name, value in sensed(task).items()}
 
 

@@ -8,6 +8,7 @@
 manifest.json says which inputs a policy needs, in which frames, and with which gains to follow the targets.
 `controller.torques` gives what the simulated drives would, for motors that take torques.
 `controller.controls` holds those of actuators that are not a joint's own drive, such as on a tendon or a rotor.
+A policy that follows a motion clip starts it at each reset, until `controller.is_finished`.
 It runs on Python 3.8 and later.
 """
 
@@ -21,7 +22,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 TOLERANCE = 1e-4
 QUAT_TOLERANCE = 0.1  # of a quaternion's length; within it, the quaternion is normalised
 FAR_FROM_START = 0.5  # rad beyond every start that the policy knows
@@ -32,6 +33,18 @@ def to_local(quat: Any, vector: Any) -> Any:
     """From the world's frame to the root's. Quaternions are (x, y, z, w)."""
     twice_across = 2 * np.cross(vector, quat[:, :3])
     return vector + quat[:, 3:] * twice_across + np.cross(twice_across, quat[:, :3])
+
+
+def turn_between(own: Any, other: Any) -> Any:
+    """The x and y axes of the second orientation in the frame of the first, as the rows of a 3 by 2 matrix."""
+    axes = [to_local(own, to_local(other * [-1, -1, -1, 1], axis)) for axis in np.eye(3)[:2]]
+    return np.stack(axes, axis=2).reshape(-1, 6)
+
+
+def bearing(quat: Any) -> Any:
+    """Of the x axis, along the ground."""
+    x, y, z, w = quat.T
+    return np.arctan2(2 * (x * y + w * z), 1 - 2 * (y * y + z * z))
 
 
 def clock(seconds: Any, period: float) -> Any:
@@ -52,6 +65,10 @@ SOURCES: dict[str, Callable[[Mapping[str, Any], Mapping[str, Any]], Any]] = {
     "height": lambda state, term: state["pos"][:, 2:],
     "quat": lambda state, term: state["quat"],
     "quat_wxyz": lambda state, term: np.roll(state["quat"], 1, axis=1),
+    "motion_dof_pos": lambda state, term: state["motion_dof_pos"],
+    "motion_dof_vel": lambda state, term: state["motion_dof_vel"],
+    "motion_error": lambda state, term: state["dof_pos"] - state["motion_dof_pos"],
+    "motion_turn": lambda state, term: turn_between(state["quat"], state["motion_quat"]),
     "user_defined": lambda state, term: state[f"terms['{term['name']}']"],
 }
 
@@ -75,14 +92,18 @@ def limited(value: Any, limits: Mapping[str, Any]) -> Any:
     return np.clip(value, numbers(limits.get("least", [None]), -np.inf), numbers(limits.get("most", [None])))
 
 
-def unlimited_outputs(manifest: Mapping[str, Any], actions: Any) -> Any:
-    """A column for each joint's target or force, and then one for each control."""
+def unlimited_outputs(manifest: Mapping[str, Any], actions: Any, state: Mapping[str, Any] | None = None) -> Any:
+    """A column for each joint's target or force, and then one for each control. `state` has any clip's frame."""
     joints, acting, controls = manifest["joints"], manifest["actions"], manifest.get("controls", {})
     names = [*joints["names"], *(f"control of {name}" for name in controls.get("names", ()))]
     has_offset = np.logical_not(joints.get("takes_speed", False)) & (acting["kind"] == "targets")
     rest = np.r_[np.multiply(joints["default_pose"], has_offset), controls.get("offset", [])]
     outputs = np.tile(rest, (*actions.shape[:-1], 1))
-    outputs[..., [names.index(name) for name in acting["joints"]]] += actions * acting["scale"]
+    driven = [names.index(name) for name in acting["joints"]]
+    if state and "motion_lead" in acting:
+        position, speed = (state[name][..., driven] for name in ("motion_dof_pos", "motion_dof_vel"))
+        outputs[..., driven] = position + speed * acting["motion_lead"]
+    outputs[..., driven] += actions * acting["scale"]
     return outputs
 
 
@@ -113,6 +134,45 @@ class Drives:
         return -np.where(speed < 0, driving, self.effort), np.where(speed < 0, self.effort, driving)
 
 
+class Clips:
+    """The motion clips of an export, which lie end to end, and where in them each robot is."""
+
+    def __init__(self, manifest: Mapping[str, Any], folder: Path, count: int) -> None:
+        with np.load(folder / "clips.npz") as file:
+            self._arrays = {name: array.astype(float) for name, array in file.items()}
+        self.names, self._period = [clip["name"] for clip in manifest["clips"]], manifest["period"]
+        self._ends = np.cumsum([0] + [clip["frames"] for clip in manifest["clips"]])
+        self.starts = np.zeros(count, int)  # the frame at which each robot begins after a reset
+        self._half_turns = np.zeros(count)
+
+    def choose(self, clip: int | str = 0, seconds: float = 0.0, robots: Any = slice(None)) -> None:
+        """By name or by number. Reset those robots too."""
+        index = self.names.index(clip) if clip in self.names else clip
+        if not isinstance(index, int) or not 0 <= index < len(self.names):
+            raise ValueError(f"There is no clip {clip!r}. The export has {self.names}.")
+        first, end = self._ends[index : index + 2]
+        if not 0 <= seconds <= (end - first - 1) * self._period:
+            raise ValueError(f"{self.names[index]} lasts {(end - first - 1) * self._period:g} s, not {seconds:g}.")
+        self.starts[robots] = first + round(seconds / self._period)
+
+    def steps_left(self) -> Any:
+        """From each robot's start to the last frame of that clip."""
+        return self._ends[np.searchsorted(self._ends, self.starts, "right")] - 1 - self.starts
+
+    def at(self, steps: Any, quat: Any) -> dict[str, Any]:
+        """So many steps after each start. A clip's last pose is held once it has ended."""
+        left = self.steps_left()
+        frames = self.starts + np.minimum(steps, left)
+        position, speed, own = (self._arrays[name][frames] for name in ("dof_pos", "dof_vel", "quat"))
+        if quat is not None:  # an IMU's heading is arbitrary
+            self._half_turns = np.where(steps == 0, (bearing(quat) - bearing(own)) / 2, self._half_turns)
+        cosine, sine = np.cos(self._half_turns)[:, None], np.sin(self._half_turns)[:, None]
+        turned = cosine * own + sine * own[:, [1, 0, 3, 2]] * [-1, 1, 1, -1]
+        speed = speed * (steps <= left)[:, None]
+        self.latest = {"motion_dof_pos": position, "motion_dof_vel": speed, "motion_quat": turned}
+        return self.latest
+
+
 class Ramp:
     """Leads a robot that starts far from the default pose, as in a crouch, to that pose. The policy has never seen such
     a start. No target asks a drive for more than it can give.
@@ -122,14 +182,19 @@ class Ramp:
         self._drives, self._stride = drives, RAMP_SPEED * manifest["period"]
         self._pose, self._is_held = np.array(manifest["joints"]["default_pose"]), drives.stiffness > 0
         self._stiffness = np.where(self._is_held, drives.stiffness, np.nan)
-        reach = np.minimum(FAR_FROM_START, drives.effort / self._stiffness)
+        self._reach = reach = np.minimum(FAR_FROM_START, drives.effort / self._stiffness)
         self._least = np.minimum(manifest["start_pose"]["least"], self._pose) - reach
         self._most = np.maximum(manifest["start_pose"]["most"], self._pose) + reach
         self._offsets = np.zeros((count, len(self._pose)))  # of the targets, from the default pose
         self.is_active = np.zeros(count, bool)
 
-    def step(self, is_fresh: Any, position: Any, speed: Any) -> Any:
-        """Returns targets for the robots that are now `is_active`. `is_fresh` is whether each was just reset."""
+    def step(self, is_fresh: Any, position: Any, speed: Any, of_clip: Any = None) -> Any:
+        """Returns targets for the robots that are now `is_active`. `is_fresh` is whether each was just reset.
+
+        With a clip, its first pose `of_clip` stands in for the default pose.
+        """
+        if of_clip is not None:
+            self._pose, self._least, self._most = of_clip, of_clip - self._reach, of_clip + self._reach
         is_far = ((position < self._least) | (position > self._most)).any(1)
         begins = is_fresh & is_far & ~self.is_active
         self._offsets[begins] = ((position - self._pose) * self._is_held)[begins]
@@ -175,6 +240,12 @@ class Controller:
         self.controls = np.zeros((count, len(self.manifest.get("controls", {}).get("names", ()))))
         self.memory = np.zeros((count, self.manifest.get("memory_size", 0)), np.float32)
         self._ramp = Ramp(self.manifest, self.drives, count) if ramp and "start_pose" in self.manifest else None
+        self.clips = Clips(self.manifest, Path(folder), count) if "clips" in self.manifest else None
+
+    @property
+    def is_finished(self) -> Any:
+        """For each robot, whether its clip has ended."""
+        return self._steps[:, 0] >= (self.clips.steps_left() if self.clips else np.inf)
 
     @property
     def is_ramping(self) -> Any:
@@ -204,6 +275,8 @@ class Controller:
         if "quat" in state:
             state["quat"] = _unit(state["quat"])
         state.update(actions=self.actions, seconds=self._steps * self.period)
+        if self.clips:
+            state.update(self.clips.at(self._steps[:, 0].astype(int), state.get("quat")))
         values = [self._term(term, state) for term in self._terms]
         for index, frames in enumerate(self._frames):
             frames[:] = np.concatenate([values[index][:, None], frames[:, :-1]], axis=1)  # newest first
@@ -241,11 +314,11 @@ class Controller:
     def _outputs(self, state: Mapping[str, Any]) -> Any:
         if self.manifest["actions"]["kind"] == "user_defined":
             return self.actions.copy()
-        output = limited(unlimited_outputs(self.manifest, self.actions), self.manifest.get("output_limits", {}))
+        output = limited(unlimited_outputs(self.manifest, self.actions, state), self.manifest.get("output_limits", {}))
         output, self.controls = np.hsplit(output, [len(self._to_given)])
         if self._ramp and "dof_pos" in state:
             position, speed = state["dof_pos"], state.get("dof_vel", np.zeros_like(output))
-            targets = self._ramp.step(self._steps[:, 0] == 1, position, speed)
+            targets = self._ramp.step(self._steps[:, 0] == 1, position, speed, state.get("motion_dof_pos"))
             output = np.where(self._ramp.is_active[:, None], targets, output)
             self._forget(self._ramp.is_active)
         return output[:, self._to_given]
@@ -271,12 +344,17 @@ def check(folder: str | Path) -> float:
             group, _, name = key.partition("/")
             groups.get(group, {})[name] = values[step]
         controller.reset(reset)
+        if controller.clips:
+            controller.clips.starts[reset] = reference["motion_frame"][step, reset]
         outputs = controller.step(groups["terms"], **groups["inputs"])
+        carried = {}  # a large scale magnifies the rounding of the actions, which are judged by themselves
         if controller.manifest["actions"]["kind"] != "user_defined":
             outputs = np.hstack([outputs, controller.controls])
+            pair = np.array([controller.actions, reference["actions"][step]], float)
+            carried["outputs"] = np.ptp(unlimited_outputs(controller.manifest, pair), axis=0)
         for name, value in {"obs": controller.observations, "actions": controller.actions, "outputs": outputs}.items():
             expected = reference[name][step]
-            errors.append(np.abs(value - expected).max() / max(1, np.abs(expected).max()))
+            errors.append((np.abs(value - expected) - carried.get(name, 0)).max() / max(1, np.abs(expected).max()))
         controller.actions = reference["actions"][step].copy()  # or, with no robot to answer them, errors would grow
     return float(np.max(errors))
 

@@ -12,7 +12,18 @@ from vecrl.deploy.runner import SOURCES, limited, term_value
 from vecrl.env.parts import gaits_of
 from vecrl.env.task import VecTask
 
-DIVISIBLE = ("dof_pos", "dof_vel", "actions", "command", "ang_vel", "gravity", "lin_vel")  # a term may be a part of one
+DIVISIBLE = (
+    "dof_pos",
+    "dof_vel",
+    "actions",
+    "command",
+    "ang_vel",
+    "gravity",
+    "lin_vel",
+    "motion_dof_pos",
+    "motion_dof_vel",
+    "motion_error",
+)  # a term may be a part of one
 
 
 def describe_term(task: VecTask, name: str, samples: dict[str, Any], probe: Probe) -> dict[str, Any]:
@@ -40,6 +51,7 @@ def _candidates(task: VecTask, state: dict[str, Any], term: Any, origin: Origin)
     gate = {"least_command": min(origin.least_commands)} if len(origin.least_commands) == 1 else {}
     yield from ({"source": "clock", "period": gait.period, **gate} for gait in gaits_of(task))
     absent = {"clock", "user_defined"} | ({"command"} - state.keys())
+    absent |= {source for source in SOURCES if source.startswith("motion_") and "motion_frame" not in state}
     for source in (source for source in SOURCES if source not in absent):
         whole = SOURCES[source](state, {})
         parts: list[dict[str, Any]] = [{}] if whole.shape == term.shape else []

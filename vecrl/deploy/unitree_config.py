@@ -8,7 +8,7 @@ import numpy as np
 from vecrl.deploy.fitting import listed
 from vecrl.deploy.runner import Drives, numbers
 from vecrl.deploy.unitree_motors import MotorOrder
-from vecrl.deploy.unitree_network import TERMS
+from vecrl.deploy.unitree_network import MADE_FROM, TERMS
 from vecrl.deploy.unitree_runner import COMMAND_AXES, STANDING_COMMAND
 from vecrl.env.parts import Axis
 from vecrl.errors import VecrlError
@@ -21,7 +21,7 @@ def refuse_inexpressible(manifest: dict[str, Any], axes: Sequence[Axis]) -> None
     """`axes` are those of the task's command."""
     terms, actions = manifest["observations"], manifest["actions"]
     reasons = []
-    if unknown := [term["name"] for term in terms if term["source"] not in TERMS]:
+    if unknown := [term["name"] for term in terms if term["source"] not in TERMS | MADE_FROM]:
         settings = " ".join(f"'observations.{name}={{groups: [critic], noise: 0}}'" for name in unknown)
         reasons.append(f"It has no term for the observation {', '.join(map(repr, unknown))}. Train with {settings}.")
     clocks = [term for term in terms if term["source"] == "clock"]
@@ -80,6 +80,7 @@ def deploy_config(
     for motor, *held in motors.held:
         gains[:, motor] = held
     params: dict[str, Any] = {"command": {"command_name": "base_velocity"}}
+    params |= {source: {"command_name": "motion"} for source in ("motion", "torso_turn")}
     for term in manifest["observations"]:
         if term["source"] == "clock":
             params["clock"] = {"period": term["period"]}

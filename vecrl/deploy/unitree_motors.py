@@ -14,6 +14,7 @@ class MotorOrder(NamedTuple):
     joints: Sequence[str]  # by motor
     imu_joint: str = ""  # a hinge about z, between the root and the link that carries the IMU
     held: tuple[tuple[int, float, float], ...] = ()  # motors that the model has fixed, with a stiffness and a damping
+    waist: str | None = None  # the axes of the joints from the IMU to the torso, if its runner follows clips
 
 
 def _joints(*names: str) -> list[str]:
@@ -47,12 +48,16 @@ KNOWN_ORDERS = (
         _G1_LEGS
         + _joints("waist_yaw", "waist_roll", "waist_pitch")
         + _left_then_right(*_ARM, "wrist_roll", "wrist_pitch", "wrist_yaw"),
+        waist="zxy",
     ),
     MotorOrder(
         "the G1 with 23 joints",
         _G1_LEGS + _joints("waist_yaw", NO_MOTOR, NO_MOTOR) + _left_then_right(*_ARM, "wrist_roll", NO_MOTOR, NO_MOTOR),
+        waist="z",
     ),
-    MotorOrder("vecrl's own biped", _left_then_right("hip_yaw", "hip_roll", "thigh", "shank", "ankle", "foot", "arm")),
+    MotorOrder(
+        "vecrl's own biped", _left_then_right("hip_yaw", "hip_roll", "thigh", "shank", "ankle", "foot", "arm"), waist=""
+    ),
 )
 
 

@@ -15,9 +15,7 @@ from typing import Any
 
 import torch
 
-from vecrl.assets.description import Asset
-from vecrl.assets.loading import AssetRecord
-from vecrl.assets.world import World
+from vecrl.assets.loading import AssetRecord, Model
 from vecrl.config.built_in import BUILT_IN_FOLDER, CFG_FOLDER, built_in_tasks
 from vecrl.config.convert import field_types
 from vecrl.config.layers import dotted, resolve
@@ -75,7 +73,7 @@ def build(
     settings: Settings,
     device: str | torch.device | None,
     num_threads: int | None,
-    saved_assets: Mapping[str, Asset | World] | None = None,
+    saved_assets: Mapping[str, Model] | None = None,
     debug: bool = False,
     donor: Donor | None = None,
 ) -> VecTask:

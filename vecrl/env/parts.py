@@ -4,13 +4,16 @@ A part registers itself with its task. Tools ask for parts by protocol, so they 
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import torch
 
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.env.varied import main_actor
 from vecrl.sim.actor import Actor
+
+if TYPE_CHECKING:
+    from vecrl.robots.trajectory import Trajectory
 
 TOUCH_FORCE = 1.0  # N; a link that bears more is touching something
 
@@ -48,6 +51,22 @@ class Actuation(Protocol):
 
 
 @runtime_checkable
+class Following(Protocol):
+    """Clips that the robot follows; see `locomotion.Motion`."""
+
+    clips: Sequence["Trajectory"]
+    first_frames: torch.Tensor
+    num_frames: int
+    frame: torch.Tensor
+    dof_pos: torch.Tensor
+    dof_vel: torch.Tensor
+    root_quat: torch.Tensor
+    lead: torch.Tensor
+
+    def body_error(self) -> torch.Tensor: ...
+
+
+@runtime_checkable
 class Places(Protocol):
     def place_at(self, x: float, y: float) -> str:
         """What the ground there is called, or "". It reads no tensor, so any thread may ask."""
@@ -64,6 +83,16 @@ def commands_of(task: VecTask) -> Commands | None:
 
 def gaits_of(task: VecTask) -> list[Footfalls]:
     return _parts(task, Footfalls)
+
+
+def motion_of(task: VecTask) -> Following | None:
+    return next(iter(_parts(task, Following)), None)
+
+
+def longest_episode(task: VecTask, time_out: int) -> int:
+    """In control steps. An episode ends with its clip."""
+    motion = motion_of(task)
+    return min(time_out, max(len(clip.dof_pos) for clip in motion.clips) - 1) if motion else time_out
 
 
 def places_of(task: VecTask) -> list[Places]:

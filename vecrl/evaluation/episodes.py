@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from vecrl.env.parts import longest_episode
 from vecrl.env.statistics import Statistics, Summary, Tally
 from vecrl.env.stepping import StepRunner
 from vecrl.env.task import VecTask, runtime_of
@@ -40,7 +41,7 @@ def evaluate(task: VecTask, policy: Callable[[torch.Tensor], torch.Tensor], to_t
     runner = StepRunner(runtime_of(task), task, counted_step)
     with runtime_of(task).generators.active():
         observations = task.reset()["actor"]
-        for step in range(1, task.settings.env.episode_length + 1):
+        for step in range(1, longest_episode(task, task.settings.env.episode_length) + 1):
             observations = runner(policy(observations))
             if step % CHECK_INTERVAL == 0 and not to_the_end and not running.any():
                 break

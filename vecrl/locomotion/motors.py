@@ -120,16 +120,23 @@ class Motors:
         steps = longest / self._decimation
         return round(steps) if self._has_wheels else max(math.ceil(steps) - 1, 0)
 
-    def reset(self, envs: torch.Tensor) -> None:
-        """Call in `reset_envs`, with its mask."""
+    def reset(self, envs: torch.Tensor, around: torch.Tensor | None = None) -> None:
+        """Call in `reset_envs`, with its mask. The drives hold `around`, if given, until the first action arrives."""
         if self.delay:
             spread = self.delay * self.delay_spread
             seconds = self._task.random.uniform(self.delay - spread, self.delay + spread)
             torch.where(envs, (seconds / self._task.sim.dt).round(), self._delay_steps, out=self._delay_steps)
-            self.robot.set_dof_targets(self.default_pose, envs=envs)
+            held = self.default_pose
+            if around is not None:
+                held = held + self.action_scale * self._on_joints(self._as_actions(around))
+            self.robot.set_dof_targets(held, envs=envs)
+        if around is not None and self._queued_steps:
+            torch.where(envs[:, None, None], self._as_actions(around)[:, None], self._queue, out=self._queue)
 
-    def apply(self, actions: torch.Tensor) -> None:
-        """Call in `pre_physics_step`."""
+    def apply(self, actions: torch.Tensor, around: torch.Tensor | None = None) -> None:
+        """Call in `pre_physics_step`. With `around`, which is (envs, dofs), actions are offsets from that pose."""
+        if around is not None:
+            actions = actions + self._as_actions(around)
         steps, rolling = self._delay_steps, actions
         if self._queued_steps:
             recent = torch.cat([actions[:, None], self._queue], dim=1)
@@ -144,6 +151,9 @@ class Motors:
             self.robot.set_dof_velocity_targets(self._on_joints(rolling) * self._wheel_speeds)
         delay = steps * self._task.sim.dt if self.delay else None
         self.robot.set_dof_targets(self.default_pose + offsets, delay=delay)
+
+    def _as_actions(self, pose: torch.Tensor) -> torch.Tensor:
+        return ((pose - self.default_pose) * self._has_angle).index_select(1, self._driven) / self.action_scale
 
     def _on_joints(self, actions: torch.Tensor) -> torch.Tensor:
         if self.num_actions == len(self.default_pose):

@@ -3,12 +3,11 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from vecrl.assets.description import Asset
 from vecrl.assets.geometry import overlapping_links
@@ -20,6 +19,7 @@ from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
 from vecrl.robots.config import RobotConfig, load_model, read_robot_files
 from vecrl.robots.derive import fill_from_model
+from vecrl.robots.filler import as_yaml
 from vecrl.robots.stance import joint_positions
 from vecrl.sim.scene import Scene
 from vecrl.support import checks
@@ -29,10 +29,11 @@ logger = logging.getLogger(__name__)
 MOTOR_SETTINGS = ("stiffness", "damping", "armature", "joint_friction", "effort_limit", "speed_limit", "reward_scales")
 
 
-def load_robot(task: VecTask, built_in: str | os.PathLike[str], *, legs: int = 4) -> Asset:
+def load_robot(task: VecTask, built_in: str | os.PathLike[str], *, legs: int = 4, whole_body: bool = False) -> Asset:
     """Call in `create_scene`. Completes `task.cfg` from the robot's YAML and then from its model.
 
-    `legs` is 2 for a biped, and 4 for a robot with four or more.
+    `legs` is 2 for a biped, and 4 for a robot with four or more. With `whole_body`, a biped's arms and waist
+    get actions too.
     """
     if legs not in (2, 4):
         raise VecrlError(f"load_robot: legs must be 2, or 4 for four or more, not {legs!r}.")
@@ -46,14 +47,14 @@ def load_robot(task: VecTask, built_in: str | os.PathLike[str], *, legs: int = 4
         raise VecrlError(f"'{asset.name}' is held to the world. Give its root body a <freejoint/>.")
     with runtime.cfg_watch.reading_for("setup"):  # none of this goes into the scene
         if runtime.donor and any(has_same_joints(model, asset) for model in runtime.donor.models):
-            _keep_motors(cfg, runtime.donor.cfg, asset)
-        found = fill_from_model(asset, cfg, is_biped=legs == 2)
+            _keep_motors(cfg, runtime.donor.cfg | ({"reward_scales": None} if whole_body else {}), asset)
+        found = fill_from_model(asset, cfg, is_biped=legs == 2, whole_body=whole_body)
         chosen = {name: plain(value) for name in field_types(RobotConfig) if (value := getattr(cfg, name)) is not None}
     if cfg.robot:
         chosen["robot"] = str(locate("task.robot", cfg.robot).resolve())
     if found:
-        logger.info("Found from the model of %r:\n%s", asset, _as_yaml({name: chosen[name] for name in found}).rstrip())
-    runtime.records["robot.yaml"] = "# Edit this, and pass it to --robot. What you delete is found again.\n" + _as_yaml(
+        logger.info("Found from the model of %r:\n%s", asset, as_yaml({name: chosen[name] for name in found}).rstrip())
+    runtime.records["robot.yaml"] = "# Edit this, and pass it to --robot. What you delete is found again.\n" + as_yaml(
         chosen
     )
     return asset
@@ -62,7 +63,12 @@ def load_robot(task: VecTask, built_in: str | os.PathLike[str], *, legs: int = 4
 def add_robot(scene: Scene, asset: Asset, pose: Mapping[str, float], height: float, self_collision: bool) -> None:
     """Adds the actor "robot" at that height. Links that overlap in `pose` pass through each other, or it would jam."""
     scene.add_actor("robot", asset, pos=(0, 0, height), self_collision=self_collision)
-    for pair in overlapping_links(asset, joint_positions(asset, pose)) if self_collision else ():
+    if self_collision:
+        exclude_overlaps(scene, asset, joint_positions(asset, pose))
+
+
+def exclude_overlaps(scene: Scene, asset: Asset, positions: Sequence[float]) -> None:
+    for pair in overlapping_links(asset, positions):
         first, second = (re.escape(asset.links[link].name) for link in pair)
         scene.exclude_contacts("robot", "robot", bodies=first, other_bodies=second)
 
@@ -108,10 +114,3 @@ def _keep_motors(cfg: Any, donor: Mapping[str, Any], asset: Asset) -> None:
             kept.append(name)
     if kept:
         logger.info("This is the robot of the run that it starts from, so it keeps that run's %s.", ", ".join(kept))
-
-
-def _as_yaml(settings: dict[str, Any]) -> str:
-    return "".join(
-        yaml.safe_dump({key: value}, default_flow_style=None if isinstance(value, dict) else False, sort_keys=False)
-        for key, value in settings.items()
-    )

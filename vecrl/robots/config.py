@@ -21,14 +21,20 @@ PerJoint = NonNegative | dict[str, NonNegative]
 
 
 @dataclass
-class RobotConfig:
-    """A base for a task's `Config`. `load_robot` fills in what is None."""
+class ModelConfig:
+    """Which robot, and how its file is read."""
 
-    robot: str | None = None  # a URDF or an MJCF file, or a YAML of these settings that names one as `robot`
-    preset: str | None = None  # such a YAML, or the name of one in cfg/robots
+    robot: str | None = None  # a URDF or an MJCF file; for a legged robot, also a YAML of its settings
     robot_density: Positive | None = None  # kg/m^3, of shapes whose mass the model leaves open
     robot_asset_root: str | None = None  # the first folder in which the model's meshes are looked for
     robot_collision: Collision | None = None  # "parts" divides concave meshes; null is "hull"
+
+
+@dataclass
+class RobotConfig(ModelConfig):
+    """A base for a task's `Config`. `load_robot` fills in what is None."""
+
+    preset: str | None = None  # a YAML of these settings, or the name of one in cfg/robots
     feet: str | None = None  # a pattern of link names
     wheels: str | None = None  # a pattern of joints that take speed targets, and have no stiffness; "" for none
     wheel_speed: Positive | None = None  # rad/s of a wheel's target, per unit of action
@@ -45,10 +51,10 @@ class RobotConfig:
     reward_scales: dict[str, NonNegative] | None = None  # factors on reward terms
 
 
-def load_model(cfg: RobotConfig, built_in: str | os.PathLike[str]) -> Asset:
+def load_model(cfg: ModelConfig, built_in: str | os.PathLike[str], is_free: bool = True) -> Asset:
     """A legged robot walks, even if its URDF fixes it to a link named "world"."""
     options = read_options("task", cfg.robot_density, cfg.robot_asset_root, cfg.robot_collision or "hull")
-    return load_with(cfg.robot or built_in, replace(options, is_free=True, brings_drives=True))
+    return load_with(cfg.robot or built_in, replace(options, is_free=is_free, brings_drives=True))
 
 
 def yaml_overrides(overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,22 +3,22 @@
 import logging
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from vecrl.assets.description import Asset, Joint
+from vecrl.assets.description import Asset
 from vecrl.errors import VecrlError
 from vecrl.robots import biped
 from vecrl.robots.anatomy import Anatomy
+from vecrl.robots.filler import Filler, rounded, within
 from vecrl.robots.frame import wrong_frame
 from vecrl.robots.gains import choose_gains
 from vecrl.robots.legs import dof_of
 from vecrl.robots.linkages import closed_pose, linked_dofs, passive_dofs
 from vecrl.robots.stance import joint_positions, standing_height
 from vecrl.support import checks
-from vecrl.support.rotations import Array
 
 logger = logging.getLogger(__name__)
 
@@ -27,43 +27,11 @@ ROLLING_SPEED = 0.4  # m/s per unit of a wheel's action
 SHORTEST_PERIOD = 0.2  # s; a policy at 50 Hz has five steps for a swing
 
 
-class _Filler:
-    """Fills in the settings that are None, and the joints that a mapping leaves out."""
-
-    def __init__(self, cfg: Any, joints: list[str]) -> None:
-        self._cfg, self._joints = cfg, joints
-        self.found: list[str] = []
-
-    def __call__(self, name: str, value: Any) -> None:
-        given = getattr(self._cfg, name)
-        if isinstance(given, dict) and name != "reward_scales":
-            named = self.given(name)
-            each = value if isinstance(value, dict) else dict.fromkeys(self._joints, value)
-            rest = {joint: each[joint] for dof, joint in enumerate(self._joints) if dof not in named and joint in each}
-            given, value = (None, rest | given) if rest else (given, value)
-        if given is None:
-            setattr(self._cfg, name, value)
-            self.found.append(name)
-
-    def given(self, name: str) -> dict[int, float]:
-        """A per-joint setting, by dof."""
-        given = getattr(self._cfg, name)
-        patterns = given if isinstance(given, dict) else {} if given is None else {".*": given}
-        return {dof: x for key, x in patterns.items() for dof in checks.matching(f"task.{name}", key, self._joints)}
-
-    def per_joint(self, name: str, values: Array) -> None:
-        each = dict(zip(self._joints, map(_rounded, values), strict=True))
-        self(name, each if len(set(each.values())) > 1 else _rounded(values[0]))
-
-    def pattern(self, name: str, dofs: Iterable[int]) -> None:
-        self(name, "|".join(re.escape(self._joints[dof]) for dof in sorted(dofs)))
-
-
-def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
+def fill_from_model(asset: Asset, cfg: Any, is_biped: bool, whole_body: bool = False) -> list[str]:
     """Returns the names of the settings that it filled."""
     links, joints = [link.name for link in asset.links], [dof.name for dof in asset.dofs]
     feet = None if cfg.feet is None else _named_feet(cfg.feet, links)
-    anatomy, fill = Anatomy.of(asset, is_biped, feet, _named_wheels(cfg.wheels, asset)), _Filler(cfg, joints)
+    anatomy, fill = Anatomy.of(asset, is_biped, feet, _named_wheels(cfg.wheels, asset)), Filler(cfg, joints)
     legs, size = anatomy.legs, anatomy.size
     frame = wrong_frame(asset, legs)  # a robot that lies on its side seems to sprawl, until no pose is found
     if frame and frame.is_certain and not anatomy.sprawls:
@@ -74,7 +42,7 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
     fill("feet", "|".join(re.escape(links[leg.foot]) for leg in legs))
     if anatomy.wheels:
         fill.pattern("wheels", anatomy.wheels)
-        fill("wheel_speed", _rounded(ROLLING_SPEED / anatomy.wheel_radius))
+        fill("wheel_speed", rounded(ROLLING_SPEED / anatomy.wheel_radius))
     elif cfg.wheel_speed is not None:
         raise VecrlError(f"task.wheel_speed is given, but '{asset.name}' has no wheels. Name them with task.wheels.")
     try:
@@ -84,24 +52,28 @@ def fill_from_model(asset: Asset, cfg: Any, is_biped: bool) -> list[str]:
     height = _checked_height(anatomy, cfg.default_pose)
     if frame and not anatomy.sprawls:
         logger.warning("%s", frame.message)
-    fill("height", _rounded(height))
+    fill("height", rounded(height))
     if abs(cfg.height / height - 1) > 0.1:
         logger.warning(
             "task.height is %g m, but the pose stands %.3g m high. Leave it out to follow.", cfg.height, height
         )
-    _fill_motors(anatomy, fill, joint_positions(asset, cfg.default_pose), height)
+    _fill_motors(anatomy, fill, joint_positions(asset, cfg.default_pose), height, whole_body)
+    if whole_body:
+        for name in (name for name in ("gait_period", "reward_scales") if getattr(cfg, name)):
+            raise VecrlError(f"task.{name} belongs to the walking tasks, and has no effect on this one. Leave it out.")
+        return fill.found
     period = (0.48 if is_biped else 0.32 if anatomy.sprawls else 0.4) * math.sqrt(size)
     fill("gait_period", round(max(period, SHORTEST_PERIOD), 2))
     scales = {"torque": anatomy.strength**-2, "bounce": 1 / size, "wobble": size}
-    fill("reward_scales", {name: _rounded(scale) for name, scale in scales.items()})
+    fill("reward_scales", {name: rounded(scale) for name, scale in scales.items()})
     return fill.found
 
 
-def _fill_motors(anatomy: Anatomy, fill: _Filler, pose: Sequence[float], height: float) -> None:
+def _fill_motors(anatomy: Anatomy, fill: Filler, pose: Sequence[float], height: float, whole_body: bool) -> None:
     """A passive joint has no motor, and so none of its gains, inertia or friction."""
     asset, passive = anatomy.asset, passive_dofs(anatomy.asset)
     gains = choose_gains(anatomy, pose, height, fill.given("stiffness"))
-    if anatomy.is_biped:
+    if anatomy.is_biped and not whole_body:
         acting = {*anatomy.leg_dofs, *anatomy.wheels, *np.flatnonzero(gains.is_limp).tolist()} - set(passive)
         fill.pattern("held_joints", set(range(len(pose))) - acting)
     elif passive:
@@ -153,15 +125,11 @@ def _missing_pose(anatomy: Anatomy, given: Mapping[str, float] | None) -> dict[s
         named = {index for pattern in given for index in checks.matching("task.default_pose", pattern, joints)}
         wanted = [joints[dof] for dof in (*bending, *linked) if dof not in named]
     pose = zip(asset.dofs, anatomy.find_pose(), strict=True) if wanted else ()
-    found = {dof.name: _within(dof, round(q, 2)) for dof, q in pose if dof.name in wanted}
+    found = {dof.name: within(dof, round(q, 2)) for dof, q in pose if dof.name in wanted}
     if missing := [dof for dof in linked if dof not in named]:
         closed = closed_pose(asset, joint_positions(asset, {**found, **(given or {})}), kept=sorted(named))
-        found |= {joints[dof]: _within(asset.dofs[dof], round(closed[dof], 5)) for dof in missing}
+        found |= {joints[dof]: within(asset.dofs[dof], round(closed[dof], 5)) for dof in missing}
     return found
-
-
-def _within(dof: Joint, position: float) -> float:
-    return min(max(position + 0.0, dof.range[0]), dof.range[1])
 
 
 def _named_feet(pattern: str, links: list[str]) -> list[int]:
@@ -183,7 +151,3 @@ def _named_wheels(pattern: str | None, asset: Asset) -> list[int] | None:
                 "and a hinge that turns all the way round. Narrow the pattern."
             )
     return wheels
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.3g}")

@@ -20,6 +20,10 @@ class Alerts:
         self._worst = self._on_host.numpy()
         self._told_of_overlap = False
 
+    def expect_overlaps(self) -> None:
+        """For a task whose starts are known to have some, and cannot be mended."""
+        self._told_of_overlap = True
+
     def collect(self) -> None:
         """Call after a step. A CPU reports at once, and a GPU sends the flags for a later `report` to find."""
         if tracing := tracer():

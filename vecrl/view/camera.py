@@ -16,12 +16,14 @@ from vecrl.rays.targets import placing_rows, targets_of
 from vecrl.sim.launch import Launch, as_array
 from vecrl.support.rotations import Array
 from vecrl.view import shading
+from vecrl.view.ghosts import OPACITY, Ghost, ghostly
 from vecrl.view.marker_solids import BALL, BOX, CONE, CYLINDER, Solids, unit_mesh
 from vecrl.view.markers import Markers
 from vecrl.view.scenery import Follower, Scenery
 
 HAZE = 14  # in distances from the eye to the subject
 CLEARANCE = 0.6  # of the eye above a terrain, in the subject's radii
+AWAY = Pose((0.0, 0.0, -1e4))  # where no ray gets to
 SHAPE_KINDS: dict[str, ShapeKind] = {BALL: "sphere", BOX: "box", CYLINDER: "cylinder"}
 
 
@@ -34,15 +36,18 @@ class Camera:
         self._live = placing_rows(task.sim)
         self._markers, self._marked = Markers(task), task.rew_buf[:0]
         loose = [list(map(_unit_visual, units)) for units in self._markers.groups]
-        solids = self._solids = sum(map(len, loose))
+        self._solids = sum(map(len, loose))
+        self._ghosts = [ghostly(self._scenery.visuals[actor.name]) for actor in self._markers.haunted.values()]
+        loose = self._ghosts + loose
+        solids = sum(map(len, loose))
         widths = zip(self._live, (3, 4, 1), strict=True)
         self._posed = [rows.new_zeros(len(rows) + width * solids, 1) for rows, width in widths]
         self._pos = self._posed[0][: len(self._live[0])]
         targets = targets_of(task.sim, self._scenery.visuals, self._scenery.planes, 1, loose)
-        if solids:
+        if self._solids:
             self._hold_pieces(targets)
         colours = [visual.colour for visuals in self._scenery.visuals.values() for visual in visuals]
-        colours += [(0, 0, 0)] * solids
+        colours += [visual.colour or (0, 0, 0) for visuals in loose for visual in visuals]
         self._colours = self._pos.new_tensor(colours or [(0, 0, 0)]).square()
         self._frame = self._pos.new_zeros(4, 3)
         rows, columns = (-(-side // (2 * shading.BLOCK)) + 1 for side in (height, width))
@@ -72,11 +77,31 @@ class Camera:
         follower = self._followers.setdefault(self._env, Follower(leash=1.5 * scenery.radius))
         target = follower.follow(scenery.target(self._pos.view(-1, 3).cpu().numpy()), seconds)
         self._frame.copy_(torch.from_numpy(self._looking(self._above_ground(target + scenery.eye), target)))
+        row = self._marked.cpu().numpy()
         if self._solids:
-            self._place_markers(self._markers.solids(self._marked.cpu().numpy()))
+            self._place_markers(self._markers.solids(row))
+        if not any(self._ghosts):
+            return self._cast()
+        # A ray stops at the first surface, so a picture with the ghosts is blended with one without them.
+        ghosts, layers = self._markers.ghosts(row), []
+        for are_shown in (False, True):
+            self._place_ghosts(ghosts, are_shown)
+            layers.append(self._cast())
+        return np.rint((1 - OPACITY) * layers[0] + OPACITY * layers[1]).astype(np.uint8)
+
+    def _cast(self) -> NDArray[np.uint8]:
         for launch in self._passes:
             launch()
         return self._picture.to("cpu", copy=True).numpy()
+
+    def _place_ghosts(self, ghosts: list[Ghost], are_shown: bool) -> None:
+        pairs = zip(ghosts, self._ghosts, strict=True)
+        poses = [
+            own.links[each.link] if own.is_shown and are_shown else AWAY for own, visuals in pairs for each in visuals
+        ]
+        tables = [pose.pos for pose in poses], [pose.quat for pose in poses], [1.0] * len(poses)
+        for rows, live, values in zip(self._posed, self._live, map(torch.tensor, tables), strict=True):
+            rows[len(live) :][: values.numel()].copy_(values.view(-1, 1))
 
     def _hold_pieces(self, targets: Any) -> None:
         """Moves them into a tensor, since those of markers change their sizes."""

@@ -11,8 +11,10 @@ from vecrl.env.markers import Kind, Marker
 from vecrl.env.side_effects import SideEffects
 from vecrl.env.task import VecTask, runtime_of
 from vecrl.errors import VecrlError
+from vecrl.sim.actor import Actor
 from vecrl.sim.writes import as_floats
 from vecrl.support.rotations import Array
+from vecrl.view.ghosts import Ghost
 from vecrl.view.marker_solids import Solids, solids_of
 
 HOOK = "compute_markers"
@@ -24,6 +26,7 @@ class Markers:
     def __init__(self, task: VecTask) -> None:
         self._task = task
         self._side_effects = SideEffects(task, runtime_of(task).attributes, HOOK, "runs only while somebody watches")
+        self.haunted: dict[str, Actor] = {}  # the actor of each ghost, by the marker's name
         self._layout: dict[str, tuple[Kind, int, tuple[str, ...]]] | None = None  # each one's count and arguments
         first = self.read(task.progress_buf.new_zeros(1))
         self.width = len(first)
@@ -34,12 +37,15 @@ class Markers:
         runtime = runtime_of(self._task)
         if not runtime.defines(HOOK):
             return self._task.rew_buf[:0]
-        with self._side_effects.forbidden(), runtime.streams.within(HOOK):
-            markers = self._task.compute_markers()
-        if not isinstance(markers, Mapping) or not all(isinstance(each, Marker) for each in markers.values()):
-            raise VecrlError(f"{HOOK} must return a dict of markers, such as {{'goal': vecrl.Marker.sphere(pos)}}.")
+        markers = self.compute()
         tables = {name: self._table(f"{HOOK}: {name!r}", marker, env) for name, marker in markers.items()}
         layout = {name: (each.kind, len(tables[name]), tuple(each.arguments)) for name, each in markers.items()}
+        for name, actor in ((name, each.actor) for name, each in markers.items() if each.actor):
+            if len(tables[name]) not in (1, len(actor.dof_names)):
+                raise VecrlError(
+                    f"{HOOK}: {name!r}: dof_pos must be (envs, {len(actor.dof_names)}), for '{actor.name}'."
+                )
+            self.haunted[name] = actor
         self._layout = layout if self._layout is None else self._layout
         if changed := [name for name in self._layout | layout if self._layout.get(name) != layout.get(name)]:
             raise VecrlError(
@@ -48,16 +54,44 @@ class Markers:
             )
         return torch.cat([self._task.rew_buf[:0], *(tables[name].flatten() for name in self._layout)])
 
+    def compute(self) -> Mapping[str, Marker]:
+        with self._side_effects.forbidden(), runtime_of(self._task).streams.within(HOOK):
+            markers = self._task.compute_markers()
+        if not isinstance(markers, Mapping) or not all(isinstance(each, Marker) for each in markers.values()):
+            raise VecrlError(f"{HOOK} must return a dict of markers, such as {{'goal': vecrl.Marker.sphere(pos)}}.")
+        return markers
+
+    def goals(self) -> dict[str, torch.Tensor]:
+        """Of all environments. Each is (envs, 4): where it is, and whether it is reached."""
+        found = {}
+        for name, marker in self.compute().items():
+            if (reached := marker.reached) is not None:
+                pos = as_floats(name, marker.arguments["pos"], reached.device).expand(len(reached), 3)
+                found[name] = torch.cat([pos, reached[:, None].float()], dim=1)
+        return found
+
+    def ghosts(self, row: Array) -> list[Ghost]:
+        """For each of `haunted`."""
+        given = self._arguments(row)
+        for name, actor in self.haunted.items():
+            given[name]["dof_pos"] = np.resize(given[name]["dof_pos"], (len(actor.dof_names), 1))
+        return [Ghost.of(actor.rows.asset, given[name]) for name, actor in self.haunted.items()]
+
     def solids(self, row: Array) -> Solids:
         """What to draw for a row that `read` gave."""
         return Solids.joined(self._each_solids(row))
 
     def _each_solids(self, row: Array) -> list[Solids]:
-        found = []
-        for kind, count, names in (self._layout or {}).values():
+        kinds = (kind for kind, _, _ in (self._layout or {}).values())
+        pairs = zip(kinds, self._arguments(row).values(), strict=True)
+        return [solids_of(kind, given) for kind, given in pairs if kind != "ghost"]
+
+    def _arguments(self, row: Array) -> dict[str, dict[str, Array]]:
+        found = {}
+        for marker, (_, count, names) in (self._layout or {}).items():
             ends = np.cumsum([WIDTHS.get(name, 1) for name in names])
             table, row = row[: count * ends[-1]].reshape(count, ends[-1]), row[count * ends[-1] :]
-            found.append(solids_of(kind, dict(zip(names, np.split(table.astype(float), ends[:-1], 1), strict=True))))
+            found[marker] = dict(zip(names, np.split(table.astype(float), ends[:-1], 1), strict=True))
         return found
 
     def _table(self, what: str, marker: Marker, env: torch.Tensor) -> torch.Tensor:

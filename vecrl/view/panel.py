@@ -23,6 +23,7 @@ class Panel:
         gui, self._dt, self._terms = server.gui, task.dt, list(task.reward_weights)
         self.requests: queue.SimpleQueue[str] = queue.SimpleQueue()
         self.status, self._scenery, self._places = "", scenery, places_of(task)
+        self.successes = [0.0, 0.0]  # and the episodes that they are of
         gui.main_panel.dock_right()  # afloat, it would cover the robot in a small window
         gui.configure_theme(show_logo=False, show_share_button=False)
         gui.set_panel_label(f"vecrl: {type(task).__name__}")
@@ -67,6 +68,8 @@ class Panel:
         tiles = [
             f'Tile: <span id="tile">{html.escape(name)}</span>' for p in self._places if (name := p.place_at(x, y))
         ]
+        won, ended = self.successes
+        tiles += [f'Success: <span id="success">{won / ended:.0%}</span> of recent episodes'] if ended else []
         self._summary.content = _block("<br>".join(filter(None, [html.escape(self.status), where, *tiles])))
         rewards = np.nan_to_num(np.mean([frame.rewards for frame in frames], axis=0))
         largest = np.abs(rewards).max() or 1

@@ -20,6 +20,7 @@ from vecrl.view.metric_plots import curriculum_panels, draw_endings, metric_pane
 from vecrl.view.overhead import Overhead
 from vecrl.view.plots import ACHIEVED, COLOURS, GAIN, LOSS, over_steps, plain_text, smoothed, style
 from vecrl.view.robustness_sheet import draw_sheet, sheet_shape
+from vecrl.view.task_plots import AlongClips, Goals
 from vecrl.view.units import unit_of
 
 FILES = ("report.png", "report.html")
@@ -52,7 +53,11 @@ class Report:
         self._commands, self._gaits = commands_of(task), gaits_of(task)
         self._overhead = Overhead(task, self._envs)
         self._steps: dict[str, list[torch.Tensor]] = defaultdict(list)
-        runtime_of(task).listeners.append(self._note)
+        self._own: dict[str, AlongClips | Goals] = {
+            "Along the clip": AlongClips(task),
+            "Goals at the end of each episode": Goals(task),
+        }
+        runtime_of(task).listeners += [self._note, *(each.note for each in self._own.values())]
 
     def save(
         self, folder: Path, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any], text: str
@@ -78,7 +83,8 @@ class Report:
         layout: list[Any] = [["return", "length", "terms"]] * bool(log) + [["0", "1", "2"]] * bool(self._commands)
         layout.append(["footfall" if steps["touching"].any() else "joints", "joints", "torque"])
         layout.append(["path", "endings" if "terminations" in result else "path", "shares"])
-        sections = {METRICS_TITLE if log else "The task's metrics": metric_panels(log, result)}
+        sections = {title: each.panels() for title, each in self._own.items()}
+        sections[METRICS_TITLE if log else "The task's metrics"] = metric_panels(log, result)
         sections = {name: each for name, each in (sections | {"Curriculum": curriculum_panels(log)}).items() if each}
         heights = [3.8 * len(layout), *(2.9 * -(-len(each) // COLUMNS) + 0.4 for each in sections.values())]
         heights += [2.4 * sheet_shape(result)[0] + 0.4] if result.get("sweep") else []
@@ -95,7 +101,9 @@ class Report:
             _shares(axes["shares"], result["reward_shares"])
             for part, (heading, panels) in zip(rest, sections.items(), strict=False):
                 part.suptitle(heading, fontsize=13)
-                grid = part.add_gridspec(-(-len(panels) // COLUMNS), COLUMNS)
+                grid = part.add_gridspec(
+                    -(-len(panels) // COLUMNS), min(COLUMNS, len(panels)) if heading in self._own else COLUMNS
+                )
                 for index, draw in enumerate(panels):
                     draw(part.add_subplot(grid[index]))
             if result.get("sweep"):

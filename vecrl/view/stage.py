@@ -11,10 +11,11 @@ from vecrl.assets import terrain
 from vecrl.env.task import VecTask
 from vecrl.rays.targets import first_link
 from vecrl.support.rotations import Array, quat_multiply
+from vecrl.view.ghosts import OPACITY, Ghost, ghostly
 from vecrl.view.horizon import tilt_for
 from vecrl.view.marker_solids import BOX, Solids, unit_mesh
 from vecrl.view.markers import Markers
-from vecrl.view.meshes import batches_of, painted_ground, terrain_patches
+from vecrl.view.meshes import Batch, batches_of, painted_ground, terrain_patches
 from vecrl.view.scenery import FOLLOWING_SECONDS, Follower, Scenery
 from vecrl.view.tape import Frame
 
@@ -55,6 +56,11 @@ class Stage:
         self._ends = np.cumsum([0, *(len(batch.copies) for batch in self._batches)])
         self._handles: list[Any] = []
         self._markers, self._marker_handles = markers, dict[str, Any]()
+        ghosts = ([(each.link, each) for each in ghostly(scenery.visuals[a.name])] for a in markers.haunted.values())
+        self._ghosts = [
+            [(batch, self._add_ghost(f"{index}/{n}", batch)) for n, batch in enumerate(batches_of(linked))]
+            for index, linked in enumerate(ghosts)
+        ]
         nothing, thin = np.zeros((1, 2, 3)), scenery.radius / 40
         self._forces = self._scene.add_line_segments("/world/forces", nothing, FORCE_COLOUR, thickness=thin)
         if self._sensors:
@@ -81,6 +87,7 @@ class Stage:
         self._show_patches_near(subject)
         self._move_visuals(frame, len(frame.pos) if others else 1)
         self._move_markers(self._markers.solids(frame.markers), markers)
+        self._move_ghosts(self._markers.ghosts(frame.markers), markers)
         if forces:
             self._forces.points = self._force_lines(frame)
         self._forces.visible = forces
@@ -149,6 +156,30 @@ class Stage:
             handle = self._marker_handles[unit]
             handle.batched_wxyzs, handle.batched_positions, handle.batched_scales = wxyz, pos, scale
             handle.batched_colors, handle.visible = colours, visible
+
+    def _move_ghosts(self, ghosts: list[Ghost], visible: bool) -> None:
+        for ghost, batches in zip(ghosts, self._ghosts, strict=True):
+            for batch, handle in batches:
+                poses = [ghost.links[copy.link] @ copy.pose for copy in batch.copies]
+                handle.batched_positions = np.array([pose.pos for pose in poses], np.float32)
+                handle.batched_wxyzs = np.roll(np.array([pose.quat for pose in poses], np.float32), 1, axis=1)
+                handle.visible = visible and ghost.is_shown
+
+    def _add_ghost(self, name: str, batch: Batch) -> Any:
+        mesh, copies, is_smooth = batch
+        return self._scene.add_batched_meshes_simple(
+            f"/world/ghosts/{name}",
+            np.asarray(mesh.vertices),
+            np.asarray(mesh.faces),
+            np.tile((1.0, 0, 0, 0), (len(copies), 1)),
+            np.zeros((len(copies), 3)),
+            batched_scales=np.array([copy.scale for copy in copies]),
+            batched_colors=(255 * np.square([copy.colour for copy in copies])).astype(np.uint8),
+            opacity=OPACITY,
+            flat_shading=not is_smooth,
+            cast_shadow=False,
+            visible=False,
+        )
 
     def _add_copies(self, index: int, envs: int, wxyz: Array, pos: Array) -> Any:
         mesh, copies, is_smooth = self._batches[index]

@@ -11,6 +11,7 @@ from vecrl.support.rotations import Array
 from vecrl.view.markers import Markers
 
 MOST_ENVS = 9
+RECENT_EPISODES = 200
 
 
 class Frame(NamedTuple):
@@ -47,6 +48,7 @@ class Tape:
         self._steps = sim.core.table.memory.new_zeros(steps, self._ends[-1])
         self._cursor = 0
         self.rewards = self._steps.new_zeros(task.num_envs, len(task.reward_weights))  # of the last step
+        self.successes = self._steps.new_zeros(2)  # and the episodes, by the metric success_rate; older ones fade
         self._env, self._places = task.progress_buf.new_zeros(1), task.progress_buf.new_zeros(self._ends[3])
         self.follow(env)
 
@@ -60,6 +62,9 @@ class Tape:
     def note(self, info: dict[str, Any]) -> None:
         torch.stack(list(info["rewards"].values()), dim=1, out=self.rewards)
         self._steps[self._cursor] = self._now()
+        if isinstance(metric := info["metrics"].get("success_rate"), tuple):
+            ended = torch.stack([torch.where(metric[1], metric[0], 0).sum(), metric[1].sum()])
+            self.successes.mul_(torch.exp(-ended[1] / RECENT_EPISODES)).add_(ended)
         self._cursor = (self._cursor + 1) % len(self._steps)
 
     def take(self) -> list[Array]:

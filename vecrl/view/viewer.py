@@ -68,6 +68,7 @@ class Viewer:
         self._is_skipping = waiting > (self._lag if self._is_skipping else LONGEST_QUEUE + self._lag)
         if self._server.get_clients() and not self._is_skipping:
             self._queue.extend(self._shots(self._tape.take()))
+            self.panel.successes = self._tape.successes.tolist()
         changed = False
         while not interrupted():
             try:
