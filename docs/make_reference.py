@@ -18,7 +18,9 @@ from vecrl.config import settings
 from vecrl.config.built_in import built_in_tasks
 from vecrl.config.convert import field_types, plain
 from vecrl.env.loader import task_settings
-from vecrl.locomotion import RobotConfig
+from vecrl.locomotion import MotionConfig, RobotConfig
+from vecrl.robots.arm import ArmConfig, HandConfig, ServoConfig
+from vecrl.robots.config import ModelConfig
 
 PAGE = Path(__file__).with_name("config-reference.md")
 HEAD = """# Config reference
@@ -40,10 +42,16 @@ SECTIONS = {
     "observations.TERM": settings.ObservationSettings,
     "randomize.NAME": settings.RandomizeSettings,
     "train": settings.TrainSettings,
+    "train.sac": settings.SacSettings,
     "play": settings.PlaySettings,
     "play.trials.NAME": settings.TrialSettings,
     "play.camera": settings.CameraSettings,
+    "task, for a robot's file": ModelConfig,
     "task, for a legged robot": RobotConfig,
+    "task, for a motion clip": MotionConfig,
+    "task, for an arm or a hand": ServoConfig,
+    "task, for an arm": ArmConfig,
+    "task, for a hand": HandConfig,
 }
 WORDS = {bool: "true or false", int: "whole number", float: "number", str: "text", Any: "any", types.NoneType: "null"}
 
@@ -70,6 +78,8 @@ def described(kind: Any) -> str:
     if origin is Literal:
         return ", ".join(f"`{choice}`" for choice in arguments)
     if origin is tuple:
+        if get_origin(arguments[0]) is tuple:
+            return f"{len(arguments)} lists of {described(arguments[0])}"
         return "list" if ... in arguments else f"{len(arguments)} numbers"
     return "mapping" if origin is dict or dataclasses.is_dataclass(kind) else WORDS[kind]
 
