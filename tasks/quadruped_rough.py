@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 import vecrl
+from vecrl import frames
 from vecrl.locomotion import HeightScan, Terrain, heading
 
 Quadruped: Any = vecrl.load_task("Quadruped")
@@ -46,9 +47,7 @@ class QuadrupedRough(Quadruped):
             (-0.2, -0.2, self.start_height), (0.2, 0.2, self.start_height)
         )
         yaw = random.integers(0, 4) * (math.pi / 2) + random.uniform(-cfg.crossing_angle, cfg.crossing_angle)
-        half = yaw.double() / 2  # a float's sine differs between devices in its last bit, which physics would magnify
-        quat = torch.nn.functional.pad(torch.stack([half.sin(), half.cos()], dim=1), (2, 0))
-        self.robot.set_root_state(pos=start, quat=quat, envs=envs)
+        self.robot.set_root_state(pos=start, quat=frames.quat_from_euler(0, 0, yaw), envs=envs)
         course = torch.stack([yaw.cos(), yaw.sin(), random.uniform(*cfg.crossing_speed)], dim=1)
         self.course = torch.where(envs[:, None], course, self.course)
         self.crossing = torch.where(envs, random.uniform() < cfg.crossing_share, self.crossing)
