@@ -101,3 +101,10 @@ def test_leading_dimensions_broadcast_and_wrong_shapes_are_named():
         frames.rotate(quats, points)
     with pytest.raises(vecrl.VecrlError, match=r"rotate: quat has shape \(50, 7, 3\). It must be \(..., 4\)"):
         frames.rotate(points, quats)
+
+
+def test_doubles_go_with_floats_and_with_plain_numbers():
+    turned = frames.rotate(torch.tensor(SECOND.as_quat()), (0, 1, 2))
+    moved = frames.transform(torch.tensor(POS), torch.tensor(SECOND.as_quat()).float(), torch.tensor(POINTS))
+    np.testing.assert_allclose(turned, SECOND.apply((0, 1, 2)), atol=1e-12)
+    np.testing.assert_allclose(moved, POS + SECOND.apply(POINTS), atol=1e-5)

@@ -241,4 +241,5 @@ def _tensors(function: str, **arguments: tuple[Any, tuple[int, ...]]) -> list[to
         raise VecrlError(
             f"{function}: the leading dimensions do not broadcast: {shapes}. Add any that is missing, as in x[:, None]."
         ) from None
-    return tensors
+    has_doubles = any(tensor.dtype == torch.float64 for tensor in tensors)
+    return [tensor.double() for tensor in tensors] if has_doubles else tensors
