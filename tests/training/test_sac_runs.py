@@ -9,6 +9,7 @@ import vecrl
 from tests.helpers import DRIFTER, differing, last_tensors, log_of, only_run, write_task
 from tests.training.test_ranks import TRAIN, last_checkpoint, run_ranks
 from vecrl.env.loader import load_task, task_settings
+from vecrl.learn.sac.replay import NEXT_ROW, NO_ACTION
 
 SMALL = ("train.algorithm=sac", "train.sac.buffer_steps=30", "train.sac.warmup_steps=4", "train.epochs=2")
 DRIFT = ("train", "--task", DRIFTER)
@@ -48,8 +49,8 @@ def test_it_resumes_exactly_and_saves_its_buffer_once(cli, caplog):
         ("rewards.height=7", "rewards.height"),
         ("env.num_envs=8", "env.num_envs"),
         ("train.sac.buffer_steps=40", "its size changed"),
-        ("removed", "only a run's latest"),
-        ("damaged", "only a run's latest"),
+        ("removed", "no whole bulk.tensors"),
+        ("damaged", "no whole bulk.tensors"),
     ],
 )
 def test_a_buffer_that_no_longer_holds_is_dropped_with_its_reason(cli, caplog, change, cause):
@@ -62,6 +63,33 @@ def test_a_buffer_that_no_longer_holds_is_dropped_with_its_reason(cli, caplog, c
     cli(*DRIFT, "--resume", "--max_iterations", 4, *[change] * ("=" in change))
     assert f"The replay buffer starts empty, since {cause}" in caplog.text
     assert buffer()["counts"].max() <= 5
+
+
+def test_a_run_says_when_it_will_learn_and_one_that_starts_from_another_takes_its_own_rewards(cli, caplog):
+    start = (*DRIFT, "train.algorithm=sac", "train.sac.buffer_steps=80", "train.epochs=2", "--num_envs", 16)
+    cli(*start, "--max_iterations", 6)
+    start = (*start, "--init_from", only_run(), "env.episode_length=1000")
+    own = ("train.sac.initial_temperature=5", "rewards.height=0.002", "rewards.effort=-0.0005")
+    assert "Learning starts in iteration 5," in cli(*start, *own, "--max_iterations", 6, "--logdir", "next").out
+    log = log_of(only_run("next"))
+    assert [line["learning_rate"] > 0 for line in log] == [False] * 4 + [True] * 2
+    assert (log[0]["temperature"], "learns nothing" in caplog.text) == (5, False)
+    ranges = [last_tensors(logdir)["learner/value_range"].sum() for logdir in ("runs", "next")]
+    assert ranges[1] < 0.1 * ranges[0]
+    cli(*start, "--max_iterations", 4, "--logdir", "short")
+    assert "learns nothing" in caplog.text
+
+
+def test_a_failure_keeps_the_buffer_and_no_step_leads_across_it(cli, caplog):
+    settings = {"train.algorithm": "sac", "train.sac.buffer_steps": 60, "train.epochs": 2, "env.episode_length": 10**6}
+    with pytest.raises(ZeroDivisionError):
+        vecrl.train(DRIFTER, num_envs=16, overrides=settings, callback=lambda line: 1 // (line["iteration"] - 5) > 9)
+    before = {name: tensor.clone() for name, tensor in buffer().items()}
+    cli(*DRIFT, "--resume", "--max_iterations", 6)
+    assert "empty" not in caplog.text
+    assert before["counts"].tolist() == [20] * 16
+    assert torch.equal(buffer()["rows"][:, :21], before["rows"][:, :21])
+    assert buffer()["marks"][:, 19:22, 1].tolist() == [[NEXT_ROW, NO_ACTION, NEXT_ROW]] * 16
 
 
 def test_a_checkpoint_plays_and_starts_another_run_without_its_buffer(cli):

@@ -1,6 +1,7 @@
 """From a plan to a training that is ready to run. All that can be refused is refused before anything is written."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,8 @@ from vecrl.training.teacher import Teacher, student_settings
 from vecrl.training.torchrun import Place, for_rank, joined
 from vecrl.training.training import Training
 from vecrl.training.transfer import as_donor, shaping_settings, start_from
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,10 @@ def _prepare(plan: Plan, hardware: Hardware, peers: Peers, say: Say) -> Job:
     if donor:
         say(printable("\n".join([f"Starting from {donor.path}", *start_from(donor, training)])))
     training.start_alike()
+    if idle := training.learner.idle_iterations():
+        say(f"Learning starts in iteration {training.iteration + idle + 1}, once the replay buffer holds enough.")
+        if training.iteration + idle >= settings.train.max_iterations:
+            logger.warning("The run ends while its replay buffer fills, so it learns nothing. Raise --max_iterations.")
     sources = {"init_from": donor, "teacher": teacher, "checkpoint": continued}
     return Job(training, plan.destination, {name: each.path for name, each in sources.items() if each}, say)
 

@@ -26,7 +26,7 @@ SAC_DEFAULTS: dict[str, Any] = {
         "actor_layers": [128, 64],
         "critic_layers": [128, 128],
         "activation": "silu",
-        "save_interval": 500,
+        "save_interval": 250,
     },
 }
 

@@ -59,7 +59,13 @@ class Learner(Protocol):
     def bulk(self) -> Tensors:
         """Live views of what is too large for every checkpoint, such as a replay buffer. A run keeps the latest."""
 
+    def idle_iterations(self) -> int:
+        """How many, at most, it will only collect before it learns. This waits for a GPU."""
+
     def load_state_dict(self, state: Mapping[str, torch.Tensor]) -> None: ...
+
+    def forget_rewards(self) -> None:
+        """After loading a state that was learned from other rewards."""
 
     def adapt_to_settings(self, before: TrainSettings, new_learning_rate: bool) -> None:
         """After loading a state that was learned under other settings."""

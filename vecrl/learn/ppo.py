@@ -172,6 +172,12 @@ class PPO:
     def bulk(self) -> dict[str, torch.Tensor]:
         return {}
 
+    def idle_iterations(self) -> int:
+        return 0
+
+    def forget_rewards(self) -> None:
+        """Its values' normaliser follows new ones."""
+
     def policy(self, clip_actions: float | None) -> Policy:
         return Policy(copy.deepcopy(self.networks), clip_actions)
 

@@ -1,5 +1,6 @@
 """A training's state, to and from a checkpoint."""
 
+import contextlib
 import logging
 from collections.abc import Collection
 from operator import attrgetter
@@ -8,6 +9,7 @@ from pathlib import Path
 import torch
 
 import vecrl
+from vecrl.assets.clip import Clips
 from vecrl.config.convert import plain
 from vecrl.env.loader import file_of_class, is_built_in
 from vecrl.env.task import runtime_of
@@ -61,8 +63,17 @@ def rescue(training: Training, path: Path) -> bool:
         except RuntimeError:  # the GPU has failed
             values = carried.state_dict(reads_tensors=False)
         ranges = runtime_of(training.task).randomizer.ranges.state_dict()
-        _write(training, path, {"learner": learned, "carried": values, "ranges": ranges}, {})
+        _write(training, path, {"learner": learned, "carried": values, "ranges": ranges}, _sound_bulk(training))
     return bool(learned)
+
+
+def _sound_bulk(training: Training) -> Tensors:
+    """None if a GPU has failed, or if other ranks hold parts of it."""
+    with contextlib.suppress(RuntimeError):
+        bulk = {name: tensor.cpu() for name, tensor in training.learner.bulk().items()}
+        if training.peers.count == 1 and all(tensor.isfinite().all() for tensor in bulk.values()):
+            return bulk
+    return {}
 
 
 def restore(training: Training, saved: SavedRun, overridden: Collection[str]) -> None:
@@ -86,7 +97,8 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
     settings = setting_changes(plain(before), training.first_settings)
     has_own = bool(section(checkpoint.tensors, f"{_rank_prefix(training.peers.rank)}task"))
     prefix = _rank_prefix(training.peers.rank) * has_own  # the run may have had fewer ranks
-    changes = _changes_of_scene(training, saved, settings, overridden, prefix) if has_own else []
+    differences = _changes_of_scene(training, saved, settings, overridden, prefix)
+    changes = differences if has_own else []
     saved.restore_reward_weights(task)
     if lost := saved.restore_carried(task, settings, prefix, as_trained=False, same_envs=has_own and not changes):
         raise VecrlError(
@@ -94,9 +106,9 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
             "Create each object in setup, and keep what changes in numbers, containers or tensors. "
             "Or start a new run from this one, with --init_from."
         )
-    _restore_bulk(
-        training, checkpoint, changes + [words for key, words in settings.items() if key.startswith("rewards.")]
-    )
+    if of_rewards := [words for key, words in settings.items() if key.startswith("rewards.")]:
+        learner.forget_rewards()
+    _restore_bulk(training, checkpoint, differences + of_rewards)
     if has_own and not changes:
         _restore_environments(training, checkpoint)
         if adapter := training.env.auto_randomize:
@@ -110,6 +122,8 @@ def restore(training: Training, saved: SavedRun, overridden: Collection[str]) ->
         logger.warning("This checkpoint was saved after a failure, so the environments start afresh.")
     if saved.carries_values:
         start_episodes(training)
+    if learner.bulk():
+        training.refresh_observations(all_are_new=True)
 
 
 def start_episodes(training: Training) -> None:
@@ -134,13 +148,16 @@ def _changes_of_scene(
         for key, words in settings.items()
         if key.startswith(CONDITIONS) or (key.startswith("task.") and key.split(".")[1] in known)
     ]
+    then, now = set(header.models.values()), set(runtime_of(task).assets.assets.values())
+    changed = {isinstance(model, Clips) for model in then ^ now}
+    changes += ["the clips"] * (True in changed)
     stored = section(saved.checkpoint.tensors, f"{prefix}scene")
     if stored:
         parts = scene_changes(
             {name: each.numpy().tobytes().hex() for name, each in stored.items()}, scene_digests(task)
         )
         return changes + [part for part in parts if not (changes and part.endswith(PARAMETER))]
-    changes += ["a robot"] * (set(header.models.values()) != set(runtime_of(task).assets.assets.values()))
+    changes += ["a robot"] * (False in changed)
     return changes + ["the terrain"] * (not prefix and header.terrain_hash not in (None, terrain_hash(task)))
 
 
@@ -153,7 +170,7 @@ def _restore_bulk(training: Training, checkpoint: Checkpoint, changes: list[str]
     if changes:
         reason = f"{printable(', '.join(changes))} changed"
     elif any(prefix + name not in stored for name in live):
-        reason = f"only a run's latest checkpoint has it, in a whole {BULK_FILE} beside it"
+        reason = f"no whole {BULK_FILE} of this checkpoint lies beside it. A run keeps only that of its latest"
     elif any(stored[prefix + name].shape != tensor.shape for name, tensor in live.items()):
         reason = "its size changed"
     else:

@@ -108,12 +108,16 @@ class Training:
             self.learner.collect(self.env)
         self.env.statistics.take_totals()
 
-    def refresh_observations(self) -> None:
-        """Call after environments were reset, or what they observe was changed, between iterations."""
+    def refresh_observations(self, all_are_new: bool = False) -> None:
+        """Call after environments were reset, or what they observe was changed, between iterations. `all_are_new`
+        tells the learner that every episode has just begun, whatever age it was given.
+        """
         restarted = self.task.progress_buf == 0
         self.env.statistics.restart(restarted)
         with self._runtime.generators.active():
-            self.learner.observe(self._runtime.refresh_observations(), restarted)
+            self.learner.observe(
+                self._runtime.refresh_observations(), torch.ones_like(restarted) if all_are_new else restarted
+            )
 
     def last_sound_state(self) -> Tensors:
         """The learner's, after the last whole iteration. It is empty before the first."""

@@ -12,7 +12,7 @@ from torch import nn
 from vecrl.assets.description import Asset
 from vecrl.assets.world import World
 from vecrl.compute.reads import write_count
-from vecrl.config.convert import plain
+from vecrl.config.convert import convert, plain
 from vecrl.config.settings import TrainSettings
 from vecrl.env.carried import trained_settings
 from vecrl.env.observations import LEARNER_GROUPS
@@ -162,6 +162,8 @@ def _take_over(donor: Checkpoint, training: Training) -> list[str]:
         training.learner.load_state_dict(section(donor.tensors, "learner"))
     except KeyError:
         raise unfit_networks(donor, task) from None
+    training.learner.forget_rewards()
+    training.learner.adapt_to_settings(convert(TrainSettings, donor.header.settings["train"], "train"), False)
     training.symmetry.adopt_learned_networks()
     return list(_other_meanings(donor, task, ActionMap(None, task, [])))
 

@@ -1,7 +1,6 @@
 """SAC as a `Learner`, with n-step returns, distributional critics and a tuned temperature."""
 
 import copy
-import logging
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -23,8 +22,6 @@ from vecrl.learn.sac.networks import SoftNetworks, hidden_weights
 from vecrl.learn.sac.replay import Replay
 from vecrl.learn.sac.value_range import ValueRange
 from vecrl.learn.symmetry import Mirrors, Tying
-
-logger = logging.getLogger(__name__)
 
 TEMPERATURE_RATE = 0.01  # its logarithm's change in an update, for each unit by which the entropy is off
 TEMPERATURE_RANGE = (1e-5, 1e2)
@@ -175,6 +172,16 @@ class SAC:
     def bulk(self) -> Tensors:
         return self.replay.tensors()
 
+    def idle_iterations(self) -> int:
+        own = self.settings.sac
+        lacking = max(min(float(self._refill), REFILL * own.buffer_steps), own.warmup_steps) - self.replay.counts.min()
+        return max(math.ceil(float(lacking) / self.settings.rollout_steps) - 1, 0)
+
+    def forget_rewards(self) -> None:
+        """The critics give shares of the range, so they follow rewards of any new size once that is found afresh."""
+        self._range.seen.zero_(), self._range.rewards.zero_()
+        self._outliers.ranges[:, -1] = torch.finfo().min
+
     def policy(self, clip_actions: float | None) -> Policy:
         return Policy(copy.deepcopy(self.networks), clip_actions)
 
@@ -236,8 +243,6 @@ def _check(settings: TrainSettings, clip_actions: float | None) -> None:
         raise VecrlError(
             f"train.sac.buffer_steps is {own.buffer_steps}. To hold a rollout, it must be at least {least}."
         )
-    if own.warmup_steps > settings.max_iterations * settings.rollout_steps:
-        logger.warning("The run ends within train.sac.warmup_steps, so it will learn nothing. Raise --max_iterations.")
     if settings.gamma == 1:
         raise VecrlError("train.gamma is 1, so values have no bound for SAC's critics to span. Use 0.999 or less.")
     if own.action_range and clip_actions and own.action_range > clip_actions:
