@@ -19,8 +19,9 @@ from vecrl.config.built_in import built_in_tasks
 from vecrl.config.convert import field_types, plain
 from vecrl.env.loader import task_settings
 from vecrl.locomotion import MotionConfig, RobotConfig
-from vecrl.robots.arm import ArmConfig, HandConfig, ServoConfig
+from vecrl.robots.arm import ArmConfig, ServoConfig
 from vecrl.robots.config import ModelConfig
+from vecrl.robots.hand import HandConfig
 
 PAGE = Path(__file__).with_name("config-reference.md")
 HEAD = """# Config reference

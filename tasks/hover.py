@@ -23,21 +23,38 @@ class Hover(vecrl.VecTask):
         goal_radius: float = 0.1  # m; an episode succeeds if it ends this near its goal
 
     def create_scene(self, scene: vecrl.Scene) -> None:
-        asset = vecrl.load_asset(self.cfg.robot or BUILT_IN_ROBOT)
-        # The upward force of each rotor, for a control of 1.
-        self.lifts = [each.gain[0] * each.transmission.gear[2] for each in asset.drives if each.transmission.site]
-        if not self.lifts or len(self.lifts) != len(asset.actuators) or min(self.lifts) <= 0 or asset.anchored:
+        asset = self.asset = vecrl.load_asset(self.cfg.robot or BUILT_IN_ROBOT)
+        sites = [each.drive and each.drive.transmission.site for each in asset.actuators]
+        if not sites or not all(site and site.link for site in sites) or asset.anchored:
             rotor = '<motor site="..." gear="0 0 1 0 0 0.02"/>'
             raise vecrl.VecrlError(f"'{asset.name}' must be free, and each of its actuators a rotor, as in {rotor}.")
         scene.add_ground()
-        scene.add_actor("robot", asset, pos=(0, 0, GOAL_HEIGHT))
+        scene.add_actor("robot", asset, pos=(0, 0, GOAL_HEIGHT), quat=(0, 0, 0, 1))
 
     def setup(self) -> None:
         self.follow_cfg(self.check_settings)
-        self.robot, self.num_actions = self.sim.actor("robot"), len(self.lifts)
-        weight = -self.settings.sim.gravity[2] * float(self.robot.mass[0].sum())
-        self.hovering = torch.tensor([weight / len(self.lifts) / lift for lift in self.lifts], device=self.device)
+        self.robot, self.num_actions = self.sim.actor("robot"), len(self.asset.actuators)
+        self.hovering = torch.tensor(self.hovering_controls(), device=self.device)
         self.goal = self.add_state("goal", 3, reset=(0, 0, GOAL_HEIGHT))
+
+    def hovering_controls(self) -> list[float]:
+        """Those with which the rotors share the weight equally."""
+        robot, controls = self.robot, []
+        share = -self.settings.sim.gravity[2] * float(robot.mass[0].sum()) / self.num_actions
+        for rotor, drive in zip(self.asset.actuators, self.asset.drives, strict=True):
+            site: Any = drive.transmission.site
+            quat = frames.quat_mul(robot.body_quat[0, robot.body_names.index(site.link)].cpu().double(), site.pose.quat)
+            lift = drive.gain[0] * float(frames.rotate(quat, drive.transmission.gear[:3])[2])  # for a control of 1
+            if lift <= 0:
+                raise vecrl.VecrlError(f"The rotor '{rotor.name}' does not push upwards. Check its site and its gear.")
+            most = lift * min(rotor.range[1], drive.force_range[1] / drive.gain[0] if drive.force_range else torch.inf)
+            if most <= share:
+                raise vecrl.VecrlError(
+                    f"The rotor '{rotor.name}' lifts at most {most:.3g} N, and its share of the weight is "
+                    f"{share:.3g} N. Raise its ctrlrange or its gear, or check the masses."
+                )
+            controls.append(share / lift)
+        return controls
 
     def check_settings(self) -> None:
         cfg = self.cfg

@@ -24,11 +24,15 @@ class Lift(Reach):
         super().create_scene(scene)
         if not self.chain.gripper.motors:
             raise vecrl.VecrlError("Lift needs a gripper, and this arm has none. Name its joints with task.fingers.")
+        if self.chain.gripper.opening <= 0:
+            raise vecrl.VecrlError("Lift needs fingers that leave a gap when open. Check task.fingers.")
         if not 0 < self.cfg.cube_size < 1:
             raise vecrl.VecrlError("task.cube_size is a share of the gripper's opening. Keep it between 0 and 1.")
         side = self.side = self.cfg.cube_size * self.chain.gripper.opening
         cube = vecrl.box((side, side, side), mass=CUBE_DENSITY * side**3, color=(0.9, 0.3, 0.15))
-        x, y, _ = self.cfg.workspace[1]
+        (near_x, near_y, _), (x, y, _) = self.cfg.workspace
+        if not self.chain.gets_to(((near_x + x) / 2, (near_y + y) / 2, side / 2)):
+            raise vecrl.VecrlError("The hand gets to no cube on the ground below task.workspace. Set task.base_drop.")
         scene.add_actor("cube", cube, pos=(x, y, side / 2), contact_time=2 * scene.dt)
 
     def setup(self) -> None:

@@ -37,8 +37,10 @@ class Reorient(vecrl.VecTask):
         self.reached = self.add_state("reached", dtype=torch.bool)
 
     def check_settings(self) -> None:
-        if min(self.cfg.action_scale, self.cfg.goal_angle) <= 0 or self.cfg.start_noise < 0:
-            raise vecrl.VecrlError("Keep task.action_scale and goal_angle above zero, and start_noise not below it.")
+        if self.cfg.action_scale <= 0 or self.cfg.start_noise < 0:
+            raise vecrl.VecrlError("Keep task.action_scale above zero, and start_noise not below it.")
+        if not 0 < self.cfg.goal_angle < torch.pi:
+            raise vecrl.VecrlError("task.goal_angle is in radians. Keep it between 0 and pi.")
 
     def any_orientation(self) -> torch.Tensor:
         return frames.normalize(self.random.normal(0, 1, 4))
@@ -104,8 +106,6 @@ class Reorient(vecrl.VecTask):
         above = self.start + self.start.new_tensor([0, 0, 2.2 * self.side])
         return {
             "goal": vecrl.Marker.axes(above, self.goal, length=self.side),
-            "goal_cube": vecrl.Marker.goal(
-                above, 0.5 * self.side, self.goal, reached=self.angle() < 2 * self.cfg.goal_angle
-            ),
+            "goal_cube": vecrl.Marker.goal(above, 0.5 * self.side, self.goal, reached=self.reached),
             "cube": vecrl.Marker.axes(self.cube.root_pos, self.cube.root_quat, length=self.side),
         }

@@ -139,10 +139,17 @@ def arrays_of(layout):
         "bytes": {"root_pos": pos, "root_quat": quat, "joint_pos": joints, "joint_names": np.array(JOINTS, "S")},
         "qpos": {"qpos": TABLE[:, WXYZ], "joint_names": ["root", *JOINTS], "frequency": [30.0]},
         "links": {"body_pos_w": pos[:, None], "body_quat_w": wxyz[:, None], "joint_pos": joints, "joint_names": JOINTS},
+        "qpos beside the joints": {"qpos": TABLE[:, WXYZ], "dof_pos": joints, "FPS": np.full(31, 30)},
+        "qpos beside the root": {"qpos": TABLE[:, WXYZ], "root_pos": pos, "root_rot": quat},
+        "a qpos of joints": {"qpos": joints, "root_pos": pos, "root_rot": quat, "time": np.arange(31) / 30},
+        "a batch of one": {"root_pos": pos[None], "root_rot": quat[None], "dof_pos": joints[None]},
     }[layout]
 
 
-@pytest.mark.parametrize("layout", ["parts", "bytes", "qpos", "links"])
+LAYOUTS = ["qpos beside the joints", "qpos beside the root", "a qpos of joints", "a batch of one"]
+
+
+@pytest.mark.parametrize("layout", ["parts", "bytes", "qpos", "links", *LAYOUTS])
 def test_each_layout_of_arrays_is_the_same_clip(tmp_path, layout):
     np.savez(tmp_path / "clip.npz", **arrays_of(layout))
     assert_same(tmp_path / "clip.npz", tmp_path)
@@ -157,6 +164,9 @@ def test_each_layout_of_arrays_is_the_same_clip(tmp_path, layout):
         ({"root_rot": None}, "no pose of the root"),
         ({"dof_pos": None}, "no joint positions"),
         ({"fps": 0}, "fps must be above 0"),
+        ({"fps": [30, 60]}, "2 different values"),
+        ({"dof_pos": TABLE[:, 7:].T}, r"root_pos has shape \(31, 3\), and dof_pos \(14, 31\)"),
+        ({"root_pos": np.where(np.eye(31, 3, -5), np.nan, 1)}, r"root_pos\[5, 0\] is nan"),
     ],
 )
 def test_wrong_arrays_are_refused_by_their_names(tmp_path, change, message):
@@ -165,11 +175,68 @@ def test_wrong_arrays_are_refused_by_their_names(tmp_path, change, message):
         fitted(tmp_path / "clip.npz")
 
 
+@pytest.mark.parametrize("first", ["world", ASSET.links[5].name])
+def test_the_root_is_found_from_whichever_link_comes_first(tmp_path, first):
+    spec = mujoco.MjSpec.from_file(str(BIPED))
+    spec.compiler.fusestatic = False
+    spec.worldbody.first_body().add_freejoint()
+    data, poses = mujoco.MjData(spec.compile()), []
+    names = [first, *(link.name for link in ASSET.links if link.name != first)]
+    for data.qpos in TABLE[:, WXYZ]:
+        mujoco.mj_kinematics(data.model, data)
+        poses.append([[*data.body(name).xpos, *data.body(name).xquat] for name in names])
+    pos, quat = np.split(np.array(poses), [3], axis=2)
+    named = {"joint_pos": TABLE[:, 7:], "joint_names": JOINTS, "body_names": names}
+    np.savez(tmp_path / "clip.npz", body_pos_w=pos, body_quat_w=quat, **named)
+    expected = fitted(saved(tmp_path / "clean.csv"))
+    np.testing.assert_allclose(fitted(tmp_path / "clip.npz").link_pos, expected.link_pos, atol=1e-6)
+
+
+def flawed(folder, column, change, frames=slice(200, 203)):
+    table = swaying(8)
+    table[frames, column] += change
+    return saved(folder / "clip.csv", table)
+
+
+@pytest.mark.parametrize(("column", "change", "message"), [(2, -0.3, "below the ground"), (10, 6.28, "a whole turn")])
+def test_a_few_impossible_frames_are_refused_only_where_they_are_used(tmp_path, caplog, column, change, message):
+    path = flawed(tmp_path, column, change)
+    for seconds in (None, (5.0, 8.0)):
+        with pytest.raises(vecrl.VecrlError, match=message) as error:
+            fitted(path, seconds=seconds)
+        error.match(r"at 6\.[67]\d s, in frame 20[123]")
+    assert (len(fitted(path, seconds=6).dof_pos), caplog.text) == (301, "")
+
+
+@pytest.mark.parametrize(
+    ("column", "change", "frames", "message"),
+    [
+        (2, -0.15, slice(200, 203), "0.15 m below the ground"),
+        (10, -1.3, slice(200, 203), "It is held to that"),
+        (20, 1.0, slice(200, None), "'right_arm_joint' jumps by 1.0 rad at 6.6"),
+    ],
+)
+def test_a_lesser_flaw_is_named(tmp_path, caplog, column, change, frames, message):
+    fitted(flawed(tmp_path, column, change, frames))
+    assert message in caplog.text
+
+
+def test_a_folder_names_the_motions_that_it_leaves_out_and_a_name_may_not_have_two_rates(tmp_path, caplog):
+    path = saved(tmp_path / "a_120fps_to_60fps.csv")
+    saved(tmp_path / "more/b.csv"), (tmp_path / "c.pkl").touch(), (tmp_path / "LICENSE").touch()
+    assert len(load_clips(tmp_path).clips) == 1
+    assert "left out: c.pkl, more." in caplog.text
+    with pytest.raises(vecrl.VecrlError, match="rates 120 and 60"):
+        fitted(path)
+    assert fitted(path, fps=60).fps == 60
+
+
 def test_a_rate_is_read_from_rounded_times_in_any_column_and_from_an_interval(tmp_path):
     table = swaying(5, fps=60)
     timed = saved(tmp_path / "a.csv", np.c_[table, (np.arange(len(table)) / 60).round(2)], [*HEADER, "time"])
     np.savez(tmp_path / "a.npz", **arrays_of("bytes"), dt=1 / 60)
-    assert (fitted(timed).fps, fitted(tmp_path / "a.npz").fps) == (60, 60)
+    np.savez(tmp_path / "b.npz", **arrays_of("bytes"), time=np.arange(31) / 60)
+    assert [fitted(path).fps for path in (timed, tmp_path / "a.npz", tmp_path / "b.npz")] == [60] * 3
 
 
 def test_the_rate_comes_from_the_setting_or_the_name_and_seconds_choose_a_part(tmp_path):

@@ -94,6 +94,23 @@ def test_a_clips_rate_and_part_are_told_and_do_not_pass_to_another(cli, caplog):
     assert "at 30 frames a second (assumed; set task.motion_fps), 0.40 s, 14 named joints; 0.20 s" in caplog.text
     length = lambda clip: cli("play", "runs", "--motion", clip, "--json", "--num_envs", 2).json()["mean_length"]
     assert (length(first), length(second)) == (10, 20)
+    copy, namesake = (saved(Path(f"{s}/a.csv").absolute(), swaying(s), HEADER) for s in (0.4, 0.5))
+    assert (length(copy), length(namesake)) == (10, 25)
+
+
+@pytest.mark.slow
+def test_a_run_that_resumes_with_an_edited_clip_starts_its_episodes_afresh(cli, caplog):
+    clip = saved(Path("a.csv").absolute(), swaying(2))
+    cli("train", "--task", "Track", "--motion", clip, *TINY)
+    cli("train", "--task", "Track", "--resume", "--motion", saved(clip, swaying(0.2)), "--max_iterations", 3)
+    assert "the clips changed, so they start afresh" in caplog.text
+
+
+def test_fewer_environments_than_clips_take_an_even_sample(tmp_path):
+    for number in range(6):
+        saved(tmp_path / f"clips/{number}.csv", swaying(0.2))
+    motion = track(3, motion=tmp_path / "clips", start="beginning").motion
+    assert motion.frame.tolist() == motion.first_frames[::2].tolist()
 
 
 def test_a_robot_needs_a_clip_and_a_walkers_settings_are_refused(cli):

@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from vecrl.assets.clip import Clips
-from vecrl.assets.loading import Model
+from vecrl.assets.description import Asset
+from vecrl.assets.loading import Model, load_clips
 from vecrl.config.convert import field_types
 from vecrl.config.layers import dotted
 from vecrl.env.loader import config_class
 from vecrl.env.task import VecTask
 from vecrl.errors import VecrlError
+from vecrl.robots.arm import ArmConfig, found_geometry
 from vecrl.robots.config import RobotConfig, yaml_overrides
 from vecrl.robots.trajectory import OF_CLIP, MotionConfig
 from vecrl.runs.checkpoint import Header
@@ -41,10 +43,22 @@ def stored_models(header: Header, overrides: Mapping[str, Any], reads_robot: boo
 
 def with_files(overrides: dict[str, Any], saved: SavedRun) -> dict[str, Any]:
     """A saved run holds all of its robot's settings, so a robot's YAML that is given now must override them. Its
-    clip's rate, order and part say nothing of a clip with another name.
+    clip's rate, order and part say nothing of another clip, nor does what was found of an arm of another model.
     """
     config = config_class(saved.task_class)
     if issubclass(config, MotionConfig) and (clip := overrides.get("task.motion")):
-        is_same = Path(str(clip)).name == Path(saved.settings().task.motion or "").name
+        is_same = _is_runs_clip(Path(str(clip)).expanduser(), saved)
         overrides = {f"task.{name}": None for name in OF_CLIP if not is_same} | overrides
+    if issubclass(config, ArmConfig) and "task.robot" in overrides:
+        cfg, models = saved.settings().task, set(saved.header.models.values())
+        arms = [model for model in models if isinstance(model, Asset)]
+        overrides = {f"task.{name}": None for arm in arms for name in found_geometry(arm, cfg)} | overrides
     return yaml_overrides(overrides) if issubclass(config, RobotConfig) else overrides
+
+
+def _is_runs_clip(path: Path, saved: SavedRun) -> bool:
+    """The same file, even if it was edited; or a copy of it. Many a clip is named motion.npz."""
+    stored = {Path(file): model for file, model in saved.header.assets.items() if isinstance(model, Clips)}
+    if any(file.is_absolute() and file.resolve() == path.resolve() for file in stored):
+        return True
+    return any(file.name == path.name for file in stored) and load_clips(path) in stored.values()

@@ -22,6 +22,7 @@ class Clip:
     fps: float | None = None  # if the file states it
     quat_order: QuatOrder | None = None  # the same
     link_positions: Table = ()  # in the middle frame, if the file has them. They show the order of unnamed joints
+    link: str = ""  # that whose pose the frames give as the root's, if the file names it
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def read_csv(path: Path, content: bytes) -> Clip:
     notes = [column for column in range(ROOT_COLUMNS, len(names)) if _is_text(cells[column] for _, cells in rows)]
     table = np.array([_numbers(path, line, cells, notes) for line, cells in rows]).reshape(len(rows), width)
     times = [column for column in _matching(TIME, names) if column not in notes]
-    fps = _rate(path, table[:, times[0]]) if times and len(table) > 1 else None
+    fps = rate_of(path, table[:, times[0]]) if times and len(table) > 1 else None
     unused = times + notes + _matching(COUNTER, names)
     table, names = np.delete(table, unused, axis=1), np.delete(names, unused).tolist()
     if all(_as_number(name) is not None for name in names):  # pandas numbers its columns
@@ -114,7 +114,7 @@ def _numbers(path: Path, line: int, cells: list[str], notes: list[int]) -> list[
     return numbers
 
 
-def _rate(path: Path, times: Array) -> float:
+def rate_of(path: Path, times: Array) -> float:
     frames = np.arange(len(times))
     interval, first = np.polyfit(frames, times - times[0], 1)
     if interval <= 0 or np.abs(times - times[0] - first - interval * frames).max() > max(UNEVEN * interval, ROUNDING):

@@ -114,7 +114,7 @@ def build_parser(command: str, program: str) -> argparse.ArgumentParser:
     add = parser.add_argument
     if command == "inspect":
         add("file", type=Path, metavar="FILE", help="a URDF or an MJCF file; or a CSV or NPZ clip, or a folder of them")
-        add("words", nargs="*", metavar="joint=angle", help="a pose to try, such as '.*calf.*=-1.5'")
+        add("words", nargs="*", metavar="joint=angle", help="a pose to try, such as '.*calf.*=-1.5'; or task.KEY=VALUE")
         add("--density", type=positive(float), help="kg/m^3 of shapes whose mass the file leaves open")
         add("--asset_root", type=Path, metavar="DIR", help="the first folder in which meshes are looked for")
         add("--collision", choices=("hull", "parts"), default="hull", help="what a concave mesh becomes")

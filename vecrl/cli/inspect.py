@@ -6,19 +6,18 @@ import logging.handlers
 import math
 import os
 import sys
-import textwrap
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from vecrl.assets.clip_files import is_clip
+from vecrl.assets.clip_files import is_motion
 from vecrl.assets.description import Asset, Joint, Shape
 from vecrl.assets.geometry import overlapping_links
 from vecrl.assets.loading import is_mjcf, load_with, load_world, read_options
 from vecrl.cli.columns import aligned
-from vecrl.config.convert import convert, plain
+from vecrl.config.convert import convert
 from vecrl.errors import VecrlError, printable
 from vecrl.support.files import is_file
 from vecrl.support.shell import as_command
@@ -26,7 +25,7 @@ from vecrl.support.shell import as_command
 
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.file.expanduser()
-    if is_clip(path) or (os.path.isdir(path) and any(map(is_clip, path.iterdir()))):  # noqa: PTH112 (it may be too long)
+    if is_motion(path) or (os.path.isdir(path) and any(map(is_motion, path.iterdir()))):  # noqa: PTH112 (it may be too long)
         from vecrl.cli import inspect_clip  # which loads torch
 
         return inspect_clip.run(arguments, path)
@@ -34,7 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise VecrlError(
             f"--robot and --picture are for a clip, and {path} is not a .csv or .npz file. Leave them out."
         )
-    pose = {pattern: convert(float, value, pattern) for pattern, value in arguments.overrides.items()}
+    settings = {key: value for key, value in arguments.overrides.items() if key.startswith("task.")}
+    pose = {key: convert(float, value, key) for key, value in arguments.overrides.items() if key not in settings}
     options = read_options("inspect", arguments.density, arguments.asset_root, arguments.collision)
     if options.asset_root and is_file(options.asset_root / path):
         path = options.asset_root / path
@@ -48,11 +48,12 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             assets = (load_with(path, options),)
         robots = [asset for asset in assets if asset.joints]
-        if pose and len(robots) != 1:
-            raise VecrlError(f"A pose is for a file with one robot, and {path} has {len(robots)}. Leave it out.")
+        if arguments.overrides and len(robots) != 1:
+            what = "A pose" if pose else "A setting"
+            raise VecrlError(f"{what} is for a file with one robot, and {path} has {len(robots)}. Leave it out.")
         for asset in assets:
             _show(_summary(asset), "", aligned(_rows(asset)), *_extras(asset), "")
-        verdicts = [line for asset in robots for line in _verdicts(asset, pose)]
+        verdicts = [line for asset in robots for line in _verdicts(asset, pose, settings)]
     _show("Repaired, replaced or left out:", *(dict.fromkeys(f"  {n.getMessage()}" for n in notes) or ["  nothing"]))
     _show("", *verdicts)
     return 0
@@ -132,37 +133,12 @@ def _extras(asset: Asset) -> Iterator[str]:
         yield from pairs or ["  none"]
 
 
-def _as_arm(asset: Asset) -> Generator[str, None, bool]:
-    """Returns whether it is an arm. One that is free counts only if it has a gripper or five joints."""
-    from vecrl.robots.arm import ArmConfig, NoArmError, fill_arm
-    from vecrl.robots.filler import as_yaml
-
-    if asset.bodies[0].link < 0:
-        return False
-    cfg = ArmConfig()
-    try:
-        chain, found = fill_arm(asset, cfg)
-    except NoArmError:
-        return False
-    except VecrlError as error:
-        yield from [f"As an arm: {error}"] * asset.anchored
-        return False
-    opening = chain.gripper.opening
-    if not (asset.anchored or opening or len(chain.dofs) >= 5):
-        return False
-    gripper = f"its gripper opens to {1000 * opening:.0f} mm" if opening else "it has no gripper"
-    settings = as_yaml({name: plain(getattr(cfg, name)) for name in found})
-    summary = f"{asset.name} is an arm of {len(chain.dofs)} joints. It reaches {chain.reach():.2f} m, and {gripper}."
-    yield f"{summary} Reach and Lift find these task settings:"
-    yield textwrap.indent(settings.rstrip(), "  ")
-    return True
-
-
-def _verdicts(asset: Asset, given: dict[str, float]) -> Iterator[str]:
-    from vecrl.robots.stance import joint_positions  # this loads torch and Warp, so the tables come first
+def _verdicts(asset: Asset, given: dict[str, float], settings: dict[str, Any]) -> Iterator[str]:
+    from vecrl.cli.inspect_arm import as_arm_or_hand  # this loads torch and Warp, so the tables come first
+    from vecrl.robots.stance import joint_positions
     from vecrl.robots.trial import TRIAL_SECONDS, try_standing
 
-    if not given and (yield from _as_arm(asset)):
+    if (yield from as_arm_or_hand(asset, given, settings)):
         return
     root_joints = asset.joints[: asset.links[0].body]
     if asset.anchored and not any(

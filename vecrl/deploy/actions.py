@@ -8,7 +8,7 @@ from vecrl.deploy.fitting import FIT, explain, fits, is_inside, listed
 from vecrl.deploy.origins import ACTIONS, MOTION, joined
 from vecrl.deploy.probing import Probe
 from vecrl.deploy.recording import LONGEST_DELAY, Recording, as_array
-from vecrl.env.parts import motion_of, robot_of
+from vecrl.env.parts import explanations_of, motion_of, robot_of
 from vecrl.env.task import VecTask, runtime_of
 
 
@@ -52,7 +52,9 @@ def describe_actions(task: VecTask, runs: list[Recording], probe: Probe) -> tupl
                 if sets_speed.any():
                     found["speed_delay"] = round(speed_lag * task.sim.dt, 9)
                 return found, np.where(has_offset, offset, held_pose)
-    return {"kind": "user_defined"}, held_pose
+    explained = explanations_of(task)
+    pose = explained.pop("default_pose", held_pose[is_joint])
+    return {"kind": "user_defined", **explained}, np.r_[pose, held_pose[~is_joint]]
 
 
 def _around_motion(

@@ -148,7 +148,7 @@ class Clips:
     def choose(self, clip: int | str = 0, seconds: float = 0.0, robots: Any = slice(None)) -> None:
         """By name or by number. Reset those robots too."""
         index = self.names.index(clip) if clip in self.names else clip
-        if not isinstance(index, int) or not 0 <= index < len(self.names):
+        if not isinstance(index, int | np.integer) or not 0 <= index < len(self.names):
             raise ValueError(f"There is no clip {clip!r}. The export has {self.names}.")
         first, end = self._ends[index : index + 2]
         if not 0 <= seconds <= (end - first - 1) * self._period:

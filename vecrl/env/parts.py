@@ -67,6 +67,14 @@ class Following(Protocol):
 
 
 @runtime_checkable
+class Explaining(Protocol):
+    """It turns actions into motion in a way that an export's runner does not, so the user must."""
+
+    def for_export(self) -> dict[str, Any]:
+        """Plain values for the manifest's `actions`. A `default_pose` among them goes under `joints`."""
+
+
+@runtime_checkable
 class Places(Protocol):
     def place_at(self, x: float, y: float) -> str:
         """What the ground there is called, or "". It reads no tensor, so any thread may ask."""
@@ -87,6 +95,10 @@ def gaits_of(task: VecTask) -> list[Footfalls]:
 
 def motion_of(task: VecTask) -> Following | None:
     return next(iter(_parts(task, Following)), None)
+
+
+def explanations_of(task: VecTask) -> dict[str, Any]:
+    return {key: value for part in _parts(task, Explaining) for key, value in part.for_export().items()}
 
 
 def longest_episode(task: VecTask, time_out: int) -> int:

@@ -32,9 +32,10 @@ class Starts:
         return motion.within_clip(frame, -run_up * is_hard)
 
     def beginnings(self) -> torch.Tensor:
-        """The first frame of a clip, for each environment. They take the clips in turn."""
-        firsts = self._motion.first_frames
-        return firsts[torch.arange(self._task.num_envs, device=firsts.device) % len(firsts)]
+        """The first frame of a clip, for each environment. They take the clips in turn, or an even sample of more."""
+        firsts, count = self._motion.first_frames, self._task.num_envs
+        envs = torch.arange(count, device=firsts.device)
+        return firsts[envs % len(firsts) if count >= len(firsts) else envs * len(firsts) // count]
 
     def learn(self) -> None:
         """Call in `update_curriculum`."""

@@ -4,7 +4,8 @@ from vecrl.manipulation.arm import Arm
 from vecrl.manipulation.control import CONTROLS, Control, InverseKinematics, JointControl, OperationalSpace
 from vecrl.manipulation.loading import add_arm, add_hand
 from vecrl.manipulation.servos import Servos
-from vecrl.robots.arm import ArmConfig, HandConfig
+from vecrl.robots.arm import ArmConfig
+from vecrl.robots.hand import HandConfig
 
 __all__ = [
     "CONTROLS",

@@ -1,10 +1,12 @@
 """An arm's hand: where it is, how it moves with the joints, and its gripper."""
 
 import re
+from typing import Any
 
 import torch
 
 from vecrl import frames
+from vecrl.env.parts import register
 from vecrl.env.task import VecTask
 from vecrl.manipulation.servos import Servos
 from vecrl.robots.workspace import Chain
@@ -30,6 +32,12 @@ class Arm:
         self._is_joint = torch.zeros_like(self._closed).index_fill_(0, self.joints, 1)
         self._pads = [robot.body_names[chain.asset.bodies[body].link] for body in gripper.pads]
         self._jacobian, self._bias = robot.jacobian(robot.body_names[self._hand]), robot.bias_force
+        register(task, self)
+
+    def for_export(self) -> dict[str, Any]:
+        robot, ends = self.robot, torch.stack([self._closed, self._closed + self._stroke], dim=1).tolist()
+        fingers = {name: ends[dof] for dof, name in enumerate(robot.dof_names) if not self._is_joint[dof]}
+        return {"hand": robot.body_names[self._hand], "grasp_point": self._point.tolist(), "fingers": fingers}
 
     def reset(self, envs: torch.Tensor, noise: float) -> None:
         """Call in `reset_envs`. The arm's joints start within `noise` of the default pose."""

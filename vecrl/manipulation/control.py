@@ -3,12 +3,14 @@
 Matrices are doubles. Each device adds a product's terms in its own order, and physics would magnify a float's last bit.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 
 from vecrl import frames
+from vecrl.env.parts import register
 from vecrl.env.task import VecTask
+from vecrl.errors import VecrlError
 from vecrl.manipulation.arm import Arm
 from vecrl.support import checks
 
@@ -23,7 +25,12 @@ class JointControl:
     """An action for each of the arm's joints. `speed` scales them all."""
 
     def __init__(self, task: VecTask, arm: Arm, speed: float = 1.0) -> None:
-        self.arm, self.num_actions, self.speed = arm, len(arm.joints), checks.number("speed", speed, above=0)
+        self.arm, self.num_actions, self.speed = arm, len(arm.joints), checks.number("task.speed", speed, above=0)
+        _check_servos(arm)
+        register(task, self)
+
+    def for_export(self) -> dict[str, Any]:
+        return {"control": "joints", "speeds": [self.speed * JOINT_SPEED] * self.num_actions}
 
     def apply(self, actions: torch.Tensor, openness: torch.Tensor | None = None) -> None:
         """Call in `pre_physics_step`. `openness` is the gripper's, from 0 to 1."""
@@ -33,13 +40,19 @@ class JointControl:
 class InverseKinematics:
     """Six actions move the hand and turn it, along the world's axes. Damped least squares finds the joints' targets."""
 
-    num_actions = 6
+    num_actions, name = 6, "ik"
 
     def __init__(self, task: VecTask, arm: Arm, speed: float = 1.0) -> None:
-        self.arm, self.speed = arm, checks.number("speed", speed, above=0)
+        self.arm, self.speed = arm, checks.number("task.speed", speed, above=0)
         self.response = max(0.1, 3 * task.dt)  # s in which the hand would close a gap at its first speed
         self._units = arm.workspace.new_tensor([arm.reach] * 3 + [1.0] * 3)
         self._speeds = self._units * self._units.new_tensor([HAND_SPEED] * 3 + [TURNING_SPEED] * 3)
+        if self.name == "ik":
+            _check_servos(arm)
+        register(task, self)
+
+    def for_export(self) -> dict[str, Any]:
+        return {"control": self.name, "speeds": (self.speed * self._speeds).tolist()}
 
     def apply(self, actions: torch.Tensor, openness: torch.Tensor | None = None) -> None:
         """Call in `pre_physics_step`. `openness` is the gripper's, from 0 to 1."""
@@ -75,6 +88,8 @@ class OperationalSpace(InverseKinematics):
     push as a damper would. It switches the servos of the arm's joints off.
     """
 
+    name = "osc"
+
     def __init__(self, task: VecTask, arm: Arm, speed: float = 1.0) -> None:
         super().__init__(task, arm, speed)
         self._rate, self._mass = 0.8 / task.dt, arm.robot.mass_matrix  # 1/s; at more than 1 / dt it would overshoot
@@ -107,6 +122,11 @@ CONTROLS: dict[Control, type[JointControl] | type[InverseKinematics]] = {
     "ik": InverseKinematics,
     "osc": OperationalSpace,
 }
+
+
+def _check_servos(arm: Arm) -> None:
+    if not arm.of_joints(arm.robot.drive_stiffness).all():
+        raise VecrlError("A joint with a task.stiffness of 0 cannot follow targets. Raise it, or set task.control=osc.")
 
 
 def _move_joints(arm: Arm, speeds: torch.Tensor, openness: torch.Tensor | None) -> None:

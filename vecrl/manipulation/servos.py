@@ -1,8 +1,11 @@
 """The position servos of an arm or a hand."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
+from vecrl.env.parts import register
 from vecrl.env.task import VecTask
 from vecrl.robots.gripper import driven_dofs, tendon_motors
 from vecrl.robots.linkages import linked_dofs
@@ -34,6 +37,10 @@ class Servos:
                 for name, weight in drive.transmission.dofs:
                     gains[robot.dof_names.index(name), column] = -drive.bias[1] * weight / drive.gain[0]
         self._to_controls = self.default_pose.new_tensor(gains) if gains.any() else None
+        register(task, self)
+
+    def for_export(self) -> dict[str, Any]:
+        return {"default_pose": self.default_pose.tolist()}
 
     def reset(self, envs: torch.Tensor, noise: torch.Tensor | float) -> None:
         """Call in `reset_envs`. Each joint starts within `noise` of the default pose."""

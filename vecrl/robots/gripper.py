@@ -8,12 +8,13 @@ import numpy as np
 
 from vecrl.assets.description import Asset, Pose, Shape
 from vecrl.assets.geometry import farthest_point, link_poses
-from vecrl.errors import VecrlError
+from vecrl.errors import VecrlError, abridged
 from vecrl.robots.limbs import children, path_to
 from vecrl.robots.linkages import closed_pose, linked_dofs
 from vecrl.support.rotations import Array
 
 FINGER_WORDS = "finger|jaw|gripper|claw"
+TOOL_WORDS = "tool|tcp|effector|(^|_)eef?($|_)"
 SNAP = 0.9  # the cosine within which a direction is taken to be one of the hand's axes
 WIDEST = 0.7  # rad by which a fingertip turns from shut to open; past that, a jaw no longer faces the other
 INSET = 0.12  # of the opening, from the fingertips back to the grasp point
@@ -31,7 +32,7 @@ class Gripper:
     pads: list[int]  # two bodies that face each other
     open_pose: Array  # for every dof, as is `closed_pose`
     closed_pose: Array
-    opening: float  # m
+    opening: float  # m; negative if the fingers do not face each other
 
 
 def body_of_dofs(asset: Asset) -> list[int]:
@@ -71,11 +72,13 @@ def find_gripper(asset: Asset, fingers: Sequence[int], hand: int | None) -> Grip
     on_wrist = [index for index, link in enumerate(asset.links) if link.body == wrist]
     if hand is None:
         above = asset.links[asset.bodies[bodies[fingers[0]]].link].parent if fingers else -1
-        hand = above if above in on_wrist else on_wrist[-1]
+        named = [link for link in on_wrist if re.search(TOOL_WORDS, asset.links[link].name, re.IGNORECASE)]
+        hand = above if above in on_wrist else (named or on_wrist)[-1]
+    if asset.links[hand].body != wrist:
+        names = abridged(asset.links[link].name for link in on_wrist)
+        raise VecrlError(f"task.hand is '{asset.links[hand].name}', and the arm ends in these links: {names}.")
     if not fingers:
         return _tool(asset, hand, start)
-    if asset.links[hand].body != wrist:
-        raise VecrlError(f"task.hand is '{asset.links[hand].name}', which does not carry the fingers. Leave it out.")
     moving = sorted({bodies[dof] for dof in fingers})
     tips = [body for body in moving if not children(asset, body) and _shapes(asset, body, hand, start)]
     motors = [dof for dof in driven_dofs(asset) if dof in fingers]

@@ -10,14 +10,13 @@ from vecrl.assets.clip import MOST_FRAMES, ROOT_COLUMNS, Clip, QuatOrder
 from vecrl.assets.description import Asset
 from vecrl.config.settings import NonNegative, Positive
 from vecrl.errors import VecrlError
-from vecrl.robots.clip_checks import states_of
+from vecrl.robots.clip_checks import check_frames, states_of
 from vecrl.robots.config import RobotConfig
 from vecrl.robots.kinematics import Poses, link_motions, lowest_points
 from vecrl.support.rotations import Array
 
 USUAL_FPS = 30.0
 OF_CLIP = ("motion_fps", "motion_seconds", "motion_quat")
-LEAP = 0.5  # standing heights by which the root's move may differ from one frame to the next
 Seconds = float | tuple[float, float] | None
 
 
@@ -64,8 +63,12 @@ def summary(clip: Clip, given: float | None) -> str:
 
 def _stated_rate(clip: Clip) -> float | None:
     """What the file says, or else its name, as dance_60hz.csv does."""
-    named = re.search(r"(?<![\d.])([1-9]\d+(?:\.\d+)?)[ _-]?(?:hz|fps)(?![a-z])", clip.name, re.IGNORECASE)
-    return clip.fps or (float(named[1]) if named else None)
+    named = re.findall(r"(?<![\d.])([1-9]\d+(?:\.\d+)?)[ _-]?(?:hz|fps)(?![a-z])", clip.name, re.IGNORECASE)
+    if not clip.fps and len(set(map(float, named))) > 1:
+        raise VecrlError(
+            f"{clip.name} has the rates {' and '.join(named)} in its name. Say which with task.motion_fps."
+        )
+    return clip.fps or (float(named[0]) if named else None)
 
 
 def trajectory_of(
@@ -89,13 +92,8 @@ def trajectory_of(
             f"steps are chosen. That must be from 2 to {2 * MOST_FRAMES:,}. Check task.motion_fps and motion_seconds."
         )
     times = np.minimum(start + dt * np.arange(int(steps + 1e-6) + 1), given[-1])
-    is_chosen = (given[:-2] >= start) & (given[2:] <= end)
-    leaps = np.linalg.norm(np.diff(root.pos, 2, axis=0), axis=1) * is_chosen
-    if leaps.max(initial=0) > LEAP * height:
-        raise VecrlError(
-            f"{clip.name}: the root leaps by {leaps.max():.2f} m at {given[leaps.argmax() + 1]:.2f} s, as where two "
-            "takes are joined. Put each in a file of its own, or choose one with task.motion_seconds."
-        )
+    used = slice(int(start * fps + 1e-6), int(np.ceil(times[-1] * fps - 1e-6)) + 1)
+    check_frames(clip, asset, height, (root, dof_pos), used, fps)
 
     def resampled(table: Array) -> Array:
         return np.transpose([np.interp(times, given, column) for column in table.T])

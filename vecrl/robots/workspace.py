@@ -1,4 +1,4 @@
-"""Where an arm can work with its hand pointing down, and a pose in the middle of that. Its base is on the ground."""
+"""Where an arm can work with its hand pointing down, and a pose in the middle of that."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from vecrl.assets.description import Asset
+from vecrl.assets.description import Asset, Vector
 from vecrl.errors import VecrlError
 from vecrl.robots.gripper import Gripper, body_of_dofs
 from vecrl.robots.kinematics import Poses, link_motions, lowest_points
@@ -59,6 +59,9 @@ class Chain:
         points = self.grasp_points(self.links(self.seeds(2000))) - self.asset.pose.pos
         return float(np.hypot(*points.T[:2]).max())
 
+    def gets_to(self, point: Vector) -> bool:
+        return bool(self.solve(self.seeds(2 * SEEDS), np.array(point), self.reach(), down=False).any())
+
     def solve(self, poses: Array, goals: Array, reach: float, down: bool, across: Array | None = None) -> Array:
         """Moves `poses` by damped least squares. Returns whether each is at its goal, with no link underground."""
         asset, gripper, rest = self.asset, self.gripper, self.seeds(1)[0, self.dofs]
@@ -106,7 +109,8 @@ def find_workspace(chain: Chain) -> Array:
             return np.array([centre - half, centre + half]) + heights
     raise VecrlError(
         f"The hand of '{chain.asset.name}' reaches no box of space on the ground around its base. "
-        "Give one as task.workspace='[[x, y, z], [x, y, z]]', and a pose as task.default_pose."
+        "If it stands too high, as on a pedestal, lower it with task.base_drop. Or give a box as "
+        "task.workspace='[[x, y, z], [x, y, z]]'."
     )
 
 
@@ -120,6 +124,14 @@ def check_workspace(chain: Chain, workspace: Array) -> None:
         raise VecrlError(
             f"The hand of '{chain.asset.name}' cannot reach a corner of task.workspace, which is {furthest:.2f} m from "
             f"its base. It reaches {reach:.2f} m. Make the box smaller, or move it."
+        )
+    links = chain.links(chain.seeds(2000))
+    shoulder = links[chain.asset.bodies[1].link].pos[0]
+    furthest = np.linalg.norm(np.abs(workspace - shoulder).max(0))
+    if furthest > FURTHEST * (length := np.linalg.norm(chain.grasp_points(links) - shoulder, axis=1).max()):
+        raise VecrlError(
+            f"The hand of '{chain.asset.name}' cannot reach a corner of task.workspace, which is {furthest:.2f} m from "
+            f"its first joint, at a height of {shoulder[2]:.2f} m. It reaches {length:.2f} m. Change the box's heights."
         )
 
 

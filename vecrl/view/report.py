@@ -55,7 +55,7 @@ class Report:
         self._steps: dict[str, list[torch.Tensor]] = defaultdict(list)
         self._own: dict[str, AlongClips | Goals] = {
             "Along the clip": AlongClips(task),
-            "Goals at the end of each episode": Goals(task),
+            "Goals": Goals(task),
         }
         runtime_of(task).listeners += [self._note, *(each.note for each in self._own.values())]
 
@@ -81,7 +81,8 @@ class Report:
     def figure(self, title: str, log: Sequence[Mapping[str, Any]], result: Mapping[str, Any]) -> Figure:
         steps = {name: torch.stack(rows).cpu().numpy() for name, rows in self._steps.items()}
         layout: list[Any] = [["return", "length", "terms"]] * bool(log) + [["0", "1", "2"]] * bool(self._commands)
-        layout.append(["footfall" if steps["touching"].any() else "joints", "joints", "torque"])
+        if self._robot.dof_names:
+            layout.append(["footfall" if steps["touching"].any() else "joints", "joints", "torque"])
         layout.append(["path", "endings" if "terminations" in result else "path", "shares"])
         sections = {title: each.panels() for title, each in self._own.items()}
         sections[METRICS_TITLE if log else "The task's metrics"] = metric_panels(log, result)
@@ -119,8 +120,9 @@ class Report:
         self._overhead.draw(axes["path"], steps)
         if "footfall" in axes:
             self._footfall(axes["footfall"], seconds, steps)
-        self._joints(axes["joints"], seconds, steps)
-        self._torques(axes["torque"], steps["speed"], steps["torque"])
+        if "joints" in axes:
+            self._joints(axes["joints"], seconds, steps)
+            self._torques(axes["torque"], steps["speed"], steps["torque"])
 
     def _note(self, info: Mapping[str, Any]) -> None:
         robot, env = self._robot, self._env
@@ -170,7 +172,8 @@ class Report:
         axes.set(yticks=range(len(labels)), yticklabels=labels, ylim=(len(labels) - 0.5, -0.5))
         shown = slice(first, first + length)
         self._mark_endings(axes, seconds[shown], {name: rows[shown] for name, rows in steps.items()})
-        style(axes, "Footfall: in contact, and share of the time", "time (s)", "link")
+        kind = "Links" if self._robot.rows.is_fixed else "Footfall"
+        style(axes, f"{kind}: in contact, and share of the time", "time (s)", "link")
 
     def _joints(self, axes: Any, seconds: Any, steps: Mapping[str, Any]) -> None:
         for name, trace, colour in zip(self._robot.dof_names[:MOST_LINES], steps["dof_pos"].T, COLOURS, strict=False):

@@ -61,21 +61,36 @@ class AlongClips:
 
 
 class Goals:
-    """Notes where each `Marker.goal` was when each environment's first episode ended, and whether it was reached."""
+    """Notes when each `Marker.goal` was reached in each environment's first episode, and where it was at the end."""
 
     def __init__(self, task: VecTask) -> None:
         self._task, self._running = task, torch.ones_like(task.reset_buf)
         self._markers = Markers(task)
         self._last = self._markers.goals()
+        self._ever = {name: torch.zeros_like(self._running) for name in self._last}
+        self._shares: dict[str, list[torch.Tensor]] = {name: [] for name in self._last}
 
     def note(self, _: Mapping[str, Any]) -> None:
         for name, rows in self._markers.goals().items() if self._last else ():
             self._last[name] = torch.where(self._running[:, None], rows, self._last[name])
+            is_reached = self._running & (rows[:, 3] > 0)
+            self._ever[name] |= is_reached
+            shares = [is_reached.sum() / self._running.sum(), self._ever[name].float().mean()]
+            self._shares[name].append(torch.stack(shares))
         self._running &= ~self._task.reset_buf
 
     def panels(self) -> list[Panel]:
         spread = [name for name, rows in self._last.items() if rows[:, :3].std(0, correction=0).max() > MOVED]
-        return [functools.partial(self._draw, name=name, upwards=axis) for name in spread for axis in (1, 2)]
+        places = [functools.partial(self._draw, name=name, upwards=axis) for name in spread for axis in (1, 2)]
+        return [*(functools.partial(self._over_time, name=name) for name in self._last), *places]
+
+    def _over_time(self, axes: Any, name: str) -> None:
+        now, ever = 100 * torch.stack(self._shares[name]).cpu().numpy().T
+        seconds = self._task.dt * (1 + np.arange(len(now)))
+        axes.plot(seconds, ever, color=ACHIEVED, label="by then")
+        axes.plot(seconds, now, color=GAIN, label="at that time")
+        axes.set_ylim(-2, 102)
+        style(axes, f"{name}: episodes that have reached it", "time (s)", "%")
 
     def _draw(self, axes: Any, name: str, upwards: int) -> None:
         rows = self._last[name].cpu().numpy()
@@ -83,4 +98,5 @@ class Goals:
             x, y = rows[rows[:, 3] == is_reached][:, [0, upwards]].T
             axes.plot(x, y, look[0], color=look[1], markersize=4, label=f"{label}: {len(x)}")
         axes.set_aspect("equal", adjustable="datalim")
-        style(axes, f"{name}, from {'above' if upwards == 1 else 'the side'}", "x (m)", f"{'xyz'[upwards]} (m)")
+        view = "above" if upwards == 1 else "the side"
+        style(axes, f"{name} at the end, from {view}", "x (m)", f"{'xyz'[upwards]} (m)")
