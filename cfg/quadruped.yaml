@@ -79,5 +79,11 @@ play:
 
 with_sac:
   train:
-    max_iterations: 700
-    sac: {action_range: 2.0} # wider actions only throw the robot over
+    max_iterations: 500
+    learning_rate: 4.0e-3
+    sac:
+      action_range: 2.0 # wider actions only throw the robot over
+      buffer_steps: 300 # steps from before it had a gait hold it back
+      warmup_steps: 40
+      return_steps: 2
+      initial_temperature: 0.05

@@ -177,6 +177,14 @@ def test_it_finds_the_best_action_and_its_value_which_goes_on_past_a_time_out(sc
     assert log["action_noise"].item() == pytest.approx(0.3 * 0.5, rel=0.25)
 
 
+@pytest.mark.parametrize("interval", [1, 3])
+def test_the_cpus_kernels_see_each_change_of_the_weights(monkeypatch, interval):
+    own = {"actor_interval": interval, "warmup_steps": 1, "pessimism": 0.0}
+    ours = trained(Dial(1, False), 4, **own)[0].state_dict()
+    monkeypatch.setattr("vecrl.learn.sac.learner.CpuSoftLosses", SoftLosses)
+    torch.testing.assert_close(ours, trained(Dial(1, False), 4, **own)[0].state_dict(), rtol=1e-3, atol=2e-5)
+
+
 def test_nothing_is_learned_during_the_warm_up():
     first, early, later = (trained(Dial(1, True), count, warmup_steps=8)[0] for count in (1, 3, 4))
     weights = [each.networks.actor[0].weight for each in (first, early, later)]
@@ -223,3 +231,16 @@ def test_its_policy_stays_within_the_range_of_actions():
     learner = SAC(Dial(1, True).observe(), 1, settings, 0, clip_actions=1.0)
     learner.networks.actor[-1].bias.data.fill_(100)
     assert learner.policy(1.0)(torch.zeros(1, 1)).item() == pytest.approx(0.25)
+
+
+@pytest.mark.parametrize("persistence", [0.0, 0.65])
+def test_noise_lasts_from_step_to_step_and_keeps_its_size(persistence):
+    env, taken = Dial(1, False), []
+    step = env.step
+    env.step = lambda actions: taken.append(actions[:, 0]) or step(actions)
+    trained(env, 40, noise_persistence=persistence, warmup_steps=1000)
+    noise = torch.stack(taken)[10:].atanh()
+    assert noise.std().item() == pytest.approx(0.5, rel=0.08)
+    assert torch.corrcoef(torch.stack([noise[1:].flatten(), noise[:-1].flatten()]))[0, 1].item() == pytest.approx(
+        persistence, abs=0.06
+    )

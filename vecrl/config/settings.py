@@ -97,6 +97,8 @@ class SacSettings:
     actor_interval: Count = 2  # the actor and the temperature take part in one of this many updates
     # the temperature is tuned until actions have the entropy of noise that is this share of `train.initial_noise`
     target_noise: Annotated[float, Range(at_least=0.01, at_most=1)] = 0.3
+    # the correlation of an action's noise with that of the step before. Noise that lasts finds gaits sooner
+    noise_persistence: Annotated[float, Range(at_least=0, at_most=0.99)] = 0.65
     initial_temperature: Positive = 0.1  # the first weight of entropy, relative to the largest rewards
     # actions are squashed into plus or minus this; null is `env.clip_actions`, or else 5 times `train.initial_noise`
     action_range: Positive | None = None

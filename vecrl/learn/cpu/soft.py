@@ -15,6 +15,7 @@ from vecrl.learn.sac import networks as soft
 from vecrl.learn.sac.losses import Batch, Dials, SoftLosses
 
 SHARD_ROWS = 256
+TRAINED, PACKED = {"actor": 1, "critics": 2}, {"actor": 1, "critics": 4}  # networks; the targets follow the critics
 
 
 class CpuSoftLosses(SoftLosses):
@@ -55,11 +56,15 @@ class CpuSoftLosses(SoftLosses):
             least_slope=soft.LEAST_SLOPE,
         )
         actor, critics, followers = parts.values()
+        # A pass spoils the packed weights of the networks that it trains. Others change only between two updates, and
+        # the actor then acts first.
+        self._stale = {"actor", "critics"}
         self._packs = {
             "acting": Job("SoftPack", threads, networks=actor),
-            "actor": Job("SoftPack", threads, networks=critics + actor, trained=3, num_actions=networks.num_actions),
-            "critics": Job("SoftPack", threads, networks=critics + followers + actor, trained=2),
+            "actor": Job("SoftPack", threads, networks=actor, trained=1),
+            "critics": Job("SoftPack", threads, networks=critics + followers, trained=2),
         }
+        self._packs["critics"].members.set(num_actions=networks.num_actions)
         self._evaluate = Job("Evaluate", threads, network=actor[0])
         self._gather = Job("SoftGather", threads, num_actions=networks.num_actions)
         self._passes = {
@@ -73,6 +78,7 @@ class CpuSoftLosses(SoftLosses):
     def actor_outputs(self, observations: torch.Tensor) -> torch.Tensor:
         outputs = observations.new_empty(len(observations), self._outputs)
         self._packs["acting"]()
+        self._stale = {"actor", "critics"}
         self._evaluate(*chunks(len(outputs)), rows=len(outputs), inputs=observations, outputs=outputs)
         return outputs
 
@@ -87,18 +93,19 @@ class CpuSoftLosses(SoftLosses):
         return tuple(tables.values())
 
     def add_critic_gradients(self, batch: Batch) -> torch.Tensor:
-        return self._run("critics", batch, packed=5, learning=2)[0]
+        return self._run("critics", batch)[0]
 
     def add_actor_gradients(self, batch: Batch) -> torch.Tensor:
-        return self._run("actor", batch, packed=3, learning=1)
+        return self._run("actor", batch)
 
-    def _run(self, part: str, batch: Batch, packed: int, learning: int) -> torch.Tensor:
-        """`packed` and `learning` are numbers of networks."""
+    def _run(self, part: str, batch: Batch) -> torch.Tensor:
         assert len(batch.rewards) == self._rows
         find_gradients, add_up = self._passes[part]
         self._batch.set(**batch._asdict())
-        self._packs[part](packed, packed)
+        for each in self._stale:
+            self._packs[each](PACKED[each], PACKED[each])
+        self._stale = {part}
         find_gradients(self._shards, self._shards)
         means = batch.rewards.new_empty(2)
-        add_up(learning, learning, means=means)
+        add_up(TRAINED[part], TRAINED[part], means=means)
         return means

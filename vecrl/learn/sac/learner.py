@@ -74,6 +74,7 @@ class SAC:
         self._finals = torch.zeros_like(self._rows[1:])
         self._rewards = torch.zeros_like(self._rows[1:, :, 0])
         self._terminated, self._truncated = self._rewards.bool(), self._rewards.bool()
+        self._last_noise = torch.zeros(num_envs, num_actions, device=device)
         self.replay = Replay(num_envs, own.buffer_steps, sum(self._sizes), device)
         self._refill = torch.zeros((), device=device)  # the steps that it would wait for, if it lost its buffer
         self._range = ValueRange(num_envs, settings.gamma, device)
@@ -93,10 +94,12 @@ class SAC:
         networks = self.networks
         self._rows[0] = self._rows[-1]
         seen, _, actions = self._rows.split(self._sizes, dim=2)
-        noise = torch.randn(actions[1:].shape, generator=self.noise, device=actions.device)
+        kept = self.settings.sac.noise_persistence
+        draws = torch.randn(actions[1:].shape, generator=self.noise, device=actions.device).mul_((1 - kept**2) ** 0.5)
         for step in range(self.settings.rollout_steps):
+            noise = torch.add(draws[step], self._last_noise, alpha=kept, out=self._last_noise)
             outputs = self.losses.actor_outputs(self._backend.normalize(networks.actor_normalizer, seen[step]))
-            actions[step] = networks.sample(outputs, noise[step])[0]
+            actions[step] = networks.sample(outputs, noise)[0]
             observations, reward, terminated, truncated, info = env.step(actions[step] * networks.unit)
             self._rewards[step], self._terminated[step], self._truncated[step] = reward, terminated, truncated
             self._put(observations, self._rows[step + 1])
@@ -167,7 +170,7 @@ class SAC:
             self.replay.cut(restarted.to(self._rows.device))
 
     def episode_state(self) -> Tensors:
-        return {"running_returns": self._range.running}
+        return {"running_returns": self._range.running, "last_noise": self._last_noise}
 
     def bulk(self) -> Tensors:
         return self.replay.tensors()
