@@ -185,6 +185,13 @@ def test_the_cpus_kernels_see_each_change_of_the_weights(monkeypatch, interval):
     torch.testing.assert_close(ours, trained(Dial(1, False), 4, **own)[0].state_dict(), rtol=1e-3, atol=2e-5)
 
 
+def test_the_policy_averages_the_actors_of_the_iterations():
+    runs = [trained(Dial(1, True), count, warmup_steps=4, averaged_iterations=4)[0] for count in (1, 2, 3)]
+    first, second, third = (each.networks.actor[0].weight for each in runs)
+    assert not torch.equal(second, third)
+    torch.testing.assert_close(runs[2].policy(1.0).actor[0][0].weight, (9 * first + 3 * second + 4 * third) / 16)
+
+
 def test_nothing_is_learned_during_the_warm_up():
     first, early, later = (trained(Dial(1, True), count, warmup_steps=8)[0] for count in (1, 3, 4))
     weights = [each.networks.actor[0].weight for each in (first, early, later)]

@@ -97,7 +97,7 @@ def test_a_checkpoint_plays_and_starts_another_run_without_its_buffer(cli):
     alone = shutil.copy(max(only_run().glob("checkpoints/*.safetensors")), "alone.safetensors")
     assert cli("play", alone, "--task", DRIFTER, "--json", "--num_envs", 2).json()["episodes"] == 2
     cli(*DRIFT, "--init_from", alone, "--max_iterations", 1, "--logdir", "next", "--num_envs", 4)
-    name = "learner/networks/actor.0.weight"
+    name = "learner/networks/averaged_actor.0.weight"
     assert torch.equal(vecrl.Run("next", DRIFTER).policy("cpu").actor[0][0].weight, load_file(alone)[name])
 
 

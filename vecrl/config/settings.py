@@ -99,6 +99,8 @@ class SacSettings:
     target_noise: Annotated[float, Range(at_least=0.01, at_most=1)] = 0.3
     # the correlation of an action's noise with that of the step before. Noise that lasts finds gaits sooner
     noise_persistence: Annotated[float, Range(at_least=0, at_most=0.99)] = 0.65
+    # the policy that is played and exported averages the actor's weights over about this many iterations
+    averaged_iterations: Count = 16
     initial_temperature: Positive = 0.1  # the first weight of entropy, relative to the largest rewards
     # actions are squashed into plus or minus this; null is `env.clip_actions`, or else 5 times `train.initial_noise`
     action_range: Positive | None = None

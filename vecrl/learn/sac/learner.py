@@ -59,8 +59,7 @@ class SAC:
             name: backend.optimizer(part, settings.learning_rate, hidden_weights(part) * (settings.optimizer == "muon"))
             for name, part in self._parts.items()
         }
-        self._target_parameters = torch.nn.utils.parameters_to_vector(self._targets.parameters())
-        torch.nn.utils.vector_to_parameters(self._target_parameters, self._targets.parameters())  # now they are views
+        self._target_parameters, self._averages = map(_flattened, (self._targets, networks.averaged_actor))
         numbers = 0.0, own.initial_temperature, math.log(own.target_noise)
         self._dials = Dials(*(torch.tensor(number, device=device) for number in numbers))
         self._batch_size = batch_size(settings, num_envs)
@@ -128,6 +127,7 @@ class SAC:
             self._target_parameters.lerp_(self._optimizers["critics"].parameters, settings.sac.target_rate)
         for tying in self._tyings.values():
             tying.tie_weights()
+        self._averages.lerp_(self._optimizers["actor"].parameters, is_ready / settings.sac.averaged_iterations)
         value, entropy = torch.stack(of_actor).mean(0)
         value = value * self._range.width()
         self._range.follow(self.losses.expected_places(batch), self._peers)
@@ -195,6 +195,7 @@ class SAC:
             self._tyings[name] = Tying(self.networks, self._optimizers[name].parameters, mirrors, part)
             self._tyings[name].tie_new_networks()
             self._target_parameters.copy_(self._optimizers["critics"].parameters)
+            self._averages.copy_(self._optimizers["actor"].parameters)
 
     def breaks_ties(self) -> bool:
         return not all(tying.holds() for tying in self._tyings.values())
@@ -238,6 +239,13 @@ class SAC:
         if self._tyings:  # as if the batch held each sample's mirror image too
             self._backend.project(self._tyings[part].mirror, optimizer.gradient)
         optimizer.step(self.settings.max_grad_norm)
+
+
+def _flattened(module: torch.nn.Module) -> torch.Tensor:
+    """Its parameters become views of the result."""
+    flat = torch.nn.utils.parameters_to_vector(module.parameters())
+    torch.nn.utils.vector_to_parameters(flat, module.parameters())
+    return flat
 
 
 def _check(settings: TrainSettings, clip_actions: float | None) -> None:

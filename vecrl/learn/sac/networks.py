@@ -1,5 +1,6 @@
 """SAC's actor and its two critics."""
 
+import copy
 import math
 
 import torch
@@ -20,7 +21,8 @@ class SoftNetworks(nn.Module):
     """Within them, an action is in units of `initial_noise`, and is squashed into plus or minus `reach`.
 
     The actor gives a mean for each action, and then what sets each one's spread. A critic takes the actions and then
-    the normalised observations, and gives logits over evenly spaced values.
+    the normalised observations, and gives logits over evenly spaced values. The actor's weights jitter from one
+    update to the next, so the policy that is played has their running average.
     """
 
     unit: torch.Tensor
@@ -43,6 +45,7 @@ class SoftNetworks(nn.Module):
             return mlp(sizes, settings.activation, 0.01, generator, normalizes=True)
 
         self.actor = network(actor_size, *settings.actor_layers, 2 * num_actions)
+        self.averaged_actor = copy.deepcopy(self.actor).requires_grad_(False)
         sizes = num_actions + critic_size, *settings.critic_layers, settings.sac.bins
         self.critics = nn.ModuleList(network(*sizes) for _ in range(2))
         self.actor_normalizer = Normalizer(actor_size, settings.normalize_observations)
@@ -58,7 +61,7 @@ class SoftNetworks(nn.Module):
         return self.reach * squashed, (log_std + torch.log(1 + LEAST_SLOPE - squashed.square())).mean(1)
 
     def deterministic_actor(self) -> nn.Module:
-        return nn.Sequential(self.actor, _Squash(self.num_actions, self.unit, self.reach))
+        return nn.Sequential(self.averaged_actor, _Squash(self.num_actions, self.unit, self.reach))
 
 
 class _Squash(nn.Module):
