@@ -236,7 +236,7 @@ def test_one_wild_reward_does_not_stretch_the_range_of_values():
 def test_its_policy_stays_within_the_range_of_actions():
     settings = replace(settings_of({"action_range": 0.25}), initial_noise=0.1)
     learner = SAC(Dial(1, True).observe(), 1, settings, 0, clip_actions=1.0)
-    learner.networks.actor[-1].bias.data.fill_(100)
+    learner.networks.averaged_actor[-1].bias.data.fill_(100)
     assert learner.policy(1.0)(torch.zeros(1, 1)).item() == pytest.approx(0.25)
 
 
