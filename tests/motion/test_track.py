@@ -106,6 +106,13 @@ def test_a_run_that_resumes_with_an_edited_clip_starts_its_episodes_afresh(cli, 
     assert "the clips changed, so they start afresh" in caplog.text
 
 
+@pytest.mark.slow
+def test_one_clip_of_a_runs_folder_keeps_its_rate(cli):
+    _, second = (saved(Path(f"clips/{name}.csv").absolute(), swaying(0.4)) for name in "ab")
+    cli("train", "--task", "Track", "--motion", second.parent, "task.motion_fps=60", *TINY)
+    assert cli("play", "runs", "--motion", second, "--json", "--num_envs", 2).json()["mean_length"] == 10
+
+
 def test_fewer_environments_than_clips_take_an_even_sample(tmp_path):
     for number in range(6):
         saved(tmp_path / f"clips/{number}.csv", swaying(0.2))

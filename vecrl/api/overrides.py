@@ -57,8 +57,10 @@ def with_files(overrides: dict[str, Any], saved: SavedRun) -> dict[str, Any]:
 
 
 def _is_runs_clip(path: Path, saved: SavedRun) -> bool:
-    """The same file, even if it was edited; or a copy of it. Many a clip is named motion.npz."""
+    """The same file, even if it was edited; or a copy of it, or of some of its clips. Many a clip is named motion.npz."""
     stored = {Path(file): model for file, model in saved.header.assets.items() if isinstance(model, Clips)}
     if any(file.is_absolute() and file.resolve() == path.resolve() for file in stored):
         return True
-    return any(file.name == path.name for file in stored) and load_clips(path) in stored.values()
+    own = [clip for model in stored.values() for clip in model.clips]
+    is_named_alike = any(each.name == path.name for each in (*stored, *own))
+    return is_named_alike and all(clip in own for clip in load_clips(path).clips)
