@@ -48,7 +48,7 @@ QUADRUPED = f"""{ROBOT} ground corner_speed delay_spread push_speed push_interva
     command_sideways command_turning command_period command_standing command_spinning tracking_width gait_slowdown
     step_height pause_clock gentle_swing landing_cost stop_cost"""
 MODEL = "robot robot_density robot_asset_root robot_collision self_collision default_pose stiffness damping armature"
-REACH = f"{MODEL} fingers hand grasp_point workspace control speed start_noise goal_radius"
+REACH = f"{MODEL} base_drop fingers hand grasp_point workspace control speed start_noise goal_radius"
 TASK_SETTINGS = {
     "Reach": REACH,
     "Lift": f"{REACH} cube_size",
@@ -117,7 +117,7 @@ def test_settings(task):
     of_ranges = "parameter actor bodies dofs scale add set together position spread limits"
     assert_listed_and_documented(plain(RandomizeSettings()), of_ranges)
     of_sac = """buffer_steps warmup_steps return_steps bins pessimism target_rate actor_interval target_noise
-        initial_temperature action_range"""
+        noise_persistence averaged_iterations initial_temperature action_range"""
     assert_listed_and_documented(settings["train"]["sac"], of_sac)
     for section, keys in (SETTINGS | {"task": TASK_SETTINGS[task]}).items():
         assert_listed_and_documented(settings[section], keys)

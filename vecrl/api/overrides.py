@@ -57,10 +57,10 @@ def with_files(overrides: dict[str, Any], saved: SavedRun) -> dict[str, Any]:
 
 
 def _is_runs_clip(path: Path, saved: SavedRun) -> bool:
-    """The same file, even if it was edited; or a copy of it, or of some of its clips. Many a clip is named motion.npz."""
+    """The same file, even if it was edited; or a copy of it, or of some of its clips. A name alone tells little."""
     stored = {Path(file): model for file, model in saved.header.assets.items() if isinstance(model, Clips)}
     if any(file.is_absolute() and file.resolve() == path.resolve() for file in stored):
         return True
     own = [clip for model in stored.values() for clip in model.clips]
-    is_named_alike = any(each.name == path.name for each in (*stored, *own))
+    is_named_alike = path.name in {file.name for file in stored} | {clip.name for clip in own}
     return is_named_alike and all(clip in own for clip in load_clips(path).clips)
