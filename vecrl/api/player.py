@@ -1,5 +1,6 @@
 """A saved run under its `play` settings, with any overrides."""
 
+import functools
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -38,8 +39,13 @@ class Player:
     reads_robot: bool = False  # whether `task.robot` is read from its file even though the checkpoint holds the model
     say: Say = say_nothing
 
+    @functools.cached_property
+    def _layers(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """`underneath` and `overrides`, after the files that they name were read."""
+        return with_files(self.underneath, self.saved), with_files(self.overrides, self.saved)
+
     def settings(self) -> Settings:
-        lower, upper = (with_files(each, self.saved) for each in (self.underneath, self.overrides))
+        lower, upper = self._layers
         return for_evaluation(with_overrides(self.saved.settings(), lower), upper)
 
     @property
@@ -57,9 +63,8 @@ class Player:
         task = build(self.saved.task_class, settings, self.hardware.sim_device, self.hardware.num_threads, assets)
         pinned = [f"task.{name}" for name in settings.play.task]
         # The file that trained a run gives the values that its curriculum started from, which are no change.
-        stored = self.saved.settings()
-        lower = with_overrides(stored, with_files(self.underneath, self.saved))
-        upper = with_files(self.overrides, self.saved)
+        stored, (underneath, upper) = self.saved.settings(), self._layers
+        lower = with_overrides(stored, underneath)
         self.saved.restore_curriculum(task, [*setting_changes(plain(stored), plain(lower)), *upper, *pinned])
         with quiet():  # it said what there was to say in training
             move_into_ranges(_unused_draws(stored, settings, upper), task.sim)

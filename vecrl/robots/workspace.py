@@ -1,5 +1,6 @@
 """Where an arm can work with its hand pointing down, and a pose in the middle of that."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -55,8 +56,13 @@ class Chain:
         poses[0, self.dofs] = np.take(keyframe, self.dofs) if keyframe else (lower + upper) / 2
         return poses
 
+    @functools.cached_property
+    def sampled_links(self) -> list[Poses]:
+        """In poses all over its ranges."""
+        return self.links(self.seeds(2000))
+
     def reach(self) -> float:
-        points = self.grasp_points(self.links(self.seeds(2000))) - self.asset.pose.pos
+        points = self.grasp_points(self.sampled_links) - self.asset.pose.pos
         return float(np.hypot(*points.T[:2]).max())
 
     def gets_to(self, point: Vector) -> bool:
@@ -125,7 +131,7 @@ def check_workspace(chain: Chain, workspace: Array) -> None:
             f"The hand of '{chain.asset.name}' cannot reach a corner of task.workspace, which is {furthest:.2f} m from "
             f"its base. It reaches {reach:.2f} m. Make the box smaller, or move it."
         )
-    links = chain.links(chain.seeds(2000))
+    links = chain.sampled_links
     shoulder = links[chain.asset.bodies[1].link].pos[0]
     furthest = np.linalg.norm(np.abs(workspace - shoulder).max(0))
     if furthest > FURTHEST * (length := np.linalg.norm(chain.grasp_points(links) - shoulder, axis=1).max()):
